@@ -1,0 +1,118 @@
+//! A run of changes in source order, with all their values in a few shared buffers.
+//!
+//! Invariant: adding a row allocates nothing once the buffers have grown, and they are reused.
+
+use std::sync::Arc;
+
+use crate::{Cell, Position, Span, Table, TableId};
+
+/// What happened to a row or table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    /// The row was there when its table was copied.
+    Copy,
+    /// A new row.
+    Insert,
+    /// A changed row; its key may have changed too.
+    Update,
+    /// A removed row.
+    Delete,
+    /// Every row was removed.
+    Truncate,
+}
+
+/// One change to one table.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Change {
+    /// Announced by an earlier [`Event::Layout`].
+    pub table: TableId,
+    /// What happened.
+    pub operation: Operation,
+    /// When its transaction committed, or its copy began, in microseconds since 1970.
+    pub time: i64,
+    /// Where to resume once this change is delivered.
+    pub position: Position,
+    /// The old row, as far as the source sent it.
+    pub before: Option<Span>,
+    /// The new row.
+    pub after: Option<Span>,
+}
+
+/// One step of a source's history.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Event {
+    /// The layout of the table's following changes.
+    Layout(Arc<Table>),
+    /// A change.
+    Change(Change),
+    /// No source transaction is open, and every change before this position has been seen.
+    Boundary(Position),
+    /// The table's existing rows follow.
+    CopyStarted(TableId),
+    /// That was the last of them.
+    CopyFinished(TableId),
+}
+
+/// Events, and the cells that they refer to.
+#[derive(Debug, Default)]
+pub struct ChangeBatch {
+    /// In source order.
+    pub events: Vec<Event>,
+    cells: Vec<Cell>,
+    text: String,
+    bytes: Vec<u8>,
+}
+
+impl ChangeBatch {
+    /// Empties the batch, keeping its buffers.
+    pub fn clear(&mut self) {
+        self.events.clear();
+        self.cells.clear();
+        self.text.clear();
+        self.bytes.clear();
+    }
+
+    /// The memory that the batch holds.
+    pub fn footprint(&self) -> usize {
+        self.events.capacity() * size_of::<Event>()
+            + self.cells.capacity() * size_of::<Cell>()
+            + self.text.capacity()
+            + self.bytes.capacity()
+    }
+
+    /// Stores a row, or an array's elements.
+    pub fn add_cells(&mut self, cells: &[Cell]) -> Span {
+        let start = self.cells.len();
+        self.cells.extend_from_slice(cells);
+        Span::new(start, self.cells.len())
+    }
+
+    /// Stores text.
+    pub fn add_text(&mut self, text: &str) -> Span {
+        let start = self.text.len();
+        self.text.push_str(text);
+        Span::new(start, self.text.len())
+    }
+
+    /// Stores bytes.
+    pub fn add_bytes(&mut self, bytes: impl IntoIterator<Item = u8>) -> Span {
+        let start = self.bytes.len();
+        self.bytes.extend(bytes);
+        Span::new(start, self.bytes.len())
+    }
+
+    /// What [`Self::add_cells`] stored.
+    pub fn cells(&self, span: Span) -> &[Cell] {
+        &self.cells[span.range()]
+    }
+
+    /// What [`Self::add_text`] stored.
+    pub fn text(&self, span: Span) -> &str {
+        &self.text[span.range()]
+    }
+
+    /// What [`Self::add_bytes`] stored.
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        &self.bytes[span.range()]
+    }
+}

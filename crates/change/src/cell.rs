@@ -1,0 +1,81 @@
+//! One column's content in one row.
+//!
+//! Invariant: NULL means that the source holds NULL. What the source did not tell us is
+//! [`Cell::Unchanged`] or [`Cell::Absent`], so that no format can mistake it for a value.
+
+/// A stretch of one of a [`ChangeBatch`](crate::ChangeBatch)'s buffers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    /// Sources deliver at most 1 GiB at once, so offsets fit 32 bits.
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    pub(crate) fn range(self) -> std::ops::Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// A date as it is written, so that no calendar or time zone can shift it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Date {
+    /// Astronomical numbering: 1 BC is 0, and 2 BC is -1.
+    pub year: i32,
+    /// From 1.
+    pub month: u8,
+    /// From 1.
+    pub day: u8,
+}
+
+/// The special values of decimals, dates and timestamps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NotFinite {
+    /// Not a number.
+    NaN,
+    /// Above every other value.
+    Infinity,
+    /// Below every other value.
+    NegativeInfinity,
+}
+
+/// A value, NULL, or the reason why there is neither.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cell {
+    /// Left out of a before image.
+    Absent,
+    /// Left out of an after image, because the update did not touch it.
+    Unchanged,
+    /// SQL's NULL.
+    Null,
+    /// True or false.
+    Boolean(bool),
+    /// Of either width.
+    Integer(i64),
+    /// Single precision.
+    Float32(f32),
+    /// Double precision.
+    Float64(f64),
+    /// Text: an optional minus, digits without a needless leading zero, an optional fraction.
+    Decimal(Span),
+    /// Text.
+    Text(Span),
+    /// Bytes.
+    Bytes(Span),
+    /// A date.
+    Date(Date),
+    /// Microseconds since midnight.
+    Time(u64),
+    /// A date, and microseconds since its midnight.
+    Timestamp(Date, u64),
+    /// The same, in UTC.
+    Instant(Date, u64),
+    /// In a decimal, date or timestamp column.
+    NotFinite(NotFinite),
+    /// Elements; arrays themselves if there are several dimensions.
+    Array(Span),
+}

@@ -1,0 +1,158 @@
+//! Table lists as users type them: `public.*, sales."Order Lines"`.
+//!
+//! Invariant: as in SQL, letter case counts only inside double quotes.
+
+use std::fmt;
+
+use rowcast_fault::{Fault, Result};
+
+use crate::TableName;
+
+/// `table` or `schema.table`, where `*` stands for any run of characters.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TablePattern {
+    typed: String,
+    schema: Option<Vec<Piece>>,
+    table: Vec<Piece>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Piece {
+    Any,
+    Exact(char),
+    EitherCase(char),
+}
+
+impl TablePattern {
+    /// Reads a list separated by commas, semicolons or line ends.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
+        let mut quoted = false;
+        let entries = text.split(|letter| {
+            quoted ^= letter == '"';
+            !quoted && matches!(letter, ',' | ';' | '\n')
+        });
+        entries.map(str::trim).filter(|entry| !entry.is_empty()).map(Self::parse).collect()
+    }
+
+    fn parse(typed: &str) -> Result<Self> {
+        let refuse = |cause| {
+            Fault::settings(format!(
+                "table pattern `{typed}` {cause}; write schema.table, \
+                 with double quotes round a name that holds a dot or a comma"
+            ))
+        };
+        let (mut schema, mut table, mut quoted) = (None, Vec::new(), false);
+        let mut letters = typed.chars().peekable();
+        while let Some(letter) = letters.next() {
+            match letter {
+                '"' if quoted && letters.next_if_eq(&'"').is_some() => {
+                    table.push(Piece::Exact('"'));
+                }
+                '"' => quoted = !quoted,
+                _ if quoted => table.push(Piece::Exact(letter)),
+                '*' => table.push(Piece::Any),
+                '.' if schema.is_some() => return Err(refuse("has more than two parts")),
+                '.' => schema = Some(std::mem::take(&mut table)),
+                _ => table.push(Piece::EitherCase(letter)),
+            }
+        }
+        if quoted {
+            return Err(refuse("has an unclosed quote"));
+        }
+        if table.is_empty() || schema.as_ref().is_some_and(Vec::is_empty) {
+            return Err(refuse("has an empty part"));
+        }
+        Ok(Self { typed: typed.to_owned(), schema, table })
+    }
+
+    /// Whether the pattern covers a table. Without a schema it looks in all of them.
+    pub fn matches(&self, name: &TableName) -> bool {
+        self.schema.as_ref().is_none_or(|schema| matches(schema, &name.schema))
+            && matches(&self.table, &name.table)
+    }
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.typed)
+    }
+}
+
+/// Only the latest `*` is ever widened, so many stars cost no more than one.
+fn matches(pieces: &[Piece], name: &str) -> bool {
+    let name: Vec<char> = name.chars().collect();
+    let (mut piece, mut at, mut star) = (0, 0, None);
+    while let Some(&letter) = name.get(at) {
+        let fits = match pieces.get(piece) {
+            Some(Piece::Any) => {
+                piece += 1;
+                star = Some((piece, at));
+                continue;
+            }
+            Some(&Piece::Exact(wanted)) => wanted == letter,
+            Some(Piece::EitherCase(wanted)) => wanted.to_lowercase().eq(letter.to_lowercase()),
+            None => false,
+        };
+        if fits {
+            (piece, at) = (piece + 1, at + 1);
+        } else if let Some((after_star, from)) = star {
+            (piece, at) = (after_star, from + 1);
+            star = Some((piece, at));
+        } else {
+            return false;
+        }
+    }
+    pieces[piece..].iter().all(|&piece| piece == Piece::Any)
+}
+
+/// Which tables a job wants.
+#[derive(Debug, Clone, Default)]
+pub struct TableSelection {
+    /// Empty means every table.
+    pub include: Vec<TablePattern>,
+    /// Wins over `include`.
+    pub exclude: Vec<TablePattern>,
+}
+
+impl TableSelection {
+    /// Whether the job wants this table.
+    pub fn contains(&self, name: &TableName) -> bool {
+        let matching = |pattern: &TablePattern| pattern.matches(name);
+        (self.include.is_empty() || self.include.iter().any(matching))
+            && !self.exclude.iter().any(matching)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_as_typed() {
+        for (list, schema, table, expected) in [
+            ("public.*", "public", "film", true),
+            ("public.*", "sales", "film", false),
+            ("film", "sales", "film", true),
+            ("film", "public", "film_actor", false),
+            ("PUBLIC.Film", "public", "film", true),
+            ("\"Film\"", "public", "film", false),
+            (" a.b ;\r\n public.f*_*r, ", "public", "film_actor", true),
+            ("s.\"a.b,\"\"*\"", "s", "a.b,\"*", true),
+            ("s.\"*\"", "s", "film", false),
+            ("ÜBER*", "s", "übersicht", true),
+        ] {
+            let include = TablePattern::parse_list(list).unwrap();
+            let selection = TableSelection { include, exclude: Vec::new() };
+            let name = TableName { schema: schema.into(), table: table.into() };
+            assert_eq!(selection.contains(&name), expected, "{list} on {name}");
+        }
+    }
+
+    #[test]
+    fn malformed_patterns_are_named() {
+        for (list, cause) in [("a.b.c", "two parts"), ("\"a", "unclosed"), ("a.", "empty")] {
+            let message = TablePattern::parse_list(list).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

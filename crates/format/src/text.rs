@@ -1,0 +1,94 @@
+//! The text form of a value, shared by keys, JSON and Avro strings.
+//!
+//! Invariant: equal cells give equal text, whether they came from a snapshot or from the log.
+//! Keys are made of it, so any change here moves rows between partitions.
+
+use std::io::Write;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rowcast_change::{Cell, ChangeBatch, Date, NotFinite};
+
+/// Appends a cell's text. A cell without a value adds nothing.
+pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Absent | Cell::Unchanged | Cell::Null => {}
+        Cell::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
+        Cell::Integer(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        Cell::Float32(value) if value.is_finite() => {
+            in_memory(serde_json::to_writer(out, &value));
+        }
+        Cell::Float64(value) if value.is_finite() => {
+            in_memory(serde_json::to_writer(out, &value));
+        }
+        Cell::Float32(value) => write(not_finite(value.into()), batch, out),
+        Cell::Float64(value) => write(not_finite(value), batch, out),
+        Cell::Decimal(span) | Cell::Text(span) => out.extend_from_slice(batch.text(span).as_bytes()),
+        Cell::Bytes(span) => {
+            let (bytes, start) = (batch.bytes(span), out.len());
+            out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+            in_memory(BASE64_STANDARD.encode_slice(bytes, &mut out[start..]));
+        }
+        Cell::Date(date) => write_date(date, out),
+        Cell::Time(microseconds) => write_time(microseconds, microseconds % 1_000_000 != 0, out),
+        Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, out),
+        Cell::Instant(date, microseconds) => {
+            write_timestamp(date, microseconds, out);
+            out.extend_from_slice(b"+00:00");
+        }
+        Cell::NotFinite(value) => out.extend_from_slice(match value {
+            NotFinite::NaN => b"NaN",
+            NotFinite::Infinity => b"Infinity",
+            NotFinite::NegativeInfinity => b"-Infinity",
+        }),
+        Cell::Array(_) => crate::json::write_value(cell, batch, out),
+    }
+}
+
+/// Ends a write into a vector, which cannot fail.
+pub(crate) fn in_memory<T, E>(result: Result<T, E>) {
+    debug_assert!(result.is_ok());
+}
+
+pub(crate) fn not_finite(value: f64) -> Cell {
+    Cell::NotFinite(match value {
+        f64::INFINITY => NotFinite::Infinity,
+        f64::NEG_INFINITY => NotFinite::NegativeInfinity,
+        _ => NotFinite::NaN,
+    })
+}
+
+/// Db2's form: `2025-03-04-09.15.30.123456`.
+pub(crate) fn write_timestamp(date: Date, microseconds: u64, out: &mut Vec<u8>) {
+    write_date(date, out);
+    out.push(b'-');
+    write_time(microseconds, true, out);
+}
+
+fn write_date(date: Date, out: &mut Vec<u8>) {
+    match date.year {
+        0..=9999 => out.extend_from_slice(&digits::<4>(date.year as u32)),
+        year if year < 0 => in_memory(write!(out, "{year:05}")),
+        year => in_memory(write!(out, "{year}")),
+    }
+    let ([m1, m2], [d1, d2]) = (digits(date.month.into()), digits(date.day.into()));
+    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
+}
+
+fn write_time(microseconds: u64, with_fraction: bool, out: &mut Vec<u8>) {
+    let seconds = (microseconds / 1_000_000) as u32;
+    let [[h1, h2], [m1, m2], [s1, s2]] = [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
+    out.extend_from_slice(&[h1, h2, b'.', m1, m2, b'.', s1, s2]);
+    if with_fraction {
+        out.push(b'.');
+        out.extend_from_slice(&digits::<6>((microseconds % 1_000_000) as u32));
+    }
+}
+
+fn digits<const WIDTH: usize>(mut value: u32) -> [u8; WIDTH] {
+    let mut digits = [0; WIDTH];
+    for digit in digits.iter_mut().rev() {
+        *digit = b'0' + (value % 10) as u8;
+        value /= 10;
+    }
+    digits
+}

@@ -1,0 +1,77 @@
+//! A server's host and port, and the one way to open a TCP connection to it.
+//!
+//! Invariant: every socket notices a peer that vanished, so no read waits for ever on a dead host.
+
+use std::{fmt, io, time::Duration};
+
+use rowcast_fault::{Fault, Result};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+
+/// A host name or IP address, and a port.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Address {
+    /// Without the brackets of an IPv6 address.
+    pub host: String,
+    /// The TCP port.
+    pub port: u16,
+}
+
+impl Address {
+    /// Reads `host`, `host:port` or `[IPv6]:port`.
+    ///
+    /// Errors do not repeat the text: in a mistyped URL, a password ends up where the port belongs.
+    pub fn parse(text: &str, default_port: u16) -> Result<Self> {
+        let (host, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            Some((host, rest)) => (host, rest.strip_prefix(':').unwrap_or(rest)),
+            None => text.split_once(':').unwrap_or((text, "")),
+        };
+        let port = if port.is_empty() { default_port } else { Self::parse_port(port)? };
+        Ok(Self { host: host.to_owned(), port })
+    }
+
+    /// Reads a port number.
+    pub fn parse_port(text: &str) -> Result<u16> {
+        let port = text.parse().ok().filter(|&port| port != 0);
+        port.ok_or_else(|| Fault::settings("the port is not a number from 1 to 65535"))
+    }
+
+    /// Connects. The caller sets the time limit, since it also covers the log-in.
+    pub async fn connect(&self) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        stream.set_nodelay(true)?;
+        let probes = TcpKeepalive::new()
+            .with_time(Duration::from_secs(15))
+            .with_interval(Duration::from_secs(5))
+            .with_retries(4);
+        SockRef::from(&stream).set_tcp_keepalive(&probes)?;
+        Ok(stream)
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.host.contains(':') {
+            write!(formatter, "[{}]:{}", self.host, self.port)
+        } else {
+            write!(formatter, "{}:{}", self.host, self.port)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Address;
+
+    #[test]
+    fn addresses_take_a_default_port() {
+        for (text, expected) in
+            [("db", "db:9"), ("db:1", "db:1"), ("[::1]", "[::1]:9"), ("[::1]:2", "[::1]:2")]
+        {
+            assert_eq!(Address::parse(text, 9).unwrap().to_string(), expected);
+        }
+        for text in ["db:0", "db:65536", "db:x", "::1"] {
+            assert!(Address::parse(text, 9).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! What every client in Rowcast needs from the network: addresses, sockets and backoff.
+
+mod address;
+mod backoff;
+
+pub use address::Address;
+pub use backoff::Backoff;
