@@ -1,1 +1,35 @@
-//! x
+//! A transactional Kafka producer, with just enough of a consumer to read a checkpoint back.
+//!
+//! Invariant: a batch whose fate is unknown is only ever sent again unchanged, under the same
+//! producer epoch and sequence number. Whatever cannot be settled that way is a transient fault,
+//! and the caller starts over with a new epoch.
+//!
+//! Everything runs on one thread, inside a tokio `LocalSet`.
+
+mod cluster;
+mod code;
+mod connection;
+mod lane;
+mod latest;
+mod link;
+mod name;
+mod partition_queue;
+mod partitioner;
+mod record_batch;
+mod record_reader;
+mod retry;
+mod topics;
+mod transaction;
+mod wire;
+
+pub use cluster::{Cluster, Partition};
+pub use code::Code;
+pub use lane::Outcome;
+pub use latest::ReadTo;
+pub use name::check_topic_name;
+pub use partition_queue::{PartitionQueue, Verdict};
+pub use partitioner::crc32_partition;
+pub use record_batch::{BatchBuilder, ProducerIdentity};
+pub use retry::{PATIENCE, first_backoff};
+pub use topics::{Topic, TopicSettings};
+pub use transaction::{Standing, Transactor};

@@ -1,0 +1,150 @@
+//! Which brokers there are, and which leads each partition.
+//!
+//! Invariant: this is only ever a guess. A wrong one costs a retry, never a record, because
+//! brokers refuse what they do not lead.
+
+use std::{cell::RefCell, collections::HashMap, fmt, rc::Rc, sync::Arc};
+
+use bytes::Bytes;
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{
+    code::Code,
+    lane::{Lane, Outcome},
+    link::Link,
+    wire::{Metadata, MetadataReply, Request},
+};
+
+/// One partition of one topic.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Partition {
+    /// The topic's name.
+    pub topic: Arc<str>,
+    /// From 0.
+    pub index: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "topic {}, partition {}", self.topic, self.index)
+    }
+}
+
+/// A Kafka cluster, as one transactional producer sees it. Dropping it closes every connection.
+pub struct Cluster {
+    bootstrap: Vec<Address>,
+    pub(crate) transactional_id: Arc<str>,
+    brokers: RefCell<HashMap<i32, Address>>,
+    leaders: RefCell<HashMap<Arc<str>, Vec<i32>>>,
+    links: RefCell<HashMap<Address, Rc<Link>>>,
+    lanes: RefCell<HashMap<Address, Lane>>,
+    /// When the last refresh began; held during one.
+    refreshed: Mutex<Instant>,
+}
+
+impl Cluster {
+    /// Finds the brokers. This does not retry, so that a wrong address shows at once.
+    pub async fn connect(bootstrap: &[Address], transactional_id: &str) -> Result<Rc<Self>> {
+        let cluster = Rc::new(Self {
+            bootstrap: bootstrap.to_vec(),
+            transactional_id: transactional_id.into(),
+            brokers: RefCell::default(),
+            leaders: RefCell::default(),
+            links: RefCell::default(),
+            lanes: RefCell::default(),
+            refreshed: Mutex::new(Instant::now()),
+        });
+        let found = cluster.metadata(&[]).await.map_err(|fault| {
+            fault.with_fix("check the host and port in the target URL, and that the broker is up")
+        })?;
+        let advertised: Vec<_> = found.brokers.into_iter().map(|(_, address)| address).collect();
+        cluster.links.borrow_mut().retain(|address, _| advertised.contains(address));
+        cluster.ask_one_of(advertised, &Metadata { topics: &[] }).await.map_err(|fault| {
+            fault.with_fix("the cluster gave this address for itself: check its advertised.listeners")
+        })?;
+        Ok(cluster)
+    }
+
+    pub(crate) fn link(&self, address: &Address) -> Rc<Link> {
+        let mut links = self.links.borrow_mut();
+        links.entry(address.clone()).or_insert_with(|| Rc::new(Link::new(address.clone()))).clone()
+    }
+
+    pub(crate) fn broker(&self, id: i32) -> Option<Address> {
+        self.brokers.borrow().get(&id).cloned()
+    }
+
+    pub(crate) fn leader(&self, partition: &Partition) -> Result<Address> {
+        let leaders = self.leaders.borrow();
+        let id = leaders.get(&partition.topic).and_then(|ids| ids.get(partition.index as usize));
+        id.and_then(|&id| self.broker(id)).ok_or_else(|| Code::LEADER_NOT_AVAILABLE.fault())
+    }
+
+    /// For requests that any broker can answer.
+    pub(crate) async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Reply> {
+        let mut addresses: Vec<_> = self.brokers.borrow().values().cloned().collect();
+        let unlisted = self.bootstrap.iter().filter(|address| !addresses.contains(address));
+        addresses.extend(unlisted.cloned().collect::<Vec<_>>());
+        self.ask_one_of(addresses, request).await
+    }
+
+    async fn ask_one_of<R: Request>(
+        &self,
+        mut addresses: Vec<Address>,
+        request: &R,
+    ) -> Result<R::Reply> {
+        addresses.sort_by_key(|address| self.link(address).open_connection().is_none());
+        let mut first_fault = None;
+        for address in addresses {
+            match self.link(&address).request(request).await {
+                Ok(reply) => return Ok(reply),
+                Err(fault) => first_fault = first_fault.or(Some(fault)),
+            }
+        }
+        Err(first_fault.unwrap_or_else(|| Fault::transient("Kafka lists no broker")))
+    }
+
+    /// Asks about topics, and remembers the answer.
+    pub(crate) async fn metadata(&self, topics: &[Arc<str>]) -> Result<MetadataReply> {
+        let reply = self.ask_any(&Metadata { topics }).await?;
+        self.brokers.replace(reply.brokers.iter().cloned().collect());
+        let known = reply.topics.iter().filter(|(_, code, _)| *code == Code::NONE);
+        let leaders = known.map(|(name, _, leaders)| (name.as_str().into(), leaders.clone()));
+        self.leaders.borrow_mut().extend(leaders);
+        Ok(reply)
+    }
+
+    /// Looks every leader up again. Callers that arrive together share one request.
+    pub async fn refresh_leaders(&self) {
+        let asked = Instant::now();
+        let mut refreshed = self.refreshed.lock().await;
+        if *refreshed <= asked {
+            *refreshed = Instant::now();
+            let topics: Vec<_> = self.leaders.borrow().keys().cloned().collect();
+            // The old guess stands, and the request that uses it reports the outage.
+            self.metadata(&topics).await.ok();
+        }
+    }
+
+    /// Queues a batch for its leader at once; the future only waits for the outcome.
+    pub fn produce(
+        &self,
+        partition: &Partition,
+        batch: Bytes,
+    ) -> impl Future<Output = Outcome> + use<> {
+        let submitted = self.leader(partition).map(|leader| {
+            let start = || Lane::start(self.link(&leader), self.transactional_id.clone());
+            let mut lanes = self.lanes.borrow_mut();
+            lanes.entry(leader.clone()).or_insert_with(start).submit(partition.clone(), batch)
+        });
+        async move {
+            let closed = |_| Outcome::Unknown(Fault::transient("the Kafka client was closed"));
+            match submitted {
+                Ok(outcome) => outcome.await.unwrap_or_else(closed),
+                Err(fault) => Outcome::Unknown(fault),
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Kafka's error codes, and what each asks of a client.
+//!
+//! Invariant: a code that is not listed here is never retried in place.
+
+use std::fmt;
+
+use rowcast_fault::Fault;
+
+/// An error code; zero is success.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Code(pub(crate) i16);
+
+impl Code {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const UNKNOWN_TOPIC: Self = Self(3);
+    pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
+    pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
+    pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
+    pub(crate) const TOPIC_NOT_AUTHORIZED: Self = Self(29);
+    pub(crate) const TOPIC_EXISTS: Self = Self(36);
+    pub(crate) const OUT_OF_ORDER_SEQUENCE: Self = Self(45);
+    pub(crate) const DUPLICATE_SEQUENCE: Self = Self(46);
+    pub(crate) const INVALID_TRANSACTION_STATE: Self = Self(48);
+    pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    pub(crate) const NOT_ATTEMPTED: Self = Self(55);
+
+    /// The same request may succeed shortly, perhaps at another broker.
+    pub(crate) fn is_retriable(self) -> bool {
+        let moved = matches!(self.0, 3 | 5 | 6 | 8 | 9 | 13 | 15 | 16 | 41 | 56 | 74 | 78 | 100);
+        moved || matches!(self.0, 2 | 7 | 14 | 19 | 20 | 51 | 75 | 89)
+    }
+
+    /// Another producer took the transactional id, or the coordinator expired the transaction.
+    /// Brokers use the same codes for both.
+    pub(crate) fn is_fenced(self) -> bool {
+        matches!(self.0, 47 | 49 | 90)
+    }
+
+    /// The fault for a code that will not be retried in place.
+    pub(crate) fn fault(self) -> Fault {
+        let fix = match self.0 {
+            29 | 31 | 53 => "grant the job's principal the missing ACL",
+            35 | 43 => "Rowcast needs Kafka 2.4 or later",
+            17 => "choose another topic name",
+            37 => "change --partitions",
+            38 => "change --replication-factor",
+            40 | 44 => "change --topic-config, or create the topic beforehand",
+            50 => "set the broker's transaction.max.timeout.ms to 60000 or more",
+            10 | 18 => "raise the topic's max.message.bytes",
+            32 => "check this host's clock against the topic's timestamp limits",
+            87 => "a compacted topic takes only records with a key: end the target in /key",
+            _ => return Fault::transient(format!("Kafka answered {self}")),
+        };
+        Fault::settings(format!("Kafka answered {self}")).with_fix(fix)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} (error {})", crate::wire::code_name(*self), self.0)
+    }
+}

@@ -1,0 +1,139 @@
+//! Packs many partitions' batches into Produce requests to one broker, and pipelines them.
+//!
+//! Invariant: a partition's batches reach the wire in the order in which they were submitted. One
+//! task starts every request, and a request holds at most one batch of each partition.
+//!
+//! The queue has no bound of its own: a partition has at most five batches here, and their bytes
+//! are charged to the pipeline's budget.
+
+use std::{collections::HashSet, rc::Rc, sync::Arc};
+
+use bytes::Bytes;
+use rowcast_fault::Fault;
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinSet,
+};
+
+use crate::{Partition, code::Code, connection::Connection, link::Link, wire::Produce};
+
+const REQUESTS_IN_FLIGHT: usize = 5;
+/// A larger batch travels alone.
+const REQUEST_BYTES: usize = 1 << 20;
+
+/// What came of sending a batch.
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    /// The broker's answer.
+    Answered(Code),
+    /// It may or may not have been written.
+    Unknown(Fault),
+}
+
+struct Submission {
+    partition: Partition,
+    batch: Bytes,
+    reply: oneshot::Sender<Outcome>,
+}
+
+pub(crate) struct Lane {
+    submissions: mpsc::UnboundedSender<Submission>,
+    /// Ends the task when dropped.
+    _task: JoinSet<()>,
+}
+
+impl Lane {
+    pub fn start(link: Rc<Link>, transactional_id: Arc<str>) -> Self {
+        let (submissions, queue) = mpsc::unbounded_channel();
+        let mut task = JoinSet::new();
+        task.spawn_local(run(link, transactional_id, queue));
+        Self { submissions, _task: task }
+    }
+
+    pub fn submit(&self, partition: Partition, batch: Bytes) -> oneshot::Receiver<Outcome> {
+        let (reply, outcome) = oneshot::channel();
+        // If the task is gone, so is `reply`, and the caller learns it from that.
+        self.submissions.send(Submission { partition, batch, reply }).ok();
+        outcome
+    }
+}
+
+async fn run(
+    link: Rc<Link>,
+    transactional_id: Arc<str>,
+    mut queue: mpsc::UnboundedReceiver<Submission>,
+) {
+    let (mut waiting, mut in_flight) = (Vec::new(), JoinSet::new());
+    while !waiting.is_empty() || queue.recv_many(&mut waiting, usize::MAX).await > 0 {
+        while in_flight.len() >= REQUESTS_IN_FLIGHT {
+            in_flight.join_next().await;
+        }
+        match link.connection().await {
+            Ok(connection) => {
+                connection.unthrottled().await;
+                waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
+                // Local tasks are first polled in the order in which they were spawned.
+                in_flight.spawn_local(send(connection, transactional_id.clone(), pack(&mut waiting)));
+            }
+            Err(fault) => waiting.drain(..).for_each(|submission| {
+                submission.reply.send(Outcome::Unknown(fault.clone())).ok();
+            }),
+        }
+    }
+}
+
+/// Takes the next request's batches.
+fn pack(waiting: &mut Vec<Submission>) -> Vec<Submission> {
+    let (mut seen, mut bytes) = (HashSet::new(), 0);
+    let taken = waiting.extract_if(.., |submission| {
+        // A partition counts as seen even if its batch does not fit, or the next would overtake.
+        let first = seen.insert(submission.partition.clone());
+        let taken = first && (bytes == 0 || bytes + submission.batch.len() <= REQUEST_BYTES);
+        bytes += if taken { submission.batch.len() } else { 0 };
+        taken
+    });
+    let mut taken: Vec<_> = taken.collect();
+    taken.sort_by(|a, b| a.partition.cmp(&b.partition));
+    taken
+}
+
+async fn send(connection: Rc<Connection>, transactional_id: Arc<str>, taken: Vec<Submission>) {
+    let (batches, replies): (Vec<_>, Vec<_>) =
+        taken.into_iter().map(|taken| ((taken.partition, taken.batch), taken.reply)).unzip();
+    let request = Produce { transactional_id: &transactional_id, batches: &batches };
+    let (answers, otherwise) = match connection.request_now(&request).await {
+        Ok(answers) => (answers, Fault::transient("Kafka's reply left a partition out")),
+        Err(fault) => (Vec::new(), fault),
+    };
+    let mut codes = vec![None; batches.len()];
+    for (topic, partitions) in answers {
+        for (index, code) in partitions {
+            let order = |(sent, _): &(Partition, Bytes)| (&*sent.topic, sent.index).cmp(&(&topic, index));
+            if let Ok(found) = batches.binary_search_by(order) {
+                codes[found] = Some(code);
+            }
+        }
+    }
+    for (reply, code) in replies.into_iter().zip(codes) {
+        reply.send(code.map_or_else(|| Outcome::Unknown(otherwise.clone()), Outcome::Answered)).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_never_overtakes_one_of_its_partition() {
+        let sizes = [(1, 10), (0, REQUEST_BYTES + 1), (0, 20), (2, 30), (1, 40)];
+        let mut waiting = Vec::from(sizes.map(|(index, size)| Submission {
+            partition: Partition { topic: "t".into(), index },
+            batch: vec![0; size].into(),
+            reply: oneshot::channel().0,
+        }));
+        let mut next = || pack(&mut waiting).iter().map(|s| s.batch.len()).collect::<Vec<_>>();
+        assert_eq!(next(), [10, 30]);
+        assert_eq!(next(), [REQUEST_BYTES + 1]);
+        assert_eq!(next(), [20, 40]);
+    }
+}

@@ -1,0 +1,86 @@
+//! Finds the last committed value under a key.
+//!
+//! Invariant: "none" is answered only after the whole partition has been read. The search goes
+//! backwards in widening steps, so its cost does not grow with a log that is not yet compacted.
+
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    Cluster, Partition,
+    record_reader::committed_records,
+    retry::{Setback, check, retrying},
+    wire::{Fetch, ListOffset},
+};
+
+/// Where the search starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReadTo {
+    /// The end of the log, once open transactions have ended. Someone else's can hold the stable
+    /// offset below our last commit, so only this is certain to find it.
+    End,
+    /// What is readable now. For a look that must not wait for a running job.
+    Stable,
+}
+
+impl Cluster {
+    /// The key's last committed value; `None` if there is none, or it is a tombstone.
+    pub async fn latest_value(
+        &self,
+        partition: &Partition,
+        key: &[u8],
+        read_to: ReadTo,
+    ) -> Result<Option<Vec<u8>>> {
+        let found = retrying(async |_| {
+            self.metadata(std::slice::from_ref(&partition.topic)).await?;
+            let first = self.offset(partition, true, read_to).await?;
+            let mut end = self.offset(partition, false, read_to).await?;
+            let mut step = 16_i64;
+            while end > first {
+                let start = end.saturating_sub(step).max(first);
+                if let Some(value) = self.last_between(partition, key, start, end).await? {
+                    return Ok(value);
+                }
+                (end, step) = (start, step.saturating_mul(8));
+            }
+            Ok(None)
+        });
+        found.await.map_err(|fault| fault.at(format!("cannot read {partition}")))
+    }
+
+    async fn offset(
+        &self,
+        partition: &Partition,
+        first: bool,
+        read_to: ReadTo,
+    ) -> Result<i64, Setback> {
+        let request = ListOffset { partition, first, committed: read_to == ReadTo::Stable };
+        let (code, offset) = self.link(&self.leader(partition)?).request(&request).await?;
+        check(code).map(|()| offset)
+    }
+
+    async fn last_between(
+        &self,
+        partition: &Partition,
+        key: &[u8],
+        start: i64,
+        end: i64,
+    ) -> Result<Option<Option<Vec<u8>>>, Setback> {
+        let (mut offset, mut last) = (start, None);
+        while offset < end {
+            let request = Fetch { partition, offset };
+            let (code, fetched) = self.link(&self.leader(partition)?).request(&request).await?;
+            check(code)?;
+            if fetched.stable_offset < end {
+                return Err(Fault::transient("another producer's transaction is still open").into());
+            }
+            let (records, next_offset) = committed_records(&fetched)?;
+            let mut wanted = records.iter().filter(|record| (offset..end).contains(&record.offset));
+            if let Some(record) = wanted.rfind(|record| record.key == Some(key)) {
+                last = Some(record.value.map(Vec::from));
+            }
+            // Compaction can leave nothing at all in the rest of the range.
+            offset = next_offset.filter(|&next| next > offset).unwrap_or(end);
+        }
+        Ok(last)
+    }
+}

@@ -1,0 +1,261 @@
+//! One partition's batches, sequence numbers and retries.
+//!
+//! Invariant: the log gets each batch once, in order. A batch is numbered when it is queued and
+//! never again, so the broker can tell a repeat from a new one, and refuses one that comes early.
+//!
+//! No I/O happens here: batches and outcomes go in, and what to send comes out.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use rowcast_fault::Fault;
+
+use crate::{BatchBuilder, Outcome, ProducerIdentity, code::Code};
+
+/// A broker remembers five batches of a producer. A repeat of an older one would be refused.
+const WINDOW: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    Waiting,
+    InFlight,
+    Written,
+}
+
+#[derive(Debug)]
+struct Entry<T> {
+    bytes: Bytes,
+    records: i32,
+    transaction: u64,
+    state: State,
+    token: T,
+}
+
+/// What to do after an outcome.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Send whatever is next.
+    Proceed,
+    /// Everything in flight has come back, and some of it must go again. Wait, look the leader
+    /// up, and call [`PartitionQueue::resume`].
+    Retry(Fault),
+    /// The broker takes no batch of this size.
+    TooLarge {
+        /// Its length.
+        bytes: usize,
+        /// How many records it holds.
+        records: i32,
+    },
+    /// The transaction cannot go on.
+    Abandon(Fault),
+}
+
+/// The queue. A token travels with each batch, and comes back when the batch is written.
+#[derive(Debug)]
+pub struct PartitionQueue<T> {
+    identity: ProducerIdentity,
+    next_sequence: i32,
+    entries: VecDeque<Entry<T>>,
+    /// The number of the first entry.
+    first_number: u64,
+    /// The latest transaction that the partition was added to.
+    admitted: Option<u64>,
+    /// A leader that knows nothing of us takes any sequence, so a second batch could overtake a
+    /// failed first. Hence one at a time, until this leader has written one.
+    leader_knows_us: bool,
+    /// Why nothing is sent until [`Self::resume`].
+    stalled: Option<Fault>,
+}
+
+impl<T> PartitionQueue<T> {
+    /// The queue of a new epoch, in which sequences start at 0.
+    pub fn new(identity: ProducerIdentity) -> Self {
+        Self {
+            identity,
+            next_sequence: 0,
+            entries: VecDeque::new(),
+            first_number: 0,
+            admitted: None,
+            leader_knows_us: false,
+            stalled: None,
+        }
+    }
+
+    /// Queues a batch of the given transaction.
+    pub fn push(&mut self, batch: BatchBuilder, transaction: u64, token: T) {
+        let records = batch.records();
+        let bytes = batch.seal(self.identity, self.next_sequence);
+        self.next_sequence = self.next_sequence.wrapping_add(records) & i32::MAX;
+        self.entries.push_back(Entry { bytes, records, transaction, state: State::Waiting, token });
+    }
+
+    /// Allows a transaction's batches out, once the coordinator knows that it has this partition.
+    pub fn admit(&mut self, transaction: u64) {
+        self.admitted = self.admitted.max(Some(transaction));
+    }
+
+    /// The next batch to send, and the number under which to report its outcome.
+    pub fn next_to_send(&mut self) -> Option<(u64, Bytes)> {
+        if self.stalled.is_some() {
+            return None;
+        }
+        let window = if self.leader_knows_us { WINDOW } else { 1 };
+        let mut candidates = (self.first_number..).zip(&mut self.entries).take(window);
+        let (number, entry) = candidates.find(|(_, entry)| entry.state == State::Waiting)?;
+        (Some(entry.transaction) <= self.admitted).then(|| {
+            entry.state = State::InFlight;
+            (number, entry.bytes.clone())
+        })
+    }
+
+    /// Takes the outcome of a batch from [`Self::next_to_send`].
+    pub fn settle(&mut self, number: u64, outcome: Outcome) -> Verdict {
+        let index = number.wrapping_sub(self.first_number) as usize;
+        let behind_unwritten = self.entries.iter().take(index).any(|e| e.state != State::Written);
+        let Some(entry) = self.entries.get_mut(index).filter(|e| e.state == State::InFlight) else {
+            return Verdict::Proceed;
+        };
+        let setback = match outcome {
+            Outcome::Answered(Code::NONE | Code::DUPLICATE_SEQUENCE) => None,
+            Outcome::Answered(Code::MESSAGE_TOO_LARGE | Code::RECORD_LIST_TOO_LARGE) => {
+                return Verdict::TooLarge { bytes: entry.bytes.len(), records: entry.records };
+            }
+            Outcome::Answered(code @ Code::OUT_OF_ORDER_SEQUENCE) if behind_unwritten => {
+                Some(code.fault())
+            }
+            Outcome::Answered(code) if code.is_retriable() => Some(code.fault()),
+            Outcome::Answered(code) => return Verdict::Abandon(code.fault()),
+            Outcome::Unknown(fault) if fault.is_transient() => Some(fault),
+            Outcome::Unknown(fault) => return Verdict::Abandon(fault),
+        };
+        entry.state = if setback.is_some() { State::Waiting } else { State::Written };
+        self.leader_knows_us |= setback.is_none();
+        self.stalled = self.stalled.take().or(setback);
+
+        let in_flight = self.entries.iter().take(WINDOW).any(|e| e.state == State::InFlight);
+        match &self.stalled {
+            Some(fault) if !in_flight => Verdict::Retry(fault.clone()),
+            _ => Verdict::Proceed,
+        }
+    }
+
+    /// Ends the pause after [`Verdict::Retry`].
+    pub fn resume(&mut self) {
+        self.stalled = None;
+        self.leader_knows_us = false;
+    }
+
+    /// The token of the oldest batch, if it has been written.
+    pub fn pop_written(&mut self) -> Option<T> {
+        let entry = self.entries.pop_front_if(|entry| entry.state == State::Written)?;
+        self.first_number += 1;
+        Some(entry.token)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Buf;
+
+    use super::*;
+
+    fn queue(first_sequence: i32, batches: usize) -> PartitionQueue<usize> {
+        let mut queue = PartitionQueue::new(ProducerIdentity { id: 1, epoch: 0 });
+        queue.next_sequence = first_sequence;
+        for token in 0..batches {
+            let mut batch = BatchBuilder::default();
+            (0..3).for_each(|_| batch.push(None, None));
+            queue.push(batch, 0, token);
+        }
+        queue
+    }
+
+    /// A leader's checks on one producer, as Kafka makes them.
+    #[derive(Default)]
+    struct Broker {
+        log: Vec<i32>,
+    }
+
+    impl Broker {
+        fn append(&mut self, batch: &Bytes) -> Code {
+            let sequence = (&batch[53..]).get_i32();
+            if self.log.iter().rev().take(5).any(|&written| written == sequence) {
+                return Code::NONE;
+            }
+            if self.log.last().is_some_and(|last| last.wrapping_add(3) & i32::MAX != sequence) {
+                return Code::OUT_OF_ORDER_SEQUENCE;
+            }
+            self.log.push(sequence);
+            Code::NONE
+        }
+    }
+
+    #[test]
+    fn lost_refused_reordered_and_repeated_replies_leave_each_batch_once_and_in_order() {
+        const BATCHES: usize = 40;
+        for seed in 0..500 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            // The sequence rolls over on the way.
+            let first_sequence = i32::MAX - rng.i32(0..100);
+            let (mut queue, mut broker) = (queue(first_sequence, BATCHES), Broker::default());
+            let (mut replies, mut written) = (Vec::new(), Vec::new());
+            queue.admit(0);
+            while written.len() < BATCHES {
+                while let Some((number, batch)) = queue.next_to_send() {
+                    let lost = Outcome::Unknown(Fault::transient("lost"));
+                    let outcome = match rng.u8(..12) {
+                        0 => lost,
+                        1 => (broker.append(&batch), lost).1,
+                        2 => Outcome::Answered(Code(6)),
+                        _ => Outcome::Answered(broker.append(&batch)),
+                    };
+                    replies.push((number, outcome));
+                }
+                assert!((1..=WINDOW).contains(&replies.len()), "seed {seed}");
+                let (number, outcome) = replies.swap_remove(rng.usize(..replies.len()));
+                let verdict = queue.settle(number, outcome.clone());
+                assert_eq!(queue.settle(number, outcome), Verdict::Proceed, "seed {seed}");
+                match verdict {
+                    Verdict::Proceed => {}
+                    Verdict::Retry(_) => queue.resume(),
+                    verdict => panic!("seed {seed}: {verdict:?}"),
+                }
+                written.extend(std::iter::from_fn(|| queue.pop_written()));
+            }
+            let expected = (0..).map(|n| first_sequence.wrapping_add(3 * n) & i32::MAX);
+            assert!(broker.log.iter().copied().eq(expected.take(broker.log.len())), "seed {seed}");
+            assert_eq!(written, Vec::from_iter(0..BATCHES), "seed {seed}");
+            assert_eq!(broker.log.len(), BATCHES, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn nothing_goes_before_admission_and_only_one_before_the_first_write() {
+        let mut queue = queue(0, 9);
+        assert!(queue.next_to_send().is_none());
+        queue.admit(0);
+        assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), 1);
+        queue.settle(0, Outcome::Answered(Code::NONE));
+        assert_eq!(queue.pop_written(), Some(0));
+        assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), WINDOW);
+    }
+
+    #[test]
+    fn each_kind_of_error_has_its_verdict() {
+        for (why, code, expected) in [
+            ("a duplicate was written before", 46, "Proceed"),
+            ("the leader moved", 6, "Retry"),
+            ("the last transaction is still ending", 51, "Retry"),
+            ("too large", 10, "TooLarge { bytes: 82, records: 3 }"),
+            ("out of order with nothing ahead of it", 45, "Abandon(Fault { severity: Transient"),
+            ("fenced or expired", 47, "Abandon(Fault { severity: Transient"),
+            ("no ACL", 29, "Abandon(Fault { severity: Settings"),
+        ] {
+            let mut queue = queue(0, 1);
+            queue.admit(0);
+            let (number, _) = queue.next_to_send().unwrap();
+            let verdict = format!("{:?}", queue.settle(number, Outcome::Answered(Code(code))));
+            assert!(verdict.starts_with(expected), "{why}: {verdict}");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Writes records straight into the bytes of a Kafka record batch (format 2).
+//!
+//! Invariant: [`BatchBuilder::length_with`] is exact, framing included, so a batch that we keep
+//! within a topic's limit is one that the broker accepts.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::{BufMut, Bytes};
+
+pub(crate) const HEADER_LENGTH: usize = 61;
+/// The base offset and the length field, which the length does not count.
+pub(crate) const PREFIX_LENGTH: usize = 12;
+/// The checksum ends here, and covers all that follows.
+pub(crate) const CHECKSUM_END: usize = 21;
+pub(crate) const TRANSACTIONAL: u16 = 0x10;
+
+/// Who writes, as the transaction coordinator numbered them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ProducerIdentity {
+    /// The producer id.
+    pub id: i64,
+    /// Rises with every fence.
+    pub epoch: i16,
+}
+
+/// A batch that records are still being added to. An empty one holds no memory.
+#[derive(Debug, Default)]
+pub struct BatchBuilder {
+    bytes: Vec<u8>,
+    records: i32,
+}
+
+impl BatchBuilder {
+    /// How many records it holds.
+    pub fn records(&self) -> i32 {
+        self.records
+    }
+
+    /// Its size on the wire.
+    pub fn length(&self) -> usize {
+        self.bytes.len().max(HEADER_LENGTH)
+    }
+
+    /// The memory that it holds.
+    pub fn footprint(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Makes room for a batch of this length in one step.
+    pub fn reserve(&mut self, length: usize) {
+        self.bytes.reserve_exact(length.saturating_sub(self.bytes.len()));
+    }
+
+    /// Its size on the wire if this record were added.
+    pub fn length_with(&self, key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
+        let body = self.body_length(key, value);
+        self.length() + varint_length(body) + body
+    }
+
+    /// Adds a record.
+    pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
+        let body = self.body_length(key, value);
+        self.bytes.resize(self.length(), 0);
+        put_varint(body, &mut self.bytes);
+        let (attributes, timestamp_delta, headers) = (0, 0, 0);
+        self.bytes.extend_from_slice(&[attributes, timestamp_delta]);
+        put_varint(self.records as usize, &mut self.bytes);
+        for field in [key, value] {
+            match field {
+                Some(bytes) => {
+                    put_varint(bytes.len(), &mut self.bytes);
+                    self.bytes.extend_from_slice(bytes);
+                }
+                // -1, zigzag encoded.
+                None => self.bytes.push(1),
+            }
+        }
+        self.bytes.push(headers);
+        self.records += 1;
+    }
+
+    fn body_length(&self, key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
+        let field = |bytes: Option<&[u8]>| bytes.map_or(1, |b| varint_length(b.len()) + b.len());
+        3 + varint_length(self.records as usize) + field(key) + field(value)
+    }
+
+    /// Fills the header in.
+    ///
+    /// Records are stamped with the present, not the source's commit time: a backlog older than
+    /// the topic's retention would otherwise be deleted on arrival.
+    pub(crate) fn seal(mut self, identity: ProducerIdentity, sequence: i32) -> Bytes {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        let length = self.length();
+        self.bytes.resize(length, 0);
+        let (base_offset, leader_epoch, format, checksum) = (0, -1, 2, 0);
+        let mut header = &mut self.bytes[..HEADER_LENGTH];
+        header.put_i64(base_offset);
+        header.put_i32((length - PREFIX_LENGTH) as i32);
+        header.put_i32(leader_epoch);
+        header.put_i8(format);
+        header.put_u32(checksum);
+        header.put_u16(TRANSACTIONAL);
+        header.put_i32(self.records - 1);
+        header.put_i64(now as i64);
+        header.put_i64(now as i64);
+        header.put_i64(identity.id);
+        header.put_i16(identity.epoch);
+        header.put_i32(sequence);
+        header.put_i32(self.records);
+        let checksum = crc32c::crc32c(&self.bytes[CHECKSUM_END..]);
+        self.bytes[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
+        self.bytes.into()
+    }
+}
+
+fn varint_length(value: usize) -> usize {
+    (value << 1 | 1).ilog2() as usize / 7 + 1
+}
+
+fn put_varint(value: usize, out: &mut Vec<u8>) {
+    let mut rest = value << 1;
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::records::RecordBatchDecoder;
+
+    use super::*;
+
+    #[test]
+    fn random_batches_have_the_promised_length_and_read_back_elsewhere() {
+        for seed in 0..100 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let count = rng.usize(1..200);
+            let mut field = || {
+                let length = rng.usize(..20_000) >> rng.u32(..15);
+                (rng.u8(..5) > 0).then(|| Bytes::from(vec![rng.u8(..); length]))
+            };
+            let records: Vec<_> = (0..count).map(|_| (field(), field())).collect();
+            let mut builder = BatchBuilder::default();
+            for (key, value) in &records {
+                let promised = builder.length_with(key.as_deref(), value.as_deref());
+                builder.push(key.as_deref(), value.as_deref());
+                assert_eq!(builder.length(), promised, "seed {seed}");
+            }
+            let mut bytes = builder.seal(ProducerIdentity { id: 9, epoch: 2 }, 40);
+            let found = RecordBatchDecoder::decode(&mut bytes).unwrap().records;
+            let last = found.last().unwrap();
+            assert!(last.transactional && bytes.is_empty());
+            assert_eq!((last.producer_id, last.producer_epoch), (9, 2));
+            assert_eq!(last.sequence, 39 + count as i32);
+            let found: Vec<_> = found.into_iter().map(|record| (record.key, record.value)).collect();
+            assert_eq!(found, records, "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Reads fetched batches as a read_committed consumer must.
+//!
+//! Invariant: no record of an aborted transaction is returned. The broker sends those too, and
+//! only lists where they begin.
+
+use std::collections::HashSet;
+
+use bytes::Buf;
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    record_batch::{CHECKSUM_END, HEADER_LENGTH, PREFIX_LENGTH, TRANSACTIONAL},
+    wire::Fetched,
+};
+
+const COMPRESSION: u16 = 0x07;
+const CONTROL: u16 = 0x20;
+/// A control record's key is a version, then this type.
+const ABORT_MARKER: [u8; 2] = [0, 0];
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Record<'a> {
+    pub offset: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+}
+
+/// The committed records, and the offset after the last whole batch.
+pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record<'_>>, Option<i64>)> {
+    let mut aborted = fetched.aborted.clone();
+    aborted.sort_by_key(|&(_, first_offset)| std::cmp::Reverse(first_offset));
+    let (mut aborting, mut committed, mut next_offset) = (HashSet::new(), Vec::new(), None);
+    let mut rest = &fetched.records[..];
+    while rest.len() >= PREFIX_LENGTH {
+        let (base_offset, length) = ((&rest[..8]).get_i64(), (&rest[8..]).get_u32() as usize);
+        // The broker may cut the last batch short.
+        let Some(batch) = rest.split_off(..PREFIX_LENGTH + length) else { break };
+        if batch.len() < HEADER_LENGTH
+            || (&batch[CHECKSUM_END - 4..]).get_u32() != crc32c::crc32c(&batch[CHECKSUM_END..])
+        {
+            return Err(damaged(base_offset));
+        }
+        let mut header = &batch[CHECKSUM_END..];
+        let attributes = header.get_u16();
+        let last_offset = base_offset.saturating_add(header.get_i32().into());
+        let (_first_time, _last_time) = (header.get_i64(), header.get_i64());
+        let producer = header.get_i64();
+        next_offset = Some(last_offset.saturating_add(1));
+
+        while let Some((producer, _)) = aborted.pop_if(|(_, first)| *first <= last_offset) {
+            aborting.insert(producer);
+        }
+        if attributes & COMPRESSION != 0 {
+            return Err(Fault::settings(format!(
+                "the batch at offset {base_offset} is compressed; \
+                 the topic needs compression.type=uncompressed"
+            )));
+        }
+        let records = records(base_offset, &batch[HEADER_LENGTH..]).ok_or(damaged(base_offset))?;
+        if attributes & CONTROL != 0 {
+            let key = records.first().and_then(|record| record.key);
+            if key.is_some_and(|key| key.ends_with(&ABORT_MARKER)) {
+                aborting.remove(&producer);
+            }
+        } else if attributes & TRANSACTIONAL == 0 || !aborting.contains(&producer) {
+            committed.extend(records);
+        }
+    }
+    Ok((committed, next_offset))
+}
+
+fn records(base_offset: i64, mut rest: &[u8]) -> Option<Vec<Record<'_>>> {
+    let mut records = Vec::new();
+    while !rest.is_empty() {
+        let mut body = field(&mut rest)??;
+        let (_attributes, _timestamp_delta) = (body.split_off_first()?, varint(&mut body)?);
+        let offset = base_offset.checked_add(varint(&mut body)?)?;
+        records.push(Record { offset, key: field(&mut body)?, value: field(&mut body)? });
+    }
+    Some(records)
+}
+
+fn field<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(varint(rest)?) {
+        Ok(length) => rest.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+fn varint(rest: &mut &[u8]) -> Option<i64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *rest.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some((value >> 1) as i64 ^ -((value & 1) as i64));
+        }
+    }
+    None
+}
+
+fn damaged(offset: i64) -> Fault {
+    Fault::fatal(format!("the batch at offset {offset} is damaged; check the broker's disk"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{BatchBuilder, ProducerIdentity};
+
+    fn batch(offset: i64, producer: i64, key: &[u8], control: bool) -> Vec<u8> {
+        let mut builder = BatchBuilder::default();
+        builder.push(Some(key), None);
+        let mut bytes = builder.seal(ProducerIdentity { id: producer, epoch: 0 }, 0).to_vec();
+        bytes[..8].copy_from_slice(&offset.to_be_bytes());
+        bytes[CHECKSUM_END + 1] |= if control { CONTROL as u8 } else { 0 };
+        let checksum = crc32c::crc32c(&bytes[CHECKSUM_END..]);
+        bytes[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
+        bytes
+    }
+
+    fn log() -> Fetched {
+        let (abort, commit) = ([0, 0, 0, 0], [0, 0, 0, 1]);
+        let batches = [
+            batch(0, 1, b"kept", false),
+            batch(1, 1, &commit, true),
+            batch(2, 1, b"aborted", false),
+            batch(3, 2, b"another producer's", false),
+            batch(4, 1, &abort, true),
+            batch(5, 1, b"after the abort", false),
+            batch(6, 1, b"cut short", false)[..70].to_vec(),
+        ];
+        Fetched { stable_offset: 7, aborted: vec![(1, 2)], records: batches.concat() }
+    }
+
+    #[test]
+    fn aborted_records_markers_and_a_cut_batch_are_left_out() {
+        let fetched = log();
+        let (records, next_offset) = committed_records(&fetched).unwrap();
+        assert_eq!(records.iter().map(|record| record.offset).collect::<Vec<_>>(), [0, 3, 5]);
+        assert_eq!(next_offset, Some(6));
+    }
+
+    #[test]
+    fn a_flipped_bit_is_noticed() {
+        let mut fetched = log();
+        fetched.records[HEADER_LENGTH + 6] ^= 1;
+        assert!(committed_records(&fetched).unwrap_err().to_string().contains("damaged"));
+    }
+}

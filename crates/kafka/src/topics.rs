@@ -1,0 +1,143 @@
+//! Finds, creates and deletes topics.
+//!
+//! Invariant: a topic that exists is never altered.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    Cluster,
+    code::Code,
+    retry::{Setback, check, retrying},
+    wire::{CreateTopics, DeleteTopic, DescribeTopics, MetadataReply, Request},
+};
+
+/// The controller refuses a request that makes more than 10,000 metadata records.
+const PARTITIONS_A_REQUEST: i32 = 1000;
+const SIZE_LIMIT: &str = "max.message.bytes";
+const CLEANUP_POLICY: &str = "cleanup.policy";
+
+/// How to create a topic. What is not set is the broker's default.
+#[derive(Debug, Clone, Default)]
+pub struct TopicSettings {
+    /// How many partitions.
+    pub partitions: Option<i32>,
+    /// How many replicas of each.
+    pub replication_factor: Option<i16>,
+    /// Topic-level settings, by Kafka's names.
+    pub configs: Vec<(String, String)>,
+}
+
+/// A topic that exists.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    /// Its name.
+    pub name: Arc<str>,
+    /// At least one.
+    pub partitions: u32,
+    /// The largest batch that it takes, if we may read its settings.
+    pub size_limit: Option<usize>,
+    /// Its `cleanup.policy`, likewise.
+    pub cleanup_policy: Option<String>,
+    /// Whether this call created it.
+    pub created: bool,
+}
+
+impl Cluster {
+    /// Creates those of the topics that are missing, and describes them all, in order.
+    pub async fn ensure_topics(
+        &self,
+        names: &[Arc<str>],
+        settings: &TopicSettings,
+    ) -> Result<Vec<Topic>> {
+        let mut created = HashSet::new();
+        retrying(async |_| {
+            let metadata = self.metadata(names).await?;
+            let missing = metadata.topics.iter().filter(|(name, code, _)| {
+                *code == Code::UNKNOWN_TOPIC && !created.contains(name)
+            });
+            let missing: Vec<Arc<str>> = missing.map(|(name, ..)| name.as_str().into()).collect();
+            let at_once = (PARTITIONS_A_REQUEST / settings.partitions.unwrap_or(50)).max(1);
+            for names in missing.chunks(at_once as usize) {
+                let request = CreateTopics { names, settings };
+                for (name, code, words) in self.ask_controller(&metadata, &request).await? {
+                    if code != Code::TOPIC_EXISTS {
+                        check(code).map_err(|setback| {
+                            setback.at(format!("cannot create topic {name} ({words})"))
+                        })?;
+                        created.insert(name);
+                    }
+                }
+            }
+            // A new topic is still unknown in this metadata, which makes for one more round.
+            self.describe(names, &metadata, &created).await
+        })
+        .await
+    }
+
+    async fn describe(
+        &self,
+        names: &[Arc<str>],
+        metadata: &MetadataReply,
+        created: &HashSet<String>,
+    ) -> Result<Vec<Topic>, Setback> {
+        let mut partitions = HashMap::new();
+        for (name, code, leaders) in &metadata.topics {
+            check(*code).map_err(|setback| setback.at(format!("topic {name}")))?;
+            partitions.insert(name.as_str(), leaders.len() as u32);
+        }
+        let mut configs = HashMap::new();
+        let request = DescribeTopics { names, configs: &[SIZE_LIMIT, CLEANUP_POLICY] };
+        for (name, code, values) in self.ask_any(&request).await? {
+            if code != Code::TOPIC_NOT_AUTHORIZED {
+                check(code).map_err(|setback| setback.at(format!("topic {name}")))?;
+                configs.insert(name, HashMap::<_, _>::from_iter(values));
+            }
+        }
+        let topics = names.iter().map(|name| {
+            let config = |key| configs.get(&**name)?.get(key);
+            let partitions = partitions.get(&**name).copied().filter(|&count| count > 0);
+            Ok(Topic {
+                name: name.clone(),
+                partitions: partitions
+                    .ok_or_else(|| Fault::transient(format!("topic {name} has no partitions")))?,
+                size_limit: config(SIZE_LIMIT).and_then(|limit| limit.parse().ok()),
+                cleanup_policy: config(CLEANUP_POLICY).cloned(),
+                created: created.contains(&**name),
+            })
+        });
+        topics.collect()
+    }
+
+    /// Whether the topic is there.
+    pub async fn topic_exists(&self, name: &Arc<str>) -> Result<bool> {
+        let metadata = retrying(async |_| Ok(self.metadata(std::slice::from_ref(name)).await?));
+        Ok(metadata.await?.topics.iter().any(|(_, code, _)| *code != Code::UNKNOWN_TOPIC))
+    }
+
+    /// Deletes a topic, if it is there.
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
+        let deleted = retrying(async |_| {
+            let metadata = self.metadata(&[]).await?;
+            match self.ask_controller(&metadata, &DeleteTopic { name }).await? {
+                Code::UNKNOWN_TOPIC => Ok(()),
+                code => check(code),
+            }
+        });
+        deleted.await.map_err(|fault| fault.at(format!("cannot delete topic {name}")))
+    }
+
+    async fn ask_controller<R: Request>(
+        &self,
+        metadata: &MetadataReply,
+        request: &R,
+    ) -> Result<R::Reply> {
+        let controller = self.broker(metadata.controller);
+        let controller = controller.ok_or_else(|| Fault::transient("Kafka has no controller"))?;
+        self.link(&controller).request(request).await
+    }
+}

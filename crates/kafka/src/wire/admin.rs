@@ -1,0 +1,172 @@
+//! Requests about brokers and topics.
+
+use rowcast_network::Address;
+use rskafka::protocol::{
+    messages::{
+        CreateTopicConfig, CreateTopicRequest, CreateTopicsRequest, CreateTopicsResponse,
+        DeleteTopicsRequest, DeleteTopicsResponse, MetadataRequest, MetadataRequestTopic,
+        MetadataResponse,
+    },
+    primitives::{Array, Boolean, Int8},
+};
+
+use super::*;
+use crate::TopicSettings;
+
+/// How long the controller may take over a request; less than our own time-out.
+const CONTROLLER_TIMEOUT: Int32 = Int32(10_000);
+
+pub(crate) struct Metadata<'a> {
+    pub topics: &'a [Arc<str>],
+}
+
+pub(crate) struct MetadataReply {
+    pub brokers: Vec<(i32, Address)>,
+    pub controller: i32,
+    /// Each topic's name, error, and leaders by partition (negative where there is none).
+    pub topics: Vec<(String, Code, Vec<i32>)>,
+}
+
+impl Request for Metadata<'_> {
+    type Reply = MetadataReply;
+    const KEY: ApiKey = ApiKey::Metadata;
+    const VERSIONS: (i16, i16) = (4, 4);
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        let topic = |name: &Arc<str>| MetadataRequestTopic { name: String_(name.to_string()) };
+        MetadataRequest {
+            topics: Some(self.topics.iter().map(topic).collect()),
+            // The broker would create it with its own settings, not the user's.
+            allow_auto_topic_creation: Some(Boolean(false)),
+        }
+        .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let reply = MetadataResponse::read_versioned(input, version)?;
+        let brokers = reply.brokers.into_iter().map(|broker| {
+            (broker.node_id.0, Address { host: broker.host.0, port: broker.port.0 as u16 })
+        });
+        let topics = reply.topics.into_iter().map(|mut topic| {
+            topic.partitions.sort_by_key(|partition| partition.partition_index.0);
+            let leaders = topic.partitions.iter().map(|partition| partition.leader_id.0);
+            (topic.name.0, code(topic.error), leaders.collect())
+        });
+        let controller = reply.controller_id.map_or(-1, |id| id.0);
+        let metadata =
+            MetadataReply { brokers: brokers.collect(), controller, topics: topics.collect() };
+        Ok((metadata, throttle(reply.throttle_time_ms)))
+    }
+}
+
+pub(crate) struct CreateTopics<'a> {
+    pub names: &'a [Arc<str>],
+    pub settings: &'a TopicSettings,
+}
+
+impl Request for CreateTopics<'_> {
+    /// Each topic's name, error, and the broker's words.
+    type Reply = Vec<(String, Code, String)>;
+    const KEY: ApiKey = ApiKey::CreateTopics;
+    /// The first in which -1 asks for the broker's default.
+    const VERSIONS: (i16, i16) = (4, 4);
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        let config = |(name, value): &(String, String)| CreateTopicConfig {
+            name: String_(name.clone()),
+            value: NullableString(Some(value.clone())),
+            tagged_fields: None,
+        };
+        let topic = |name: &Arc<str>| CreateTopicRequest {
+            name: String_(name.to_string()),
+            num_partitions: Int32(self.settings.partitions.unwrap_or(-1)),
+            replication_factor: Int16(self.settings.replication_factor.unwrap_or(-1)),
+            assignments: Vec::new(),
+            configs: self.settings.configs.iter().map(config).collect(),
+            tagged_fields: None,
+        };
+        CreateTopicsRequest {
+            topics: self.names.iter().map(topic).collect(),
+            timeout_ms: CONTROLLER_TIMEOUT,
+            validate_only: Some(Boolean(false)),
+            tagged_fields: None,
+        }
+        .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let reply = CreateTopicsResponse::read_versioned(input, version)?;
+        let topics = reply.topics.into_iter().map(|topic| {
+            let words = topic.error_message.and_then(|words| words.0).unwrap_or_default();
+            (topic.name.0, code(topic.error), words)
+        });
+        Ok((topics.collect(), throttle(reply.throttle_time_ms)))
+    }
+}
+
+pub(crate) struct DeleteTopic<'a> {
+    pub name: &'a str,
+}
+
+impl Request for DeleteTopic<'_> {
+    type Reply = Code;
+    const KEY: ApiKey = ApiKey::DeleteTopics;
+    const VERSIONS: (i16, i16) = (3, 3);
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        DeleteTopicsRequest {
+            topic_names: Array(Some(vec![String_(self.name.to_owned())])),
+            timeout_ms: CONTROLLER_TIMEOUT,
+            tagged_fields: None,
+        }
+        .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let reply = DeleteTopicsResponse::read_versioned(input, version)?;
+        Ok((code(only(reply.responses)?.error), throttle(reply.throttle_time_ms)))
+    }
+}
+
+pub(crate) struct DescribeTopics<'a> {
+    pub names: &'a [Arc<str>],
+    pub configs: &'a [&'a str],
+}
+
+impl Request for DescribeTopics<'_> {
+    /// Each topic's name, error, and settings.
+    type Reply = Vec<(String, Code, Vec<(String, String)>)>;
+    const KEY: ApiKey = ApiKey::DescribeConfigs;
+    const VERSIONS: (i16, i16) = (2, 2);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        const TOPIC: Int8 = Int8(2);
+        put_length(out, self.names.len())?;
+        for name in self.names {
+            TOPIC.write(out)?;
+            put_string(out, name)?;
+            put_length(out, self.configs.len())?;
+            self.configs.iter().try_for_each(|config| put_string(out, config))?;
+        }
+        let include_synonyms = Boolean(false);
+        Ok(include_synonyms.write(out)?)
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let throttle = input.int32()?;
+        let topics = input.list(|input| {
+            let (code, _words, _type) = (input.code()?, input.string()?, Int8::read(input)?);
+            let name = input.string()?;
+            let configs = input.list(|input| {
+                let config = (input.string()?, input.string()?);
+                let _read_only_source_sensitive =
+                    (Boolean::read(input)?, Int8::read(input)?, Boolean::read(input)?);
+                let _synonyms =
+                    input.list(|input| Ok((input.string()?, input.string()?, Int8::read(input)?)))?;
+                Ok(config)
+            })?;
+            Ok((name, code, configs))
+        })?;
+        Ok((topics, throttle))
+    }
+}

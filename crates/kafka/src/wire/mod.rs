@@ -1,0 +1,168 @@
+//! Kafka's messages as plain structs.
+//!
+//! Invariant: rskafka is named only in this module. Its `protocol` is public only behind an
+//! unstable feature, so an upgrade must be able to break nothing else.
+
+mod admin;
+mod records;
+mod transactions;
+
+use std::{io::Cursor, sync::Arc};
+
+pub(crate) use admin::{CreateTopics, DeleteTopic, DescribeTopics, Metadata, MetadataReply};
+pub(crate) use records::{Fetch, Fetched, ListOffset, Produce};
+use rowcast_fault::{Fault, Result};
+use rskafka::{
+    messenger::{self, RequestError},
+    protocol::{
+        api_key::ApiKey,
+        api_version::{ApiVersion, ApiVersionRange},
+        error::Error as ApiError,
+        messages::{
+            ReadVersionedError, ReadVersionedType, RequestBody, WriteVersionedError,
+            WriteVersionedType,
+        },
+        primitives::{Int16, Int32, Int64, NullableString, String_},
+        traits::{ReadError, ReadType, WriteError, WriteType},
+    },
+};
+use tokio::io::{AsyncRead, AsyncWrite};
+pub(crate) use transactions::{AddPartitions, EndTransaction, FindCoordinator, InitProducer};
+
+use crate::code::Code;
+
+const LARGEST_REPLY: usize = 32 << 20;
+
+type Input = Cursor<Vec<u8>>;
+type Written = Result<(), WriteVersionedError>;
+/// A reply, and for how many milliseconds the broker throttles us.
+type Read<T> = Result<(T, i32), ReadVersionedError>;
+
+/// A request and how to read its reply.
+pub(crate) trait Request: Sync {
+    type Reply;
+    const KEY: ApiKey;
+    /// Lowest and highest. None of them is a flexible version.
+    const VERSIONS: (i16, i16);
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written;
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply>;
+}
+
+struct Outgoing<'a, R>(&'a R);
+struct Incoming<R: Request>((R::Reply, i32));
+
+impl<R: Request> RequestBody for Outgoing<'_, R> {
+    type ResponseBody = Incoming<R>;
+    const API_KEY: ApiKey = R::KEY;
+    const API_VERSION_RANGE: ApiVersionRange =
+        ApiVersionRange::new(ApiVersion(Int16(R::VERSIONS.0)), ApiVersion(Int16(R::VERSIONS.1)));
+    const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion = ApiVersion(Int16(i16::MAX));
+}
+
+impl<R: Request> WriteVersionedType<Vec<u8>> for Outgoing<'_, R> {
+    fn write_versioned(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        self.0.write(out, version)
+    }
+}
+
+impl<R: Request> ReadVersionedType<Input> for Incoming<R> {
+    fn read_versioned(input: &mut Input, version: ApiVersion) -> Result<Self, ReadVersionedError> {
+        R::read(input, version).map(Self)
+    }
+}
+
+/// Frames requests, picks their versions and matches replies to them.
+pub(crate) struct Messenger<S>(messenger::Messenger<S>);
+
+impl<S: AsyncRead + AsyncWrite + Send + 'static> Messenger<S> {
+    pub async fn start(stream: S) -> Result<Self> {
+        let mut messenger = messenger::Messenger::new(stream, LARGEST_REPLY, Arc::from("rowcast"));
+        messenger.sync_versions().await.map_err(|_| {
+            Fault::transient("it accepted the connection, but does not speak plaintext Kafka")
+        })?;
+        Ok(Self(messenger))
+    }
+
+    /// Requests reach the wire in the order in which they are first polled.
+    pub async fn request<R: Request>(&self, request: &R) -> Result<(R::Reply, i32)> {
+        // Unconstrained, or tokio could make this yield before it joins the queue for the socket.
+        match tokio::task::unconstrained(self.0.request(Outgoing(request))).await {
+            Ok(reply) => Ok(reply.0),
+            Err(RequestError::NoVersionMatch { api_key }) => Err(Fault::settings(format!(
+                "it has no version of {api_key:?} that Rowcast speaks; use Kafka 2.4 or later"
+            ))),
+            Err(RequestError::Poisoned(_)) => Err(Fault::transient("the connection was lost")),
+            Err(error) => Err(Fault::transient(format!("unreadable {:?} reply: {error}", R::KEY))),
+        }
+    }
+}
+
+pub(crate) fn code_name(code: Code) -> String {
+    match (code.0, ApiError::new(code.0)) {
+        (120, _) => "TransactionAbortable".to_owned(),
+        (_, None | Some(ApiError::Unknown(_))) => "an unlisted code".to_owned(),
+        (_, Some(error)) => format!("{error:?}"),
+    }
+}
+
+fn code(error: Option<ApiError>) -> Code {
+    Code(Int16::from(error).0)
+}
+
+fn throttle(time: Option<Int32>) -> i32 {
+    time.map_or(0, |time| time.0)
+}
+
+fn put_string(out: &mut Vec<u8>, text: &str) -> Result<(), WriteError> {
+    String_(text.to_owned()).write(out)
+}
+
+fn put_length(out: &mut Vec<u8>, length: usize) -> Result<(), WriteError> {
+    Int32(length.try_into()?).write(out)
+}
+
+/// Reads rskafka's primitives as Rust's.
+trait Take {
+    fn code(&mut self) -> Result<Code, ReadError>;
+    fn int32(&mut self) -> Result<i32, ReadError>;
+    fn int64(&mut self) -> Result<i64, ReadError>;
+    fn string(&mut self) -> Result<String, ReadError>;
+    /// Grows as elements arrive, so a false length allocates nothing.
+    fn list<T>(
+        &mut self,
+        element: impl FnMut(&mut Self) -> Result<T, ReadError>,
+    ) -> Result<Vec<T>, ReadError>;
+}
+
+impl Take for Input {
+    fn code(&mut self) -> Result<Code, ReadError> {
+        Ok(Code(Int16::read(self)?.0))
+    }
+
+    fn int32(&mut self) -> Result<i32, ReadError> {
+        Ok(Int32::read(self)?.0)
+    }
+
+    fn int64(&mut self) -> Result<i64, ReadError> {
+        Ok(Int64::read(self)?.0)
+    }
+
+    fn string(&mut self) -> Result<String, ReadError> {
+        Ok(NullableString::read(self)?.0.unwrap_or_default())
+    }
+
+    fn list<T>(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Result<T, ReadError>,
+    ) -> Result<Vec<T>, ReadError> {
+        (0..self.int32()?).map(|_| element(self)).collect()
+    }
+}
+
+/// The one element of a reply to a request about one thing.
+fn only<T>(elements: impl IntoIterator<Item = T>) -> Result<T, ReadError> {
+    elements.into_iter().next().ok_or_else(|| ReadError::Malformed("the reply is empty".into()))
+}
+
+#[cfg(test)]
+mod tests;

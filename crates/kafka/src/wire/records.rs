@@ -1,0 +1,157 @@
+//! Requests that write and read records.
+
+use bytes::Bytes;
+use rskafka::protocol::{
+    messages::{
+        FetchRequest, FetchRequestPartition, FetchRequestTopic, IsolationLevel, ListOffsetsRequest,
+        ListOffsetsRequestPartition, ListOffsetsRequestTopic, ListOffsetsResponse, NORMAL_CONSUMER,
+        ProduceResponse,
+    },
+    primitives::NullableBytes,
+};
+
+use super::*;
+use crate::Partition;
+
+/// Unlike rskafka's own, this takes batches that are already bytes.
+pub(crate) struct Produce<'a> {
+    pub transactional_id: &'a str,
+    /// At most one for each partition, and a topic's all together.
+    pub batches: &'a [(Partition, Bytes)],
+}
+
+impl Request for Produce<'_> {
+    /// Each partition's topic, index and error.
+    type Reply = Vec<(String, Vec<(i32, Code)>)>;
+    const KEY: ApiKey = ApiKey::Produce;
+    /// From 6 the broker answers before it throttles. From 12 it would expect the second version
+    /// of the transaction protocol.
+    const VERSIONS: (i16, i16) = (6, 7);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        const ALL_REPLICAS: Int16 = Int16(-1);
+        const REPLICATION_TIMEOUT: Int32 = Int32(10_000);
+        let size = |(partition, batch): &(Partition, Bytes)| batch.len() + partition.topic.len() + 14;
+        out.reserve(self.transactional_id.len() + 12 + self.batches.iter().map(size).sum::<usize>());
+        put_string(out, self.transactional_id)?;
+        ALL_REPLICAS.write(out)?;
+        REPLICATION_TIMEOUT.write(out)?;
+        let topics = self.batches.chunk_by(|a, b| a.0.topic == b.0.topic);
+        put_length(out, topics.clone().count())?;
+        for batches in topics {
+            put_string(out, &batches[0].0.topic)?;
+            put_length(out, batches.len())?;
+            for (partition, batch) in batches {
+                Int32(partition.index).write(out)?;
+                put_length(out, batch.len())?;
+                out.extend_from_slice(batch);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let reply = ProduceResponse::read_versioned(input, version)?;
+        let topics = reply.responses.into_iter().map(|topic| {
+            let partitions = topic.partition_responses.iter();
+            (topic.name.0, partitions.map(|reply| (reply.index.0, code(reply.error))).collect())
+        });
+        Ok((topics.collect(), throttle(reply.throttle_time_ms)))
+    }
+}
+
+pub(crate) struct ListOffset<'a> {
+    pub partition: &'a Partition,
+    /// The first offset, or else the end.
+    pub first: bool,
+    /// Whether the end stops short of any open transaction.
+    pub committed: bool,
+}
+
+impl Request for ListOffset<'_> {
+    type Reply = (Code, i64);
+    const KEY: ApiKey = ApiKey::ListOffsets;
+    const VERSIONS: (i16, i16) = (3, 3);
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        let partition = ListOffsetsRequestPartition {
+            partition_index: Int32(self.partition.index),
+            timestamp: Int64(if self.first { -2 } else { -1 }),
+            max_num_offsets: None,
+        };
+        let name = String_(self.partition.topic.to_string());
+        ListOffsetsRequest {
+            replica_id: NORMAL_CONSUMER,
+            isolation_level: Some(match self.committed {
+                true => IsolationLevel::ReadCommitted,
+                false => IsolationLevel::ReadUncommitted,
+            }),
+            topics: vec![ListOffsetsRequestTopic { name, partitions: vec![partition] }],
+        }
+        .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let reply = ListOffsetsResponse::read_versioned(input, version)?;
+        let partition = only(only(reply.topics)?.partitions)?;
+        let offset = partition.offset.map_or(-1, |offset| offset.0);
+        Ok(((code(partition.error_code), offset), throttle(reply.throttle_time_ms)))
+    }
+}
+
+/// A read_committed fetch that does not wait.
+pub(crate) struct Fetch<'a> {
+    pub partition: &'a Partition,
+    pub offset: i64,
+}
+
+/// The records stay bytes: rskafka's reader rejects the empty batches that compaction leaves.
+#[derive(Debug, Default)]
+pub(crate) struct Fetched {
+    pub stable_offset: i64,
+    /// Each aborted transaction's producer id and first offset.
+    pub aborted: Vec<(i64, i64)>,
+    pub records: Vec<u8>,
+}
+
+impl Request for Fetch<'_> {
+    type Reply = (Code, Fetched);
+    const KEY: ApiKey = ApiKey::Fetch;
+    const VERSIONS: (i16, i16) = (4, 4);
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        const MOST_BYTES: Int32 = Int32(1 << 20);
+        let partition = FetchRequestPartition {
+            partition: Int32(self.partition.index),
+            fetch_offset: Int64(self.offset),
+            partition_max_bytes: MOST_BYTES,
+        };
+        let topic = String_(self.partition.topic.to_string());
+        FetchRequest {
+            replica_id: NORMAL_CONSUMER,
+            max_wait_ms: Int32(0),
+            min_bytes: Int32(0),
+            max_bytes: Some(MOST_BYTES),
+            isolation_level: Some(IsolationLevel::ReadCommitted),
+            topics: vec![FetchRequestTopic { topic, partitions: vec![partition] }],
+        }
+        .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let throttle = input.int32()?;
+        let topics = input.list(|input| {
+            let _topic = input.string()?;
+            input.list(|input| {
+                let (_index, code, _high_watermark) = (input.int32()?, input.code()?, input.int64()?);
+                let fetched = Fetched {
+                    stable_offset: input.int64()?,
+                    aborted: input.list(|input| Ok((input.int64()?, input.int64()?)))?,
+                    records: NullableBytes::read(input)?.0.unwrap_or_default(),
+                };
+                Ok((code, fetched))
+            })
+        })?;
+        Ok((only(only(topics)?)?, throttle))
+    }
+}

@@ -1,0 +1,131 @@
+//! The messages that we wrote, against the kafka-protocol crate, which is generated from Kafka's
+//! own definitions.
+
+use bytes::Bytes;
+use kafka_protocol::{
+    messages::{self as oracle, add_partitions_to_txn_response as added},
+    protocol::{Decodable, Encodable, StrBytes},
+};
+
+use super::*;
+use crate::{Partition, ProducerIdentity};
+
+const IDENTITY: ProducerIdentity = ProducerIdentity { id: 1 << 40, epoch: 7 };
+
+fn partition(topic: &str, index: i32) -> Partition {
+    Partition { topic: topic.into(), index }
+}
+
+fn sent<R: Request, O: Decodable>(request: &R) -> O {
+    let mut out = Vec::new();
+    request.write(&mut out, ApiVersion(Int16(R::VERSIONS.1))).unwrap();
+    let mut bytes = Bytes::from(out);
+    let decoded = O::decode(&mut bytes, R::VERSIONS.1).unwrap();
+    assert!(bytes.is_empty());
+    decoded
+}
+
+/// Also shows that a reply cut anywhere is an error, not a panic.
+fn received<R: Request>(reply: &impl Encodable) -> (R::Reply, i32) {
+    let (mut bytes, version) = (Vec::new(), ApiVersion(Int16(R::VERSIONS.1)));
+    reply.encode(&mut bytes, R::VERSIONS.1).unwrap();
+    for length in 0..bytes.len() {
+        assert!(R::read(&mut Cursor::new(bytes[..length].to_vec()), version).is_err());
+    }
+    let mut input = Cursor::new(bytes);
+    let read = R::read(&mut input, version).unwrap();
+    assert_eq!(input.position(), input.get_ref().len() as u64);
+    read
+}
+
+#[test]
+fn produce_groups_partitions_under_their_topics() {
+    let batches = [("a", 0, "x"), ("a", 3, "yy"), ("b", 1, "z")]
+        .map(|(topic, index, bytes)| (partition(topic, index), Bytes::from(bytes)));
+    let request: oracle::ProduceRequest = sent(&Produce { transactional_id: "t", batches: &batches });
+    assert_eq!((request.transactional_id.unwrap().as_str(), request.acks), ("t", -1));
+    assert_eq!(request.topic_data.len(), 2);
+    let found = request.topic_data.iter().flat_map(|topic| {
+        let data = topic.partition_data.iter();
+        data.map(|data| (partition(&topic.name, data.index), data.records.clone().unwrap()))
+    });
+    assert_eq!(found.collect::<Vec<_>>(), batches);
+}
+
+#[test]
+fn coordinator_requests_read_as_intended() {
+    let request: oracle::FindCoordinatorRequest = sent(&FindCoordinator { transactional_id: "t" });
+    assert_eq!((request.key.as_str(), request.key_type), ("t", 1));
+
+    let request: oracle::InitProducerIdRequest =
+        sent(&InitProducer { transactional_id: "t", timeout_milliseconds: 60_000 });
+    assert_eq!(request.transaction_timeout_ms, 60_000);
+
+    let partitions = &[partition("a", 0), partition("a", 2), partition("b", 1)];
+    let request: oracle::AddPartitionsToTxnRequest =
+        sent(&AddPartitions { transactional_id: "t", identity: IDENTITY, partitions });
+    assert_eq!(request.v3_and_below_producer_id.0, IDENTITY.id);
+    let found: Vec<_> = request.v3_and_below_topics.iter().map(|t| &t.partitions[..]).collect();
+    assert_eq!(found, [&[0, 2][..], &[1]]);
+
+    let request: oracle::EndTxnRequest =
+        sent(&EndTransaction { transactional_id: "t", identity: IDENTITY, commit: true });
+    assert_eq!((request.producer_epoch, request.committed), (7, true));
+}
+
+#[test]
+fn coordinator_replies_read_as_intended() {
+    let reply = oracle::FindCoordinatorResponse::default().with_host("k".into()).with_port(9);
+    assert_eq!(received::<FindCoordinator>(&reply).0.1.to_string(), "k:9");
+
+    let reply = oracle::InitProducerIdResponse::default()
+        .with_producer_id(IDENTITY.id.into())
+        .with_producer_epoch(7);
+    assert_eq!(received::<InitProducer>(&reply).0, (Code::NONE, IDENTITY));
+
+    let result = added::AddPartitionsToTxnPartitionResult::default()
+        .with_partition_index(4)
+        .with_partition_error_code(51);
+    let topic = added::AddPartitionsToTxnTopicResult::default()
+        .with_name(StrBytes::from("a").into())
+        .with_results_by_partition(vec![result]);
+    let reply =
+        oracle::AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(vec![topic]);
+    assert_eq!(received::<AddPartitions>(&reply).0, [("a".to_owned(), vec![(4, Code(51))])]);
+
+    let reply = oracle::EndTxnResponse::default().with_throttle_time_ms(30).with_error_code(90);
+    assert_eq!(received::<EndTransaction>(&reply), (Code(90), 30));
+}
+
+#[test]
+fn topic_settings_are_asked_for_and_read() {
+    use oracle::describe_configs_response::*;
+    let request: oracle::DescribeConfigsRequest =
+        sent(&DescribeTopics { names: &["a".into()], configs: &["k"] });
+    assert_eq!(request.resources[0].configuration_keys, Some(vec!["k".into()]));
+
+    let config = DescribeConfigsResourceResult::default()
+        .with_name("k".into())
+        .with_value(Some("v".into()))
+        .with_synonyms(vec![DescribeConfigsSynonym::default()]);
+    let topic =
+        DescribeConfigsResult::default().with_resource_name("a".into()).with_configs(vec![config]);
+    let reply = oracle::DescribeConfigsResponse::default().with_results(vec![topic]);
+    let expected = [("a".to_owned(), Code::NONE, vec![("k".to_owned(), "v".to_owned())])];
+    assert_eq!(received::<DescribeTopics>(&reply).0, expected);
+}
+
+#[test]
+fn a_fetch_reply_keeps_its_aborted_transactions() {
+    use oracle::fetch_response::*;
+    let aborted = AbortedTransaction::default().with_producer_id(5.into()).with_first_offset(6);
+    let data = PartitionData::default()
+        .with_last_stable_offset(9)
+        .with_aborted_transactions(Some(vec![aborted]))
+        .with_records(Some("xyz".into()));
+    let topic = FetchableTopicResponse::default().with_partitions(vec![data]);
+    let ((_, fetched), _) =
+        received::<Fetch>(&oracle::FetchResponse::default().with_responses(vec![topic]));
+    assert_eq!((fetched.stable_offset, fetched.aborted), (9, vec![(5, 6)]));
+    assert_eq!(fetched.records, b"xyz");
+}

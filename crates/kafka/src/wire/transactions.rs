@@ -1,0 +1,116 @@
+//! Requests to the transaction coordinator, which rskafka lacks.
+//!
+//! Invariant: the versions are those of the first transaction protocol, which every broker
+//! speaks whatever its `transaction.version`.
+
+use rowcast_network::Address;
+use rskafka::protocol::primitives::{Boolean, Int8};
+
+use super::*;
+use crate::{Partition, ProducerIdentity};
+
+pub(crate) struct FindCoordinator<'a> {
+    pub transactional_id: &'a str,
+}
+
+impl Request for FindCoordinator<'_> {
+    type Reply = (Code, Address);
+    const KEY: ApiKey = ApiKey::FindCoordinator;
+    const VERSIONS: (i16, i16) = (2, 2);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        const TRANSACTION: Int8 = Int8(1);
+        put_string(out, self.transactional_id)?;
+        Ok(TRANSACTION.write(out)?)
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let (throttle, code) = (input.int32()?, input.code()?);
+        let (_words, _node) = (input.string()?, input.int32()?);
+        Ok(((code, Address { host: input.string()?, port: input.int32()? as u16 }), throttle))
+    }
+}
+
+pub(crate) struct InitProducer<'a> {
+    pub transactional_id: &'a str,
+    pub timeout_milliseconds: i32,
+}
+
+impl Request for InitProducer<'_> {
+    type Reply = (Code, ProducerIdentity);
+    const KEY: ApiKey = ApiKey::InitProducerId;
+    const VERSIONS: (i16, i16) = (1, 1);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        put_string(out, self.transactional_id)?;
+        Ok(Int32(self.timeout_milliseconds).write(out)?)
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let (throttle, code) = (input.int32()?, input.code()?);
+        let identity = ProducerIdentity { id: input.int64()?, epoch: Int16::read(input)?.0 };
+        Ok(((code, identity), throttle))
+    }
+}
+
+pub(crate) struct AddPartitions<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdentity,
+    /// A topic's all together.
+    pub partitions: &'a [Partition],
+}
+
+impl Request for AddPartitions<'_> {
+    /// Each topic, with its partitions' errors.
+    type Reply = Vec<(String, Vec<(i32, Code)>)>;
+    const KEY: ApiKey = ApiKey::AddPartitionsToTxn;
+    const VERSIONS: (i16, i16) = (1, 2);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        put_producer(out, self.transactional_id, self.identity)?;
+        let topics = self.partitions.chunk_by(|a, b| a.topic == b.topic);
+        put_length(out, topics.clone().count())?;
+        for partitions in topics {
+            put_string(out, &partitions[0].topic)?;
+            put_length(out, partitions.len())?;
+            partitions.iter().try_for_each(|partition| Int32(partition.index).write(out))?;
+        }
+        Ok(())
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let throttle = input.int32()?;
+        let topics = input.list(|input| {
+            Ok((input.string()?, input.list(|input| Ok((input.int32()?, input.code()?)))?))
+        })?;
+        Ok((topics, throttle))
+    }
+}
+
+pub(crate) struct EndTransaction<'a> {
+    pub transactional_id: &'a str,
+    pub identity: ProducerIdentity,
+    pub commit: bool,
+}
+
+impl Request for EndTransaction<'_> {
+    type Reply = Code;
+    const KEY: ApiKey = ApiKey::EndTxn;
+    const VERSIONS: (i16, i16) = (1, 2);
+
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        put_producer(out, self.transactional_id, self.identity)?;
+        Ok(Boolean(self.commit).write(out)?)
+    }
+
+    fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
+        let throttle = input.int32()?;
+        Ok((input.code()?, throttle))
+    }
+}
+
+fn put_producer(out: &mut Vec<u8>, transactional_id: &str, identity: ProducerIdentity) -> Written {
+    put_string(out, transactional_id)?;
+    Int64(identity.id).write(out)?;
+    Ok(Int16(identity.epoch).write(out)?)
+}
