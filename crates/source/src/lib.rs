@@ -1,1 +1,102 @@
-//! x
+//! Where changes come from, and the seam that every source fits.
+//!
+//! Invariant: a source forgets nothing until it is told a position that a committed checkpoint
+//! holds. It knows nothing of Kafka or of formats.
+
+// The pipeline drives a source from one thread, so these futures need not be `Send`.
+#![allow(async_fn_in_trait)]
+
+pub mod postgres;
+
+use std::{sync::Arc, time::Duration};
+
+use rowcast_change::{ChangeBatch, Position, Progress, Table};
+use rowcast_fault::Result;
+use serde::{Deserialize, Serialize};
+
+/// [`Capture::read`] returns within about this long when there is nothing to read.
+pub const READ_WAIT: Duration = Duration::from_millis(200);
+
+/// What a checkpoint keeps for a source.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// Which source this is, and what the job made there. Only the source reads it.
+    pub source: serde_json::Value,
+    /// How far the job has come.
+    pub progress: Progress,
+}
+
+/// A source, for the life of a job. Every start and recovery calls the three steps in order.
+pub trait Source {
+    /// A connection, and what it found.
+    type Survey;
+    /// What reads it.
+    type Capture: Capture + 'static;
+
+    /// Connects, checks what can be checked, and lists the job's tables. Changes nothing.
+    async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)>;
+
+    /// Checks the stored bookmark against the source, and gives the one to commit before
+    /// [`Self::open`]. Does nothing that would hold the source's log back.
+    async fn resume(
+        &mut self,
+        survey: &mut Self::Survey,
+        stored: Option<Bookmark>,
+    ) -> Result<Bookmark>;
+
+    /// Starts reading from the bookmark that [`Self::resume`] gave.
+    async fn open(&mut self, survey: Self::Survey, bookmark: &Bookmark) -> Result<Self::Capture>;
+
+    /// Removes what a dry run needed.
+    async fn clean_up(&mut self) -> Result<()>;
+}
+
+/// Whether a [`Capture`] has more to give.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    /// It is inside a transaction, or inside a table's copy.
+    Inside,
+    /// It is between them: a good place to stop.
+    Between,
+    /// It has reached the end that the job set.
+    Finished,
+}
+
+/// An open source. A call that is cancelled leaves it fit only to be dropped.
+pub trait Capture {
+    /// What makes sense of its frames.
+    type Decoder: Decode;
+
+    /// A decoder for the frames from the first read on.
+    fn decoder(&self) -> Self::Decoder;
+
+    /// Roughly how many rows it is going to copy.
+    fn rows_to_copy(&self) -> u64;
+
+    /// Appends what has arrived, up to about 128 KiB or one larger change.
+    async fn read(&mut self, frames: &mut <Self::Decoder as Decode>::Frames) -> Result<Flow>;
+
+    /// Keeps the connection alive, and lets the source forget what lies behind `committed`.
+    /// To be called at least once a second, even while nothing is being read.
+    async fn keep_alive(&mut self, committed: Option<Position>) -> Result<()>;
+
+    /// Disconnects once the source has heard of the last committed position.
+    async fn close(self) -> Result<()>;
+}
+
+/// Bytes as a source sent them, in a buffer that is used again.
+pub trait Frames: Default + Send + 'static {
+    /// Whether there is nothing to decode.
+    fn is_empty(&self) -> bool;
+    /// The memory held.
+    fn footprint(&self) -> usize;
+}
+
+/// Turns frames into changes, without I/O.
+pub trait Decode: 'static {
+    /// Its input.
+    type Frames: Frames;
+
+    /// Empties `frames` into `batch`.
+    fn decode(&mut self, frames: &mut Self::Frames, batch: &mut ChangeBatch) -> Result<()>;
+}

@@ -1,0 +1,212 @@
+//! Works out tables' layouts from the system catalogs.
+//!
+//! Invariant: a copy and the log give an unaltered table the same layout, so that a row has the
+//! same key and schema in both.
+
+use std::{collections::HashMap, sync::Arc};
+
+use rowcast_change::{Column, ColumnType, Table, TableId, TableName};
+use rowcast_fault::{Fault, Result};
+use serde::Deserialize;
+
+use super::client::Connection;
+
+/// A table as `pg_attribute` and `pg_index` have it.
+#[derive(Debug, Deserialize)]
+pub(super) struct Described {
+    pub id: TableId,
+    schema: String,
+    table: String,
+    pub columns: Vec<DescribedColumn>,
+    /// The replica identity's index, or else the primary key.
+    key: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct DescribedColumn {
+    pub name: String,
+    type_id: u32,
+    pub generated: bool,
+}
+
+/// A table as `pgoutput` announced it, which may be as it was long ago.
+#[derive(Debug)]
+pub(super) struct Relation {
+    pub id: TableId,
+    pub name: TableName,
+    /// Each column's name and type.
+    pub columns: Vec<(String, u32)>,
+    /// The columns of the replica identity, unless that is the whole row.
+    pub identity: Vec<usize>,
+}
+
+#[derive(Deserialize)]
+struct TypeRow {
+    id: u32,
+    /// A domain's base type, or 0.
+    base: u32,
+    /// An array's element type, or 0.
+    element: u32,
+}
+
+/// Knows the types that it has met.
+#[derive(Default)]
+pub(super) struct Catalog {
+    types: HashMap<u32, (u32, u32)>,
+    arrays_as_text: bool,
+}
+
+impl Catalog {
+    pub fn new(arrays_as_text: bool) -> Self {
+        Self { arrays_as_text, ..Self::default() }
+    }
+
+    /// Those of the tables that exist, by name.
+    pub async fn describe(connection: &mut Connection, ids: &[TableId]) -> Result<Vec<Described>> {
+        // A deferrable key is left out: two rows can share a value of it for a while.
+        let query = format!(
+            "SELECT c.oid::int8 AS id, n.nspname AS schema, c.relname AS table,
+                ARRAY(SELECT json_build_object('name', attname, 'type_id', atttypid::int8,
+                        'generated', attgenerated <> '')
+                    FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+                    ORDER BY attnum) AS columns,
+                ARRAY(SELECT a.attname
+                    FROM pg_index i, unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place),
+                        pg_attribute a
+                    WHERE i.indrelid = c.oid AND a.attrelid = c.oid AND a.attnum = k.number
+                        AND k.place <= i.indnkeyatts AND i.indimmediate
+                        AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
+                    ORDER BY k.place) AS key
+            FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE c.oid = ANY({}) ORDER BY 2, 3",
+            oid_array(ids)
+        );
+        Ok(connection.select(&query).await?)
+    }
+
+    /// The layout of the columns that the log will carry: `published` if given, and none generated.
+    pub async fn current_layout(
+        &mut self,
+        connection: &mut Connection,
+        described: Described,
+        published: Option<&[String]>,
+    ) -> Result<Arc<Table>> {
+        let name = TableName { schema: described.schema, table: described.table };
+        let carried = described.columns.into_iter().filter(|column| {
+            !column.generated && published.is_none_or(|names| names.contains(&column.name))
+        });
+        let columns: Vec<_> = carried.map(|column| (column.name, column.type_id)).collect();
+        let key = described.key.iter().map(|part| {
+            columns.iter().position(|(name, _)| name == part).ok_or_else(|| {
+                Fault::settings(format!(
+                    "table {name}: key column {part} is generated or not in the publication, so \
+                     PostgreSQL does not send it; publish it, or pass --exclude-tables"
+                ))
+            })
+        });
+        let key = key.collect::<Result<_>>()?;
+        self.layout(connection, described.id, name, columns, key).await
+    }
+
+    /// The layout that the log announces. It tells which columns are the identity, but not their
+    /// order, nor the key of a table whose identity is FULL; those come from today's catalog.
+    pub async fn logged_layout(
+        &mut self,
+        connection: &mut Connection,
+        relation: Relation,
+    ) -> Result<Arc<Table>> {
+        let today = Self::describe(connection, &[relation.id]).await?.pop();
+        let key_today = today.iter().flat_map(|today| {
+            today.key.iter().map(|part| {
+                let by_name = relation.columns.iter().position(|(name, _)| name == part);
+                // A column that has been renamed since is still in its place.
+                let mut carried = today.columns.iter().filter(|column| !column.generated);
+                by_name.or_else(|| {
+                    let place = carried.position(|column| column.name == *part)?;
+                    let (then, _) = relation.columns.get(place)?;
+                    today.columns.iter().all(|column| column.name != *then).then_some(place)
+                })
+            })
+        });
+        let key_today: Vec<usize> = key_today.collect::<Option<_>>().unwrap_or_default();
+        let same_columns = key_today.len() == relation.identity.len()
+            && key_today.iter().all(|index| relation.identity.contains(index));
+        let key = if same_columns || relation.identity.is_empty() {
+            key_today
+        } else {
+            relation.identity
+        };
+        self.layout(connection, relation.id, relation.name, relation.columns, key).await
+    }
+
+    async fn layout(
+        &mut self,
+        connection: &mut Connection,
+        id: TableId,
+        name: TableName,
+        columns: Vec<(String, u32)>,
+        key: Vec<usize>,
+    ) -> Result<Arc<Table>> {
+        self.learn(connection, columns.iter().map(|(_, type_id)| *type_id).collect()).await?;
+        let column = |(name, type_id)| Column { name, column_type: self.column_type(type_id) };
+        Ok(Arc::new(Table { id, name, columns: columns.into_iter().map(column).collect(), key }))
+    }
+
+    async fn learn(&mut self, connection: &mut Connection, mut ids: Vec<u32>) -> Result<()> {
+        loop {
+            ids.retain(|id| *id != 0 && !self.types.contains_key(id));
+            if ids.is_empty() {
+                return Ok(());
+            }
+            // `box[]` has another delimiter, and `int2vector` another syntax: both stay text.
+            let query = format!(
+                "SELECT oid::int8 AS id, typbasetype::int8 AS base, CASE WHEN typdelim = ','
+                    AND typinput = 'array_in'::regproc THEN typelem::int8 ELSE 0 END AS element
+                FROM pg_type WHERE oid = ANY({})",
+                oid_array(&ids)
+            );
+            // A type that has been dropped since stays text.
+            self.types.extend(ids.drain(..).map(|id| (id, (0, 0))));
+            for found in connection.select::<TypeRow>(&query).await? {
+                self.types.insert(found.id, (found.base, found.element));
+                ids.extend([found.base, found.element]);
+            }
+        }
+    }
+
+    fn column_type(&self, id: u32) -> ColumnType {
+        // Bounded, so that a circular answer from the server cannot hang us.
+        let base = |id: &u32| self.types.get(id).map(|found| found.0).filter(|&base| base != 0);
+        let underlying = |id| std::iter::successors(Some(id), base).take(100).last().unwrap_or(id);
+        let id = underlying(id);
+        match self.types.get(&id) {
+            Some(&(_, element @ 1..)) if !self.arrays_as_text => {
+                ColumnType::Array(Box::new(scalar_type(underlying(element))))
+            }
+            _ => scalar_type(id),
+        }
+    }
+}
+
+/// By the fixed numbers of the built-in types.
+fn scalar_type(id: u32) -> ColumnType {
+    match id {
+        16 => ColumnType::Boolean,
+        17 => ColumnType::Bytes,
+        21 | 23 => ColumnType::Integer32,
+        20 | 26 => ColumnType::Integer64,
+        700 => ColumnType::Float32,
+        701 => ColumnType::Float64,
+        1700 => ColumnType::Decimal,
+        1082 => ColumnType::Date,
+        1083 => ColumnType::Time,
+        1114 => ColumnType::Timestamp,
+        1184 => ColumnType::Instant,
+        _ => ColumnType::Text,
+    }
+}
+
+fn oid_array(ids: &[u32]) -> String {
+    let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
+    format!("'{{{}}}'::oid[]", ids.join(","))
+}

@@ -1,0 +1,61 @@
+//! The server's errors, sorted into those that pass and those that need a person.
+//!
+//! Invariant: an SQLSTATE that is not known to pass stops the job.
+
+use rowcast_fault::{Fault, Severity};
+
+/// A fault, with its SQLSTATE for callers that know a better fix.
+#[derive(Debug)]
+pub(crate) struct Error {
+    state: String,
+    fault: Fault,
+}
+
+impl Error {
+    /// Reads an ErrorResponse.
+    pub fn from_server(body: &[u8]) -> Self {
+        let field = |tag| {
+            let field = body.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(&[tag]));
+            field.map(|text| String::from_utf8_lossy(text).replace('\n', " "))
+        };
+        let state = field(b'C').unwrap_or_default();
+        let severity = match state.get(..2) {
+            // Lost connections, conflicts, exhausted resources and shutdowns.
+            Some("08" | "40" | "53" | "57") => Severity::Transient,
+            _ if matches!(&*state, "55006" | "55P03") => Severity::Transient,
+            Some("28" | "3D") => Severity::Settings,
+            _ if state == "42501" => Severity::Settings,
+            _ => Severity::Fatal,
+        };
+        let mut message = field(b'M').unwrap_or_default();
+        message.extend(field(b'D').map(|detail| format!(" ({detail})")));
+        message.extend(field(b'H').map(|hint| format!("; {hint}")));
+        Self { state, fault: Fault::new(severity, message) }
+    }
+
+    pub fn state(&self) -> &str {
+        &self.state
+    }
+
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self { fault: self.fault.at(place), ..self }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self { state: String::new(), fault }
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        error.fault
+    }
+}
+
+pub(crate) fn malformed(what: &str) -> Fault {
+    Fault::fatal(format!(
+        "the server sent a malformed {what}; check that the source URL leads straight to PostgreSQL"
+    ))
+}

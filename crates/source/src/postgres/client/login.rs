@@ -1,0 +1,155 @@
+//! Opens a session: the socket, the password exchange, and the settings that fix how values look.
+//!
+//! Invariant: every session has the same settings, whatever the server's or role's are. So the
+//! snapshot and the log write a value alike.
+
+use bytes::{Buf, BytesMut};
+use postgres_protocol::{
+    authentication::{
+        md5_hash,
+        sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256},
+    },
+    message::frontend,
+};
+use rowcast_fault::{Fault, Result};
+use tokio::{net::UnixStream, time::timeout};
+
+use super::{
+    Connection, Error, PostgresUrl, connection::Socket, identifier, malformed, url::socket_path,
+};
+
+/// Joined to `pg_settings`, because older servers lack some. Row security is off so that a policy
+/// makes a copy fail rather than come out short.
+const SETTINGS: &str = "SELECT pg_catalog.set_config(name, wanted, false) FROM pg_catalog.pg_settings
+    JOIN (VALUES ('DateStyle', 'ISO, YMD'), ('TimeZone', 'UTC'), ('IntervalStyle', 'postgres'),
+        ('bytea_output', 'hex'), ('extra_float_digits', '3'), ('lc_monetary', 'C'),
+        ('search_path', ''), ('row_security', 'off'), ('jit', 'off'), ('statement_timeout', '0'),
+        ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
+        ('idle_session_timeout', '0'), ('transaction_timeout', '0')) ours (name, wanted) USING (name)";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Sql,
+    /// Takes replication commands as well as SQL.
+    Replication,
+}
+
+impl Connection {
+    pub async fn open(url: &PostgresUrl, application: &str, mode: Mode) -> Result<Self> {
+        let opening = async {
+            let socket = dial(url).await.map_err(|error| unreachable(url, error))?;
+            let mut connection = Self::new(socket, url.to_string());
+            connection.log_in(url, application, mode).await.map_err(|error| explain(error, url))?;
+            connection.run(SETTINGS).await?;
+            Ok(connection)
+        };
+        let opened = timeout(url.connect_timeout, opening).await;
+        opened.unwrap_or_else(|_| Err(unreachable(url, "no answer in time")))
+    }
+
+    async fn log_in(
+        &mut self,
+        url: &PostgresUrl,
+        application: &str,
+        mode: Mode,
+    ) -> Result<(), Error> {
+        let mut parameters = vec![
+            ("user", url.user.as_str()),
+            ("database", &url.database),
+            ("application_name", application),
+            ("client_encoding", "UTF8"),
+        ];
+        parameters.extend(url.options.as_deref().map(|options| ("options", options)));
+        parameters.extend((mode == Mode::Replication).then_some(("replication", "database")));
+        self.write_with(|out| frontend::startup_message(parameters, out)).await?;
+
+        let password = || {
+            url.password.as_deref().map(str::as_bytes).ok_or_else(|| {
+                Fault::settings(format!(
+                    "{url}: user {} needs a password; {WHERE_PASSWORDS_GO}",
+                    url.user
+                ))
+            })
+        };
+        let refused = |error| Fault::fatal(format!("{url}: the SCRAM exchange failed: {error}"));
+        let mut scram: Option<ScramSha256> = None;
+        loop {
+            let (tag, mut body) = self.receive().await?;
+            match (tag, body.try_get_i32().ok(), &mut scram) {
+                // Success counts only once the server has proved that it knows the password too.
+                (b'R', Some(0), None) => return self.finish().await.map(drop),
+                (b'R', Some(3), None) => {
+                    let password = password()?;
+                    self.write_with(|out| frontend::password_message(password, out)).await?;
+                }
+                (b'R', Some(5), None) => {
+                    let salt = body[..].try_into().map_err(|_| malformed("salt"))?;
+                    let hash = md5_hash(url.user.as_bytes(), password()?, salt);
+                    self.write_with(|out| frontend::password_message(hash.as_bytes(), out)).await?;
+                }
+                (b'R', Some(10), None) => {
+                    let exchange = ScramSha256::new(password()?, ChannelBinding::unsupported());
+                    let first = scram.insert(exchange).message();
+                    self.write_with(|out| {
+                        frontend::sasl_initial_response(SCRAM_SHA_256, first, out)
+                    })
+                    .await?;
+                }
+                (b'R', Some(11), Some(exchange)) => {
+                    exchange.update(&body).map_err(refused)?;
+                    self.write_with(|out| frontend::sasl_response(exchange.message(), out)).await?;
+                }
+                (b'R', Some(12), Some(exchange)) => {
+                    exchange.finish(&body).map_err(refused)?;
+                    scram = None;
+                }
+                (b'R', Some(7 | 9), None) => {
+                    let message =
+                        "it asks for a Kerberos log-in; allow scram-sha-256 in pg_hba.conf";
+                    return Err(Fault::settings(message).at(url).into());
+                }
+                _ => return Err(malformed("log-in message").at(url).into()),
+            }
+        }
+    }
+
+    async fn write_with(
+        &mut self,
+        message: impl FnOnce(&mut BytesMut) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let mut out = BytesMut::new();
+        message(&mut out).map_err(|error| Fault::settings(format!("source URL: {error}")))?;
+        self.write(&out).await
+    }
+}
+
+const WHERE_PASSWORDS_GO: &str = "give it in the source URL, in PGPASSWORD or in ~/.pgpass";
+
+async fn dial(url: &PostgresUrl) -> std::io::Result<Box<dyn Socket>> {
+    let address = &url.address;
+    Ok(match address.host.starts_with('/') {
+        true => Box::new(UnixStream::connect(socket_path(&address.host, address.port)).await?),
+        false => Box::new(address.connect().await?),
+    })
+}
+
+fn unreachable(url: &PostgresUrl, cause: impl std::fmt::Display) -> Fault {
+    Fault::transient(format!(
+        "cannot reach {url}: {cause}; check the host and port in the source URL, and that the server is up"
+    ))
+}
+
+fn explain(error: Error, url: &PostgresUrl) -> Fault {
+    let fix = match error.state() {
+        "28P01" => format!("check the user and the password, and {WHERE_PASSWORDS_GO}"),
+        "28000" => "check the user's name, and the server's pg_hba.conf".to_owned(),
+        "3D000" => "check the database's name in the source URL".to_owned(),
+        "42501" => format!(
+            "the user needs CONNECT on the database, and: ALTER ROLE {} REPLICATION",
+            identifier(&url.user)
+        ),
+        "53300" => "raise max_connections or max_wal_senders".to_owned(),
+        _ => return error.into(),
+    };
+    Fault::from(error).with_fix(fix)
+}

@@ -1,0 +1,31 @@
+//! A small PostgreSQL client. tokio-postgres has no replication mode, so the connection is ours.
+
+mod connection;
+mod error;
+mod login;
+mod password_file;
+mod url;
+
+pub(super) use connection::Connection;
+pub(super) use error::{Error, malformed};
+pub(super) use login::Mode;
+pub(super) use postgres_protocol::escape::{
+    escape_identifier as identifier, escape_literal as literal,
+};
+pub use url::PostgresUrl;
+
+/// A table's name as SQL.
+pub(super) fn qualified(name: &rowcast_change::TableName) -> String {
+    format!("{}.{}", identifier(&name.schema), identifier(&name.table))
+}
+
+/// A log position as PostgreSQL writes it.
+pub(super) fn lsn_text(lsn: u64) -> String {
+    format!("{:X}/{:X}", lsn >> 32, lsn as u32)
+}
+
+pub(super) fn parse_lsn(text: &str) -> rowcast_fault::Result<u64> {
+    let half = |half| u32::from_str_radix(half, 16).ok().map(u64::from);
+    let lsn = text.split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+    lsn.ok_or_else(|| malformed("log position"))
+}

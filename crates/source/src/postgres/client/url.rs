@@ -1,0 +1,195 @@
+//! Connection URLs, completed from the `PG*` variables as libpq would.
+//!
+//! Invariant: no message repeats any part of a URL that failed to parse, since a mistyped one can
+//! have its password anywhere. A request for encryption is refused, never ignored.
+
+use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+
+use super::password_file;
+
+/// Each parameter, and the variable that stands in for it.
+const PARAMETERS: [(&str, &str); 14] = [
+    ("host", "PGHOST"),
+    ("hostaddr", "PGHOSTADDR"),
+    ("port", "PGPORT"),
+    ("user", "PGUSER"),
+    ("password", "PGPASSWORD"),
+    ("passfile", "PGPASSFILE"),
+    ("dbname", "PGDATABASE"),
+    ("options", "PGOPTIONS"),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("sslmode", "PGSSLMODE"),
+    ("gssencmode", "PGGSSENCMODE"),
+    ("channel_binding", "PGCHANNELBINDING"),
+    // Both accepted without effect: the job names its own connections, and needs a primary anyway.
+    ("application_name", "PGAPPNAME"),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS"),
+];
+const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
+
+/// A server, a database and a log-in.
+#[derive(Clone)]
+pub struct PostgresUrl {
+    /// A host that starts with `/` is the folder of a Unix socket.
+    pub(super) address: Address,
+    pub(in crate::postgres) user: String,
+    pub(super) password: Option<String>,
+    /// The database's name.
+    pub database: String,
+    pub(super) options: Option<String>,
+    pub(super) connect_timeout: Duration,
+}
+
+impl PostgresUrl {
+    /// Reads `postgres://[user[:password]@][host][:port][/database][?name=value&…]`.
+    pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        Self::complete(split(text.trim()).map_err(with_form)?, variable)
+    }
+
+    fn complete(
+        mut given: HashMap<&str, String>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        for (name, fallback) in PARAMETERS {
+            let value = given.remove(name).filter(|value| !value.is_empty());
+            let value = value.or_else(|| variable(fallback)).filter(|value| !value.is_empty());
+            given.extend(value.map(|value| (name, value)));
+        }
+        for name in ["sslmode", "gssencmode", "channel_binding"] {
+            let mode = given.get(name).map(|mode| mode.to_ascii_lowercase());
+            if !matches!(mode.as_deref(), None | Some("disable" | "allow" | "prefer")) {
+                return Err(Fault::settings(format!(
+                    "source: {name} asks for encryption, which this version does not have; \
+                     connect through a tunnel, with {name}=disable"
+                )));
+            }
+        }
+        let port = given.get("port").map_or(Ok(5432), |port| Address::parse_port(port));
+        let port = port.map_err(with_form)?;
+        let host = given.remove("hostaddr").or(given.remove("host")).unwrap_or_else(|| {
+            let listening = |folder: &&str| socket_path(folder, port).exists();
+            SOCKET_FOLDERS.into_iter().find(listening).unwrap_or("localhost").to_owned()
+        });
+        let user =
+            given.remove("user").or_else(|| variable("USER")).or_else(|| variable("LOGNAME"));
+        let user = user.ok_or_else(|| with_form(Fault::settings("it names no user")))?;
+        let database = given.remove("dbname").unwrap_or_else(|| user.clone());
+        let address = Address { host, port };
+        let password = given.remove("password").or_else(|| {
+            let path = given.remove("passfile").or_else(|| Some(variable("HOME")? + "/.pgpass"))?;
+            password_file::look_up(&path, &address, &database, &user)
+        });
+        let connect_timeout = match given.get("connect_timeout").map_or(Ok(10), |s| s.parse()) {
+            Ok(0) => Duration::MAX,
+            Ok(seconds) => Duration::from_secs(seconds),
+            Err(_) => return Err(Fault::settings("source: connect_timeout takes whole seconds")),
+        };
+        let options = given.remove("options");
+        Ok(Self { address, user, password, database, options, connect_timeout })
+    }
+}
+
+pub(super) fn socket_path(folder: &str, port: u16) -> PathBuf {
+    PathBuf::from(format!("{folder}/.s.PGSQL.{port}"))
+}
+
+fn split(text: &str) -> Result<HashMap<&'static str, String>> {
+    let is_ours = |scheme: &str| matches!(&*scheme.to_lowercase(), "postgres" | "postgresql");
+    let Some((_, rest)) = text.split_once("://").filter(|(scheme, _)| is_ours(scheme)) else {
+        return Err(Fault::settings("it does not start with postgres://"));
+    };
+    // People paste passwords unescaped, so the log-in runs to the last `@` before the parameters.
+    let starts = PARAMETERS.iter().filter_map(|(name, _)| rest.find(&format!("?{name}=")));
+    let (login, rest) = match rest[..starts.min().unwrap_or(rest.len())].rfind('@') {
+        Some(at) => (&rest[..at], &rest[at + 1..]),
+        None => ("", rest),
+    };
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
+    if server.contains(',') {
+        return Err(Fault::settings("it lists several hosts, and this version takes one"));
+    }
+    let address = Address::parse(server, 0)?;
+    let port = if address.port == 0 { String::new() } else { address.port.to_string() };
+
+    let mut parts = vec![("user", user), ("password", password), ("dbname", database)];
+    parts.extend([("host", address.host.as_str()), ("port", &port)]);
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        let Some((name, _)) = PARAMETERS.iter().find(|(known, _)| *known == name) else {
+            let known = PARAMETERS.map(|(name, _)| name).join(", ");
+            return Err(Fault::settings(format!("it has a parameter that is none of {known}")));
+        };
+        parts.push((name, value));
+    }
+    let decoded = parts.into_iter().map(|(name, value)| {
+        let value = percent_decode_str(value).decode_utf8().ok().filter(|v| !v.contains('\0'));
+        let value = value.ok_or_else(|| Fault::settings(format!("its {name} is not text")))?;
+        Ok((name, value.into_owned()))
+    });
+    decoded.collect()
+}
+
+fn with_form(fault: Fault) -> Fault {
+    fault.at("source URL").with_fix("write it as postgres://user[:password]@host[:port]/database")
+}
+
+impl fmt::Display for PostgresUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "PostgreSQL at {}/{}", self.address, self.database)
+    }
+}
+
+impl fmt::Debug for PostgresUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variable(name: &str) -> Option<String> {
+        let set = [("PGHOST", "far"), ("PGPORT", "6000"), ("PGUSER", "bo"), ("PGPASSWORD", "env")];
+        set.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+    }
+
+    #[test]
+    fn the_url_wins_over_the_variables() {
+        for (text, expected) in [
+            ("postgres://", "bo env far:6000 bo"),
+            (" PostgreSQL://ann:pw@db:1/shop\r\n", "ann pw db:1 shop"),
+            ("postgres://ann%40x:p%2Fw@[::1]/my%20shop", "ann@x p/w [::1]:6000 my shop"),
+            ("postgres://ann:p@s/s?w#d@db/shop", "ann p@s/s?w#d db:6000 shop"),
+            ("postgres://db/shop?user=a@b&sslmode=disable", "a@b env db:6000 shop"),
+            ("postgres:///shop?host=/run/pg&port=7", "bo env /run/pg:7 shop"),
+            ("postgres://%2Frun%2Fpg/shop", "bo env /run/pg:6000 shop"),
+        ] {
+            let url = PostgresUrl::parse(text, variable).unwrap();
+            let found =
+                format!("{} {} {} {}", url.user, url.password.unwrap(), url.address, url.database);
+            assert_eq!(found, expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_url_gets_its_cause_without_its_password() {
+        for (text, cause) in [
+            ("mysql://ann:secret@db/shop", "postgres://"),
+            ("postgres://ann:secret/shop", "port"),
+            ("postgres://ann:secret@a,b/shop", "several hosts"),
+            ("postgres://db/shop?password=sec&secret", "parameter"),
+            ("postgres://ann:secret@db/shop?sslmode=require", "encryption"),
+            ("postgres://ann:secret@db/%ff", "not text"),
+        ] {
+            let message = PostgresUrl::parse(text, variable).unwrap_err().to_string();
+            assert!(message.contains(cause) && !message.contains("secret"), "{message}");
+        }
+    }
+}

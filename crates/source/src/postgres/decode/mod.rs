@@ -1,0 +1,143 @@
+//! Turns PostgreSQL's frames into changes.
+//!
+//! Invariant: every change of a transaction is counted, wanted or not, and those that the resumed
+//! position covers are skipped. The server always sends a transaction from its start.
+
+mod copy_row;
+pub(super) mod message;
+mod tuple;
+mod value;
+
+use std::sync::Arc;
+
+use message::Message;
+use rowcast_change::{Change, ChangeBatch, Event, Operation, Position, Table, TableId};
+use rowcast_fault::Result;
+use rustc_hash::FxHashMap;
+use tuple::RowBuffers;
+
+use super::{
+    client::malformed,
+    frames::{Frame, PostgresFrames},
+};
+use crate::Decode;
+
+struct Layout {
+    table: Arc<Table>,
+    /// Put off until the first change: the server also describes partitions, which have none.
+    announced: bool,
+}
+
+/// PostgreSQL's decoder.
+#[derive(Default)]
+pub struct PostgresDecoder {
+    resumed: Position,
+    position: Position,
+    time: i64,
+    layouts: FxHashMap<TableId, Option<Layout>>,
+    copying: Option<Arc<Table>>,
+    rows: RowBuffers,
+}
+
+impl PostgresDecoder {
+    pub(super) fn new(resumed: Position) -> Self {
+        Self { resumed, ..Self::default() }
+    }
+
+    fn frame(&mut self, frame: Frame, bytes: &[u8], batch: &mut ChangeBatch) -> Result<()> {
+        match frame {
+            Frame::Log(range) => self.message(message::parse(&bytes[range])?, batch)?,
+            Frame::Layout(id, table) => {
+                self.layouts.insert(id, table.map(|table| Layout { table, announced: false }));
+            }
+            Frame::Reached(position) => self.boundary(position, batch),
+            Frame::CopyStarted(table, time) => {
+                batch.events.extend([Event::CopyStarted(table.id), Event::Layout(table.clone())]);
+                (self.copying, self.time) = (Some(table), time);
+            }
+            Frame::Row(range) => {
+                let table = self.copying.as_ref().ok_or_else(|| malformed("copy"))?;
+                let after = Some(self.rows.copied(&bytes[range], table, batch)?);
+                batch.events.push(Event::Change(Change {
+                    table: table.id,
+                    operation: Operation::Copy,
+                    time: self.time,
+                    position: self.position,
+                    before: None,
+                    after,
+                }));
+            }
+            Frame::CopyFinished => {
+                batch.events.extend(self.copying.take().map(|table| Event::CopyFinished(table.id)));
+                self.boundary(self.position.commit, batch);
+            }
+        }
+        Ok(())
+    }
+
+    fn boundary(&mut self, position: u64, batch: &mut ChangeBatch) {
+        self.position = Position::at(position);
+        batch.events.push(Event::Boundary(self.position));
+    }
+
+    fn message(&mut self, message: Message, batch: &mut ChangeBatch) -> Result<()> {
+        match message {
+            Message::Begin { commit, time } => {
+                (self.position, self.time) = (Position::at(commit), time)
+            }
+            Message::Commit { end } => self.boundary(end, batch),
+            Message::Row { operation, table, tuples } => {
+                self.change(operation, table, tuples, batch)?
+            }
+            Message::Truncate(tables) => {
+                for &table in tables {
+                    self.change(Operation::Truncate, u32::from_be_bytes(table), &[], batch)?;
+                }
+            }
+            Message::Relation(_) | Message::Aside => {}
+        }
+        Ok(())
+    }
+
+    fn change(
+        &mut self,
+        operation: Operation,
+        table: TableId,
+        tuples: &[u8],
+        batch: &mut ChangeBatch,
+    ) -> Result<()> {
+        self.position.ordinal += 1;
+        let layout = self.layouts.get_mut(&table).ok_or_else(|| malformed("change of no table"))?;
+        let Some(layout) = layout.as_mut().filter(|_| self.position > self.resumed) else {
+            return Ok(());
+        };
+        if !std::mem::replace(&mut layout.announced, true) {
+            batch.events.push(Event::Layout(layout.table.clone()));
+        }
+        let (before, after) = self.rows.logged(tuples, &layout.table, batch)?;
+        let (time, position) = (self.time, self.position);
+        batch.events.push(Event::Change(Change {
+            table,
+            operation,
+            time,
+            position,
+            before,
+            after,
+        }));
+        Ok(())
+    }
+}
+
+impl Decode for PostgresDecoder {
+    type Frames = PostgresFrames;
+
+    fn decode(&mut self, frames: &mut PostgresFrames, batch: &mut ChangeBatch) -> Result<()> {
+        frames.frames.drain(..).try_for_each(|frame| self.frame(frame, &frames.bytes, batch))?;
+        frames.bytes.clear();
+        self.rows.shrink();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

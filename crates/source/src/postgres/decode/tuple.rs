@@ -1,0 +1,71 @@
+//! Reads the old and new rows of a logged change.
+//!
+//! Invariant: a NULL in the result is a NULL in the table. The server also writes NULL for the
+//! columns that a key-only old row leaves out, and those become absent.
+
+use bytes::Buf;
+use rowcast_change::{Cell, ChangeBatch, Span, Table};
+use rowcast_fault::Result;
+
+use super::value::ValueParser;
+use crate::postgres::client::malformed;
+
+/// Room to put a row together, kept from one row to the next.
+#[derive(Default)]
+pub(super) struct RowBuffers {
+    pub(super) values: ValueParser,
+    pub(super) cells: Vec<Cell>,
+    pub(super) unescaped: String,
+}
+
+impl RowBuffers {
+    /// The before and after images.
+    pub fn logged(
+        &mut self,
+        mut tuples: &[u8],
+        table: &Table,
+        batch: &mut ChangeBatch,
+    ) -> Result<(Option<Span>, Option<Span>)> {
+        let (mut before, mut after) = (None, None);
+        while let Some(&kind) = tuples.split_off_first() {
+            if tuples.try_get_u16().ok().map(usize::from) != Some(table.columns.len()) {
+                return Err(malformed("row"));
+            }
+            self.cells.clear();
+            for index in 0..table.columns.len() {
+                let cell = match (tuples.split_off_first(), kind) {
+                    (Some(b't'), _) => {
+                        let length = tuples.try_get_u32().ok();
+                        let text = length.and_then(|length| tuples.split_off(..length as usize));
+                        let text = text.and_then(|text| str::from_utf8(text).ok());
+                        self.values.column(
+                            text.ok_or_else(|| malformed("value"))?,
+                            table,
+                            index,
+                            batch,
+                        )?
+                    }
+                    // The old row has it under REPLICA IDENTITY FULL, or if it is in the key.
+                    (Some(b'u'), b'N') => match before.map(|row| batch.cells(row)[index]) {
+                        None | Some(Cell::Absent) => Cell::Unchanged,
+                        Some(old) => old,
+                    },
+                    (Some(b'n'), b'N' | b'O') => Cell::Null,
+                    (Some(b'n' | b'u'), b'K' | b'O') => Cell::Absent,
+                    _ => return Err(malformed("row")),
+                };
+                self.cells.push(cell);
+            }
+            *(if kind == b'N' { &mut after } else { &mut before }) =
+                Some(batch.add_cells(&self.cells));
+        }
+        Ok((before, after))
+    }
+
+    /// Gives back what an unusually large value made it take.
+    pub fn shrink(&mut self) {
+        self.unescaped.clear();
+        self.unescaped.shrink_to(1 << 20);
+        self.values.shrink();
+    }
+}

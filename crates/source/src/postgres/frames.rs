@@ -1,0 +1,50 @@
+//! What the capture reader hands to the decoder.
+//!
+//! Invariant: frames hold everything needed to decode them, so the decoder never asks the server.
+
+use std::{ops::Range, sync::Arc};
+
+use rowcast_change::{Table, TableId};
+
+#[derive(Debug)]
+pub(super) enum Frame {
+    /// A `pgoutput` message.
+    Log(Range<usize>),
+    /// In place of a Relation message; `None` for a table whose changes are not wanted.
+    Layout(TableId, Option<Arc<Table>>),
+    /// Nothing else commits before this position.
+    Reached(u64),
+    /// The table, and the time in microseconds since 1970.
+    CopyStarted(Arc<Table>, i64),
+    /// A line of `COPY`'s text format.
+    Row(Range<usize>),
+    CopyFinished,
+}
+
+/// Messages as PostgreSQL sent them.
+#[derive(Debug, Default)]
+pub struct PostgresFrames {
+    pub(super) frames: Vec<Frame>,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl PostgresFrames {
+    pub(super) fn push(&mut self, frame: Frame) {
+        self.frames.push(frame);
+    }
+
+    pub(super) fn push_bytes(&mut self, frame: fn(Range<usize>) -> Frame, bytes: &[u8]) {
+        self.frames.push(frame(self.bytes.len()..self.bytes.len() + bytes.len()));
+        self.bytes.extend_from_slice(bytes);
+    }
+}
+
+impl crate::Frames for PostgresFrames {
+    fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    fn footprint(&self) -> usize {
+        self.bytes.capacity() + self.frames.capacity() * size_of::<Frame>()
+    }
+}

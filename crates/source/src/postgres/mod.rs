@@ -1,0 +1,19 @@
+//! PostgreSQL, through logical replication with `pgoutput`.
+//!
+//! Invariant: the steps come in the order publication, first checkpoint, slot. A slot holds the
+//! server's log back, so none is made that no checkpoint knows of; and `pgoutput` fails on changes
+//! older than its publication.
+
+mod capture;
+mod catalog;
+mod client;
+mod decode;
+mod frames;
+mod settings;
+mod setup;
+mod source;
+
+pub use client::PostgresUrl;
+pub use settings::PostgresSettings;
+pub use setup::Remover;
+pub use source::PostgresSource;

@@ -1,0 +1,87 @@
+//! Checks that tables can be published, and read, without harm or loss.
+//!
+//! Invariant: no table without a replica identity is published for updates or deletes. From that
+//! moment PostgreSQL would refuse the application's own UPDATE and DELETE on it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcast_change::TableId;
+use rowcast_fault::{Fault, Result};
+
+use super::{Listed, Publications};
+use crate::postgres::{
+    PostgresSettings,
+    client::{identifier, qualified},
+};
+
+/// The tables whose inserts alone may be published.
+pub(crate) fn inserts_only(
+    settings: &PostgresSettings,
+    tables: &[&Listed],
+    listed: &BTreeMap<TableId, Listed>,
+    publications: &Publications,
+) -> Result<BTreeSet<TableId>> {
+    let roots: BTreeMap<_, _> = tables.iter().map(|table| (table.id, *table)).collect();
+    let (mut inserts_only, mut refused) = (BTreeSet::new(), Vec::new());
+    // It is the partitions that hold rows, so it is their identity that counts.
+    for leaf in listed.values().filter(|table| !table.partitioned && table.logged) {
+        let Some(root) = roots.get(&leaf.root) else { continue };
+        let chosen_by_owner = publications.adopted()
+            && publications.published(root.id).is_some_and(|published| !published.changes_rows);
+        if leaf.identified && root.identity_full && !leaf.identity_full {
+            return Err(Fault::settings(format!(
+                "table {} has REPLICA IDENTITY FULL but its partition {} has not, so old values \
+                 would show as NULL; run: ALTER TABLE {} REPLICA IDENTITY FULL",
+                root.name(),
+                leaf.name(),
+                qualified(&leaf.name())
+            )));
+        } else if leaf.identified {
+            continue;
+        } else if chosen_by_owner || settings.inserts_only.iter().any(|p| p.matches(&root.name())) {
+            inserts_only.insert(root.id);
+        } else {
+            refused.push((leaf, root));
+        }
+    }
+    if refused.is_empty() {
+        return Ok(inserts_only);
+    }
+    let fixes = refused.iter().map(|(leaf, _)| {
+        let identity = if leaf.has_primary_key { "DEFAULT" } else { "FULL" };
+        format!("ALTER TABLE {} REPLICA IDENTITY {identity};", qualified(&leaf.name()))
+    });
+    Err(Fault::settings(format!(
+        "no replica identity on {}: once published, the application's own UPDATE and DELETE on \
+         such a table fail. Add a primary key, or run: {} To publish only inserts instead, pass \
+         --inserts-only '{}'",
+        Listed::some_names(refused.iter().map(|(leaf, _)| *leaf)),
+        fixes.collect::<Vec<_>>().join(" "),
+        refused[0].1.name()
+    )))
+}
+
+/// Run before the slot is made, so that a missing grant leaves nothing holding the log back.
+pub(crate) fn check_readable(settings: &PostgresSettings, tables: &[&Listed]) -> Result<()> {
+    let user = identifier(&settings.url.user);
+    let unreadable: Vec<_> = tables.iter().copied().filter(|table| !table.readable).collect();
+    let schemas: BTreeSet<_> =
+        unreadable.iter().map(|table| identifier(&table.name().schema)).collect();
+    if !unreadable.is_empty() {
+        let names: Vec<_> = unreadable.iter().map(|table| qualified(&table.name())).collect();
+        return Err(Fault::settings(format!(
+            "user {user} may not read {}; pass --no-snapshot, or run: GRANT USAGE ON SCHEMA {} TO \
+             {user}; GRANT SELECT ON {} TO {user};",
+            Listed::some_names(unreadable),
+            Vec::from_iter(schemas).join(", "),
+            names.join(", ")
+        )));
+    }
+    match tables.iter().find(|table| table.row_security) {
+        Some(table) => Err(Fault::settings(format!(
+            "row security would hide rows of {} from the snapshot; run: ALTER ROLE {user} BYPASSRLS",
+            table.name()
+        ))),
+        None => Ok(()),
+    }
+}

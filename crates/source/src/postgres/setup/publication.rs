@@ -1,0 +1,206 @@
+//! Finds, creates and maintains a job's publications.
+//!
+//! Invariant: a publication is the job's own only if its comment says so, and the comment is made
+//! in the transaction that creates it. So no crash can leave the question open.
+//!
+//! There are two, since what is published is set for a publication and not for a table. Both are
+//! made at the start even if one is empty, because a slot cannot use one younger than its position.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcast_change::TableId;
+use rowcast_fault::{Fault, Result};
+use serde::Deserialize;
+
+use super::Listed;
+use crate::postgres::client::{Connection, identifier, literal};
+
+const OPERATIONS: [&str; 2] = ["insert, update, delete, truncate", "insert, truncate"];
+/// How the names of a dry run's slot and publications start.
+pub(crate) const DRY_RUN_PREFIX: &str = "rowcast_dry_run_";
+
+/// How one table is published.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Published {
+    pub columns: Option<Vec<String>>,
+    /// As SQL, from the server.
+    pub filter: Option<String>,
+    /// Whether updates or deletes are.
+    pub changes_rows: bool,
+}
+
+#[derive(Debug, Deserialize)]
+struct Found {
+    name: String,
+    comment: Option<String>,
+    changes_rows: bool,
+    /// The operations that it does not publish.
+    omitted: String,
+    tables: Vec<Member>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Member {
+    id: TableId,
+    columns: Option<Vec<String>>,
+    filter: Option<String>,
+}
+
+/// A job's two publications, as far as they exist.
+#[derive(Debug)]
+pub(crate) struct Publications {
+    names: [String; 2],
+    comment: String,
+    found: Vec<Found>,
+    published: BTreeMap<TableId, Published>,
+}
+
+impl Publications {
+    pub async fn find(connection: &mut Connection, names: [String; 2], job: &str) -> Result<Self> {
+        // Through JSON, because PostgreSQL 14 has no column lists or row filters.
+        let query = format!(
+            "SELECT pubname AS name, obj_description(oid, 'pg_publication') AS comment,
+                pubupdate OR pubdelete AS changes_rows,
+                concat_ws(', ', CASE WHEN NOT pubinsert THEN 'inserts' END,
+                    CASE WHEN NOT pubupdate THEN 'updates' END, CASE WHEN NOT pubdelete THEN 'deletes' END,
+                    CASE WHEN NOT pubtruncate THEN 'truncates' END) AS omitted,
+                ARRAY(SELECT json_build_object('id', c.oid::int8, 'columns', to_json(t)->'attnames',
+                        'filter', to_json(t)->'rowfilter')
+                    FROM pg_publication_tables t JOIN pg_namespace n ON n.nspname = t.schemaname
+                    JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = t.tablename
+                    WHERE t.pubname = p.pubname) AS tables
+            FROM pg_publication p WHERE pubname IN ({main}, {}) ORDER BY pubname <> {main}",
+            literal(&names[1]),
+            main = literal(&names[0]),
+        );
+        let found: Vec<Found> = connection.select(&query).await?;
+        let mut published = BTreeMap::<TableId, Published>::new();
+        for publication in &found {
+            for Member { id, columns, filter } in &publication.tables {
+                let first = || Published {
+                    columns: columns.clone(),
+                    filter: filter.clone(),
+                    changes_rows: false,
+                };
+                let table = published.entry(*id).and_modify(|table| {
+                    let both = table.filter.as_ref().zip(filter.as_ref());
+                    table.filter = both.map(|(one, other)| format!("({one}) OR ({other})"));
+                });
+                table.or_insert_with(first).changes_rows |= publication.changes_rows;
+            }
+        }
+        Ok(Self { names, comment: format!("Created by Rowcast for job {job}"), found, published })
+    }
+
+    pub fn main_name(&self) -> &str {
+        &self.names[0]
+    }
+
+    pub fn exist(&self) -> bool {
+        self.found.first().is_some_and(|found| found.name == self.names[0])
+    }
+
+    pub fn adopted(&self) -> bool {
+        self.exist() && self.found[0].comment.as_ref() != Some(&self.comment)
+    }
+
+    /// Those to read from, once [`Self::arrange`] has run.
+    pub fn names(&self) -> Vec<String> {
+        match self.exist() {
+            true => self.found.iter().map(|found| found.name.clone()).collect(),
+            false => self.names.to_vec(),
+        }
+    }
+
+    pub fn published(&self, table: TableId) -> Option<&Published> {
+        self.published.get(&table)
+    }
+
+    /// The limits on a table's copy. The job's own publications set none.
+    pub fn limits(&self, table: TableId) -> Published {
+        self.published(table).filter(|_| self.adopted()).cloned().unwrap_or_default()
+    }
+
+    /// Makes the job's own publications hold exactly these tables.
+    pub async fn arrange(
+        &self,
+        connection: &mut Connection,
+        tables: &[&Listed],
+        inserts_only: &BTreeSet<TableId>,
+        listed: &BTreeMap<TableId, Listed>,
+    ) -> Result<()> {
+        if self.adopted() {
+            if let Found { name, omitted, .. } = &self.found[0]
+                && !omitted.is_empty()
+            {
+                tracing::warn!(
+                    "publication {name} leaves out {omitted}, so they are not replicated"
+                );
+            }
+            return Ok(());
+        }
+        let (mut statements, mut comments) = (Vec::new(), Vec::new());
+        for (index, plain_name) in self.names.iter().enumerate() {
+            let name = identifier(plain_name);
+            let found = self.found.iter().find(|found| found.name == *plain_name);
+            if found.is_none() {
+                statements.push(format!(
+                    "CREATE PUBLICATION {name} WITH (publish = '{}', publish_via_partition_root = true)",
+                    OPERATIONS[index]
+                ));
+                comments
+                    .push(format!("COMMENT ON PUBLICATION {name} IS {}", literal(&self.comment)));
+            }
+            let present: BTreeSet<_> =
+                found.iter().flat_map(|found| &found.tables).map(|t| t.id).collect();
+            let wanted = tables.iter().map(|table| table.id);
+            let wanted = wanted.filter(|id| inserts_only.contains(id) == (index == 1)).collect();
+            for (verb, ids) in [("DROP", &present - &wanted), ("ADD", &wanted - &present)] {
+                let list = Listed::sql_list(ids.iter().filter_map(|id| listed.get(id)));
+                if !list.is_empty() {
+                    statements.push(format!("ALTER PUBLICATION {name} {verb} TABLE {list}"));
+                }
+            }
+        }
+        if statements.is_empty() {
+            return Ok(());
+        }
+        // Statements sent together are one transaction.
+        let done = connection.run(&[&statements[..], &comments].concat().join("; ")).await;
+        done.map(drop).map_err(|error| match error.state() {
+            "42501" => Fault::from(error).with_fix(format!(
+                "pass --publication with one that exists, or have the tables' owner run: {};",
+                statements.join("; ")
+            )),
+            _ => error.into(),
+        })
+    }
+
+    /// Drops those that the job made, and names them.
+    pub async fn drop_own(&self, connection: &mut Connection) -> Result<Vec<String>> {
+        let own = self.found.iter().filter(|found| found.comment.as_ref() == Some(&self.comment));
+        let names: Vec<_> = own.map(|found| found.name.clone()).collect();
+        drop_all(connection, &names).await.map(|()| names)
+    }
+}
+
+/// Drops the publications of this user's dry runs that have ended, however they ended.
+pub(crate) async fn sweep_dry_runs(connection: &mut Connection, finished: &str) -> Result<()> {
+    let query = format!(
+        "SELECT pubname FROM pg_publication p WHERE starts_with(pubname, '{DRY_RUN_PREFIX}')
+            AND pg_has_role(pubowner, 'USAGE')
+            AND starts_with(obj_description(oid, 'pg_publication'), 'Created by Rowcast')
+            AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name <> {}
+                AND p.pubname IN (application_name, application_name || '_inserts'))",
+        literal(finished)
+    );
+    let names: Vec<_> = connection.run(&query).await?.into_iter().flatten().flatten().collect();
+    drop_all(connection, &names).await
+}
+
+async fn drop_all(connection: &mut Connection, names: &[String]) -> Result<()> {
+    for name in names {
+        connection.run(&format!("DROP PUBLICATION IF EXISTS {}", identifier(name))).await?;
+    }
+    Ok(())
+}

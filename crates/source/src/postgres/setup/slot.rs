@@ -1,0 +1,151 @@
+//! Finds, frees and creates replication slots.
+//!
+//! Invariant: a job goes on only from a slot that still has everything after its checkpoint. The
+//! server would skip a gap without a word, so that is checked here.
+
+use std::time::Duration;
+
+use rowcast_fault::{Fault, Result};
+use serde::Deserialize;
+use tokio::time::{Instant, sleep};
+
+use crate::postgres::client::{Connection, identifier, literal, lsn_text, parse_lsn};
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const WAYS_OUT: &str = "point the job at its own database again, or start it over with \
+    a new snapshot: run `rowcast drop` with the same arguments, or choose another --job";
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Slot {
+    name: String,
+    /// Whether it is a `pgoutput` slot of this database.
+    usable: bool,
+    lost: bool,
+    confirmed: Option<String>,
+    holder: Option<i32>,
+    holder_name: Option<String>,
+}
+
+impl Slot {
+    pub async fn find(connection: &mut Connection, name: &str) -> Result<Option<Self>> {
+        let query = format!(
+            "SELECT slot_name AS name, coalesce(wal_status = 'lost', false) AS lost,
+                coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS usable,
+                confirmed_flush_lsn AS confirmed, active_pid AS holder, application_name AS holder_name
+            FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid
+            WHERE slot_name = {}",
+            literal(name)
+        );
+        Ok(connection.select(&query).await?.pop())
+    }
+
+    /// The slot once nobody holds it.
+    ///
+    /// Fencing in Kafka does not free a slot, so a holder that bears the job's name is ended. It
+    /// can only be an instance that has been fenced. Any other holder is left alone.
+    pub async fn free(
+        connection: &mut Connection,
+        name: &str,
+        own_name: &str,
+    ) -> Result<Option<Self>> {
+        let started = Instant::now();
+        loop {
+            let slot = Self::find(connection, name).await?;
+            let Some(held @ Self { holder: Some(holder), .. }) = &slot else { return Ok(slot) };
+            held.check_holder(own_name)?;
+            if started.elapsed() > RELEASE_TIMEOUT {
+                return Err(Fault::transient(format!(
+                    "slot {name} is still held by server process {holder}, which does not end; check on it"
+                )));
+            }
+            let end = format!(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+                WHERE pid = {holder} AND application_name = {}",
+                literal(own_name)
+            );
+            connection.run(&end).await?;
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    pub fn check_holder(&self, own_name: &str) -> Result<()> {
+        match (self.holder, &self.holder_name) {
+            (Some(holder), Some(application)) if application != own_name => {
+                Err(Fault::transient(format!(
+                    "slot {} is in use by server process {holder} (application `{application}`); stop that first",
+                    self.name
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Where it would go on from.
+    pub fn position(&self) -> Result<u64> {
+        let name = &self.name;
+        if !self.usable {
+            return Err(Fault::settings(format!(
+                "slot {name} is not a pgoutput slot of this database; choose another --slot or --job"
+            )));
+        }
+        if self.lost {
+            return Err(Fault::fatal(format!(
+                "slot {name} was invalidated, so changes are missing; check max_slot_wal_keep_size, \
+                 and start over with a new snapshot after `rowcast drop`"
+            )));
+        }
+        let being_made = || Fault::transient(format!("slot {name} is still being created"));
+        parse_lsn(self.confirmed.as_deref().ok_or_else(being_made)?)
+    }
+
+    /// Checks that the slot has everything from `checkpoint` on.
+    pub fn check_covers(slot: Option<&Self>, name: &str, checkpoint: u64) -> Result<()> {
+        let cause = match slot.map(Self::position).transpose()? {
+            None => "is gone".to_owned(),
+            Some(position) if position > checkpoint => {
+                format!("has moved on to {}", lsn_text(position))
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Fault::fatal(format!(
+            "slot {name} {cause}, so changes after the checkpoint at {} may be missing; {WAYS_OUT}",
+            lsn_text(checkpoint)
+        )))
+    }
+}
+
+/// Creates a slot, and leaves the connection in a transaction that sees exactly what committed
+/// before the slot's first position, which is returned. Waits for open transactions to end.
+pub(crate) async fn create(
+    connection: &mut Connection,
+    name: &str,
+    temporary: bool,
+) -> Result<u64> {
+    connection.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
+    let temporary = if temporary { "TEMPORARY" } else { "" };
+    let command = format!(
+        "CREATE_REPLICATION_SLOT {} {temporary} LOGICAL pgoutput USE_SNAPSHOT",
+        identifier(name)
+    );
+    let mut creating = std::pin::pin!(connection.field(&command, 1));
+    let point = match tokio::time::timeout(Duration::from_secs(3), &mut creating).await {
+        Ok(point) => point,
+        Err(_) => {
+            tracing::info!(
+                "waiting for the source's open transactions to end; see pg_stat_activity"
+            );
+            creating.await
+        }
+    };
+    parse_lsn(&point?)
+}
+
+/// Makes a temporary slot at the position of another, which does not move.
+pub(crate) async fn duplicate(connection: &mut Connection, from: &str, name: &str) -> Result<u64> {
+    let query = format!(
+        "SELECT lsn FROM pg_copy_logical_replication_slot({}, {}, true)",
+        literal(from),
+        literal(name)
+    );
+    parse_lsn(&connection.field(&query, 0).await?)
+}

@@ -1,0 +1,300 @@
+//! The three steps that take a job from a URL to a stream of frames.
+//!
+//! Invariant: all that can be checked is checked before the slot is made, so a job that is refused
+//! leaves nothing that holds the server's log back.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+};
+
+use rowcast_change::{Position, Progress, Table, TableId};
+use rowcast_fault::{Fault, Result};
+
+use super::{
+    PostgresSettings,
+    capture::{Copy, Layouts, PostgresCapture, Stream, Subscription, TableCopy},
+    catalog::Catalog,
+    client::{Connection, Mode, malformed},
+    settings::publication_pair,
+    setup::{
+        Listed, Publications, Scope, State, identity,
+        publication::{self, DRY_RUN_PREFIX},
+        server,
+        slot::{self, Slot, WAYS_OUT},
+    },
+};
+use crate::{Bookmark, Source};
+
+/// A PostgreSQL database, as one job's source.
+pub struct PostgresSource {
+    settings: PostgresSettings,
+    /// The connections' `application_name`; for a dry run, its slot's name too.
+    application: String,
+    /// Set by the first survey.
+    scope: Option<Rc<Scope>>,
+    inserts_only: BTreeSet<TableId>,
+    /// Where `--until-idle` stops; also set once.
+    end: Option<u64>,
+    /// Whether the publications have been brought into line with the scope.
+    arranged: bool,
+}
+
+/// Connections to the server, and what they found.
+pub struct Survey {
+    sql: Connection,
+    replication: Connection,
+    catalog: Catalog,
+    scope: Rc<Scope>,
+    listed: BTreeMap<TableId, Listed>,
+    publications: Publications,
+}
+
+impl PostgresSource {
+    /// Connects to nothing yet.
+    pub fn new(settings: PostgresSettings) -> Self {
+        let application = match settings.dry_run {
+            true => format!("{DRY_RUN_PREFIX}{:016x}", fastrand::u64(..)),
+            false => settings.own_name(),
+        };
+        let inserts_only = BTreeSet::new();
+        Self { settings, application, scope: None, inserts_only, end: None, arranged: false }
+    }
+
+    async fn connect(&self, mode: Mode) -> Result<Connection> {
+        Connection::open(&self.settings.url, &self.application, mode).await
+    }
+
+    async fn publications(&self, sql: &mut Connection) -> Result<Publications> {
+        let PostgresSettings { job, dry_run, slot, .. } = &self.settings;
+        let found = Publications::find(sql, self.settings.publication_names(), job).await?;
+        // A dry run may read through a publication that is there, but never changes or leaves one.
+        match *dry_run && !found.adopted() && !(found.exist() && slot.is_some()) {
+            true => Publications::find(sql, publication_pair(&self.application), job).await,
+            false => Ok(found),
+        }
+    }
+
+    /// The progress of a job that has no checkpoint.
+    async fn first_progress(&self, survey: &mut Survey, state: &mut State) -> Result<Progress> {
+        let tables: BTreeSet<_> =
+            survey.scope.tables(&survey.listed).iter().map(|t| t.id).collect();
+        let (named, name) = (self.settings.slot.is_some(), &state.slot);
+        match Slot::find(&mut survey.sql, name).await? {
+            Some(slot) if named && survey.publications.exist() => {
+                if !self.settings.dry_run {
+                    slot.check_holder(&self.application)?;
+                    tracing::info!("adopting slot {name}; existing rows are not copied");
+                }
+                state.created_slot = false;
+                let position = Some(Position::at(slot.position()?));
+                Ok(Progress { position, tables, to_copy: BTreeSet::new() })
+            }
+            Some(_) if named => Err(Fault::settings(format!(
+                "slot {name} exists, but publication {} does not, and a slot cannot use a \
+                 publication younger than its changes; pass --publication with the one it was read by",
+                survey.publications.main_name()
+            ))),
+            Some(_) if !self.settings.dry_run => Err(Fault::settings(format!(
+                "slot {name} exists, but the job has no checkpoint in this Kafka cluster; pass \
+                 --slot {name} to go on from the slot's position, or choose another --job"
+            ))),
+            _ => Ok(Progress { position: None, to_copy: tables.clone(), tables }),
+        }
+    }
+
+    /// Whether the job ends with its copy. A new slot starts at or past the end that was set.
+    fn copy_only(&self, progress: &Progress) -> bool {
+        self.settings.dry_run && self.end.is_some() && progress.position.is_none()
+    }
+
+    fn to_copy<'a>(survey: &'a Survey, progress: &Progress) -> Vec<&'a Listed> {
+        let mut tables = survey.scope.tables(&survey.listed);
+        tables.retain(|t| progress.to_copy.contains(&t.id) || !progress.tables.contains(&t.id));
+        tables.sort_by_cached_key(|table| table.name());
+        tables
+    }
+}
+
+impl Source for PostgresSource {
+    type Survey = Survey;
+    type Capture = PostgresCapture;
+
+    async fn survey(&mut self) -> Result<(Survey, Vec<Arc<Table>>)> {
+        let settings = &self.settings;
+        let mut sql = self.connect(Mode::Sql).await?;
+        server::check(&mut sql, &settings.url).await?;
+        let replication = self.connect(Mode::Replication).await?;
+        if settings.until_idle && self.end.is_none() {
+            self.end = Some(server::end_of_log(&mut sql).await?);
+        }
+        let listed = Listed::all(&mut sql).await?;
+        let publications = self.publications(&mut sql).await?;
+        let first = self.scope.is_none();
+        let scope = match self.scope.clone() {
+            Some(scope) => scope,
+            None => {
+                let scope = Scope::choose(settings, &listed, &publications)?;
+                self.inserts_only = identity::inserts_only(
+                    settings,
+                    &scope.tables(&listed),
+                    &listed,
+                    &publications,
+                )?;
+                self.scope.insert(Rc::new(scope)).clone()
+            }
+        };
+
+        let ids: Vec<_> = scope.tables(&listed).iter().map(|table| table.id).collect();
+        let (mut catalog, mut tables) = (Catalog::new(settings.arrays_as_text), Vec::new());
+        for described in Catalog::describe(&mut sql, &ids).await? {
+            let generated = described.columns.iter().filter(|column| column.generated);
+            let generated: Vec<_> = generated.map(|column| column.name.clone()).collect();
+            let columns = publications.limits(described.id).columns;
+            let table = catalog.current_layout(&mut sql, described, columns.as_deref()).await?;
+            if first && !generated.is_empty() {
+                let (name, generated) = (&table.name, generated.join(", "));
+                tracing::warn!(
+                    "table {name}: PostgreSQL does not send generated columns: {generated}"
+                );
+            }
+            if first && self.inserts_only.contains(&table.id) {
+                tracing::warn!("table {}: its updates and deletes are not replicated", table.name);
+            }
+            tables.push(table);
+        }
+        Ok((Survey { sql, replication, catalog, scope, listed, publications }, tables))
+    }
+
+    async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
+        let database = "SELECT oid FROM pg_database WHERE datname = current_database()";
+        let mut state = State {
+            system: server::system_identifier(&mut survey.replication).await?,
+            database: survey.sql.field(database, 0).await?.parse().map_err(|_| malformed("id"))?,
+            slot: self.settings.slot_name(),
+            created_slot: true,
+            publications: survey.publications.names(),
+        };
+        let resumed = stored.is_some();
+        let mut progress = match stored {
+            None => self.first_progress(survey, &mut state).await?,
+            Some(stored) => {
+                let earlier = State::of(&stored)?;
+                earlier.check_matches(&state)?;
+                if !survey.publications.exist() {
+                    return Err(Fault::fatal(format!(
+                        "publication {} is gone, so changes may be missing; {WAYS_OUT}",
+                        survey.publications.main_name()
+                    )));
+                }
+                state = earlier;
+                stored.progress
+            }
+        };
+
+        let tables = survey.scope.tables(&survey.listed);
+        let ids: BTreeSet<_> = tables.iter().map(|table| table.id).collect();
+        if resumed && !self.arranged {
+            // A table that has been out of the job has a gap, so it is new when it comes back.
+            progress
+                .tables
+                .retain(|&id| ids.contains(&id) && survey.publications.published(id).is_some());
+        }
+        progress.to_copy.retain(|id| ids.contains(id));
+        if !self.settings.snapshot {
+            progress.tables.extend(ids);
+            progress.to_copy.clear();
+        }
+        identity::check_readable(&self.settings, &Self::to_copy(survey, &progress))?;
+
+        let borrowed = self.settings.dry_run && survey.publications.exist();
+        if !self.arranged && !borrowed && !self.copy_only(&progress) {
+            let sql = &mut survey.sql;
+            survey.publications.arrange(sql, &tables, &self.inserts_only, &survey.listed).await?;
+        }
+        Ok(Bookmark { source: serde_json::json!(state), progress })
+    }
+
+    async fn open(&mut self, mut survey: Survey, bookmark: &Bookmark) -> Result<PostgresCapture> {
+        self.arranged = true;
+        let (State { slot: name, publications, .. }, progress) =
+            (State::of(bookmark)?, &bookmark.progress);
+        let copies = Self::to_copy(&survey, progress).into_iter().map(|table| TableCopy {
+            id: table.id,
+            partitioned: table.partitioned,
+            estimated_rows: table.estimated_rows,
+            published: survey.publications.limits(table.id),
+        });
+        let copies: Vec<_> = copies.collect();
+        let not_yet =
+            copies.iter().map(|copy| copy.id).filter(|id| !progress.tables.contains(id)).collect();
+
+        let (dry_run, replication) = (self.settings.dry_run, &mut survey.replication);
+        let slot = if dry_run { self.application.clone() } else { name.clone() };
+        let existing = match progress.position {
+            Some(_) if dry_run => {
+                Some(Position::at(slot::duplicate(replication, &name, &slot).await?))
+            }
+            None if dry_run => None,
+            position => {
+                let found = Slot::free(&mut survey.sql, &slot, &self.application).await?;
+                match position {
+                    Some(at) => {
+                        Slot::check_covers(found.as_ref(), &slot, at.commit).map(|()| position)?
+                    }
+                    // An earlier start made the slot, and ended before its first commit.
+                    None => found.map(|found| found.position()).transpose()?.map(Position::at),
+                }
+            }
+        };
+        let subscription = Subscription { slot, publications };
+        if !copies.is_empty() {
+            tracing::info!("tables to copy: {}", copies.len());
+        }
+        let (resumed, stream, copy) = match existing {
+            None => {
+                let point = slot::create(replication, &subscription.slot, dry_run).await?;
+                (
+                    Position::at(point),
+                    None,
+                    Some(Copy::new(survey.replication, point, None, copies)),
+                )
+            }
+            Some(from) if copies.is_empty() => {
+                let stream =
+                    Stream::start(survey.replication, &subscription, from.commit, self.end);
+                (from, Some(stream.await?), None)
+            }
+            Some(from) => {
+                let helper = format!("rowcast_snapshot_{:016x}", fastrand::u64(..));
+                let point = slot::create(replication, &helper, true).await?;
+                let second = self.connect(Mode::Replication).await?;
+                let stream = Stream::start(second, &subscription, from.commit, Some(point)).await?;
+                (
+                    from,
+                    Some(stream),
+                    Some(Copy::new(survey.replication, point, Some(helper), copies)),
+                )
+            }
+        };
+        let Survey { sql: connection, catalog, scope, .. } = survey;
+        Ok(PostgresCapture {
+            resumed,
+            layouts: Layouts { connection, catalog, scope, not_yet },
+            stream,
+            copy,
+            subscription: (!self.copy_only(progress)).then_some(subscription),
+            end: self.end,
+        })
+    }
+
+    async fn clean_up(&mut self) -> Result<()> {
+        if self.settings.dry_run && self.scope.is_some() {
+            let mut sql = self.connect(Mode::Sql).await?;
+            publication::sweep_dry_runs(&mut sql, &self.application).await?;
+            sql.close().await;
+        }
+        Ok(())
+    }
+}
