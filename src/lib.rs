@@ -1,1 +1,104 @@
-//! x
+//! Runs a Rowcast job from another Rust program.
+//!
+//! ```no_run
+//! let job = rowcast::Job::replicate(
+//!     "postgres://rowcast@localhost/shop",
+//!     "kafka://localhost:9092/shop.*/key",
+//!     ["--tables", "public.*", "--until-idle"],
+//! )?;
+//! let summary = job.run()?;
+//! println!("{} rows copied", summary.copied);
+//! # Ok::<(), rowcast::Error>(())
+//! ```
+//!
+//! The job logs through `tracing`.
+
+use std::fmt;
+
+use clap::Parser;
+use rowcast_actors::Control;
+use rowcast_fault::{Fault, Severity};
+use rowcast_plan::{JobArguments, JobPlan};
+
+/// A job that has been checked as far as that needs no server.
+#[derive(Debug)]
+pub struct Job {
+    plan: JobPlan,
+    control: Control,
+}
+
+impl Job {
+    /// The job that `rowcast replicate SOURCE TARGET OPTIONS…` would run.
+    pub fn replicate(
+        source: &str,
+        target: &str,
+        options: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, Error> {
+        let mut words = Vec::from(["replicate", source, target].map(String::from));
+        words.extend(options.into_iter().map(Into::into));
+        let arguments = JobArguments::try_parse_from(&words)
+            .map_err(|error| Error(Fault::settings(rowcast_plan::usage_message(&error, &words))))?;
+        let plan =
+            JobPlan::replicate(&arguments, |name| std::env::var(name).ok()).map_err(Error)?;
+        Ok(Self { plan, control: Control::default() })
+    }
+
+    /// A way to stop the job from another thread.
+    pub fn stopper(&self) -> Stopper {
+        Stopper(self.control.clone())
+    }
+
+    /// Blocks until the job is stopped, finishes or fails. Outages along the way are retried.
+    pub fn run(self) -> Result<Summary, Error> {
+        rowcast_actors::run(self.plan, &self.control).map_err(Error)?;
+        let rowcast_actors::Counts { copied, inserts, updates, deletes, truncates } =
+            self.control.committed();
+        Ok(Summary { copied, inserts, updates, deletes, truncates })
+    }
+}
+
+/// Stops a [`Job`].
+#[derive(Debug, Clone)]
+pub struct Stopper(Control);
+
+impl Stopper {
+    /// Asks the job to commit what it has read, and return.
+    pub fn stop(&self) {
+        self.0.stop();
+    }
+}
+
+/// What a run committed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Rows of snapshots.
+    pub copied: u64,
+    /// Inserts.
+    pub inserts: u64,
+    /// Updates.
+    pub updates: u64,
+    /// Deletes.
+    pub deletes: u64,
+    /// Truncates, one for each table.
+    pub truncates: u64,
+}
+
+/// Why a job could not be made, or ended. The message names the cause and the fix.
+#[derive(Debug, Clone)]
+pub struct Error(Fault);
+
+impl Error {
+    /// Whether a server was out of reach at the start, so that running the job again may succeed.
+    pub fn is_transient(&self) -> bool {
+        self.0.severity == Severity::Transient
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for Error {}

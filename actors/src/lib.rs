@@ -1,1 +1,25 @@
-//! x
+//! The pipeline: its actors, and the supervisor that starts, restarts and stops them together.
+//!
+//! ```text
+//! reader ─▶ decoder ─▶ encoder ─▶ producers ─▶ Kafka
+//!   ▲                   │   ▲         │
+//!   │        registry cache │         ▼
+//!   └── committed position ─┴──── committer
+//! ```
+//!
+//! Invariant: the source forgets nothing that Kafka has not committed. The checkpoint is written
+//! in the same Kafka transaction as the records that it covers, and only then confirmed.
+
+mod committer;
+mod control;
+mod decoder;
+mod encoder;
+mod printer;
+mod producer;
+mod reader;
+mod registry_cache;
+mod runtime;
+mod session;
+
+pub use control::{Control, CopyProgress, Counts};
+pub use session::{remove, run};

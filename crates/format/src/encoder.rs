@@ -152,6 +152,10 @@ impl TableEncoder {
     fn place(&self, key: Option<&[u8]>) -> String {
         let Some(key) = key else { return format!("table {}", self.table.name) };
         let key = String::from_utf8_lossy(&key[..key.len().min(200)]);
-        format!("table {}, key ({})", self.table.name, key.trim_end_matches('\0').replace('\0', ", "))
+        format!(
+            "table {}, key ({})",
+            self.table.name,
+            key.trim_end_matches('\0').replace('\0', ", ")
+        )
     }
 }

@@ -22,7 +22,11 @@ impl JsonWriter {
     pub fn new(envelope: Envelope, table: &Table) -> Self {
         let label = |name: &str| [quoted(name), vec![b':']].concat();
         Self {
-            fields: envelope.fields().iter().map(|&(name, content)| (label(name), content)).collect(),
+            fields: envelope
+                .fields()
+                .iter()
+                .map(|&(name, content)| (label(name), content))
+                .collect(),
             table_name: quoted(&table.name.to_string()),
             columns: table.columns.iter().map(|column| label(&column.name)).collect(),
         }

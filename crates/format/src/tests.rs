@@ -25,7 +25,8 @@ fn encode(
     [before, after]: [Option<&[Cell]>; 2],
 ) -> rowcast_fault::Result<Vec<Encoded>> {
     let (before, after) = (before.map(|r| batch.add_cells(r)), after.map(|r| batch.add_cells(r)));
-    let change = Change { table: 1, operation, time: TIME, position: Position::at(1), before, after };
+    let change =
+        Change { table: 1, operation, time: TIME, position: Position::at(1), before, after };
     let mut records = Vec::new();
     encoder.encode(&change, batch, &mut Scratch::default(), |record| {
         records.push((record.key.map(Vec::from), record.value.to_vec()));
@@ -44,7 +45,11 @@ fn each_operation_has_its_sqdata_shape() {
     use {Cell::*, Operation::*};
     type Case<'a> = (Operation, [Option<&'a [Cell]>; 2], &'a [(&'a str, &'a str)]);
     let cases: [Case; 6] = [
-        (Copy, [None, Some(&[Integer(7), Null])], &[("7\0", r#""I","after_image":{"id":7,"note":null}"#)]),
+        (
+            Copy,
+            [None, Some(&[Integer(7), Null])],
+            &[("7\0", r#""I","after_image":{"id":7,"note":null}"#)],
+        ),
         (
             Update,
             [None, Some(&[Integer(7), Unchanged])],
@@ -53,7 +58,10 @@ fn each_operation_has_its_sqdata_shape() {
         (
             Update,
             [Some(&[Integer(7), Null]), Some(&[Integer(7), Null])],
-            &[("7\0", r#""U","after_image":{"id":7,"note":null},"before_image":{"id":7,"note":null}"#)],
+            &[(
+                "7\0",
+                r#""U","after_image":{"id":7,"note":null},"before_image":{"id":7,"note":null}"#,
+            )],
         ),
         (
             Update,
@@ -84,7 +92,8 @@ fn each_operation_has_its_sqdata_shape() {
 #[test]
 fn key_parts_are_text_in_key_order_and_each_ends_in_a_zero() {
     let columns = [("n", ColumnType::Integer32), ("s", ColumnType::Text)];
-    let encoder = TableEncoder::json(Envelope::Sqdata, Table::sample("t", &columns, &[1, 0]).into());
+    let encoder =
+        TableEncoder::json(Envelope::Sqdata, Table::sample("t", &columns, &[1, 0]).into());
     let mut batch = ChangeBatch::default();
     let row = [Cell::Integer(7), Cell::Text(batch.add_text("AB"))];
     let records = encode(&encoder, &mut batch, Operation::Insert, [None, Some(&row)]).unwrap();
@@ -100,7 +109,8 @@ fn an_unchanged_value_is_a_placeholder_in_avro_never_null() {
     let encoder = TableEncoder::avro(Envelope::Sqdata, stock(), 258);
     let row = [Cell::Integer(7), Cell::Unchanged];
     let records =
-        encode(&encoder, &mut ChangeBatch::default(), Operation::Update, [None, Some(&row)]).unwrap();
+        encode(&encoder, &mut ChangeBatch::default(), Operation::Update, [None, Some(&row)])
+            .unwrap();
     assert_eq!(records[0].1[..5], [0, 0, 0, 1, 2]);
     let reader = AvroReader::new(&AvroSchema::new(Envelope::Sqdata, &stock())).unwrap();
     let value = reader.to_json(&records[0].1).unwrap();
@@ -170,14 +180,18 @@ fn random_cell(rng: &mut Rng, kind: &ColumnType, batch: &mut ChangeBatch) -> (Ce
     let integer = rng.i64(..) >> rng.u32(..64);
     let float = f32::from(integer as i8) / 4.0;
     let (cell, avro, json) = match kind {
-        ColumnType::Boolean => (Cell::Boolean(integer > 0), Avro::Boolean(integer > 0), json!(integer > 0)),
+        ColumnType::Boolean => {
+            (Cell::Boolean(integer > 0), Avro::Boolean(integer > 0), json!(integer > 0))
+        }
         ColumnType::Integer32 => {
             let integer = integer as i32;
             (Cell::Integer(integer.into()), Avro::Int(integer), json!(integer))
         }
         ColumnType::Integer64 => (Cell::Integer(integer), Avro::Long(integer), json!(integer)),
         ColumnType::Float32 => (Cell::Float32(float), Avro::Float(float), json!(float)),
-        ColumnType::Float64 => (Cell::Float64(float.into()), Avro::Double(float.into()), json!(float)),
+        ColumnType::Float64 => {
+            (Cell::Float64(float.into()), Avro::Double(float.into()), json!(float))
+        }
         ColumnType::Decimal => {
             let text = format!("{float:.3}");
             (Cell::Decimal(batch.add_text(&text)), Avro::String(text), json!(float))

@@ -22,7 +22,9 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
         }
         Cell::Float32(value) => write(not_finite(value.into()), batch, out),
         Cell::Float64(value) => write(not_finite(value), batch, out),
-        Cell::Decimal(span) | Cell::Text(span) => out.extend_from_slice(batch.text(span).as_bytes()),
+        Cell::Decimal(span) | Cell::Text(span) => {
+            out.extend_from_slice(batch.text(span).as_bytes())
+        }
         Cell::Bytes(span) => {
             let (bytes, start) = (batch.bytes(span), out.len());
             out.resize(start + bytes.len().div_ceil(3) * 4, 0);
@@ -76,7 +78,8 @@ fn write_date(date: Date, out: &mut Vec<u8>) {
 
 fn write_time(microseconds: u64, with_fraction: bool, out: &mut Vec<u8>) {
     let seconds = (microseconds / 1_000_000) as u32;
-    let [[h1, h2], [m1, m2], [s1, s2]] = [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
+    let [[h1, h2], [m1, m2], [s1, s2]] =
+        [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
     out.extend_from_slice(&[h1, h2, b'.', m1, m2, b'.', s1, s2]);
     if with_fraction {
         out.push(b'.');

@@ -62,7 +62,9 @@ impl Cluster {
         let advertised: Vec<_> = found.brokers.into_iter().map(|(_, address)| address).collect();
         cluster.links.borrow_mut().retain(|address, _| advertised.contains(address));
         cluster.ask_one_of(advertised, &Metadata { topics: &[] }).await.map_err(|fault| {
-            fault.with_fix("the cluster gave this address for itself: check its advertised.listeners")
+            fault.with_fix(
+                "the cluster gave this address for itself: check its advertised.listeners",
+            )
         })?;
         Ok(cluster)
     }

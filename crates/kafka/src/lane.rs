@@ -73,7 +73,11 @@ async fn run(
                 connection.unthrottled().await;
                 waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
                 // Local tasks are first polled in the order in which they were spawned.
-                in_flight.spawn_local(send(connection, transactional_id.clone(), pack(&mut waiting)));
+                in_flight.spawn_local(send(
+                    connection,
+                    transactional_id.clone(),
+                    pack(&mut waiting),
+                ));
             }
             Err(fault) => waiting.drain(..).for_each(|submission| {
                 submission.reply.send(Outcome::Unknown(fault.clone())).ok();
@@ -108,14 +112,17 @@ async fn send(connection: Rc<Connection>, transactional_id: Arc<str>, taken: Vec
     let mut codes = vec![None; batches.len()];
     for (topic, partitions) in answers {
         for (index, code) in partitions {
-            let order = |(sent, _): &(Partition, Bytes)| (&*sent.topic, sent.index).cmp(&(&topic, index));
+            let order =
+                |(sent, _): &(Partition, Bytes)| (&*sent.topic, sent.index).cmp(&(&topic, index));
             if let Ok(found) = batches.binary_search_by(order) {
                 codes[found] = Some(code);
             }
         }
     }
     for (reply, code) in replies.into_iter().zip(codes) {
-        reply.send(code.map_or_else(|| Outcome::Unknown(otherwise.clone()), Outcome::Answered)).ok();
+        reply
+            .send(code.map_or_else(|| Outcome::Unknown(otherwise.clone()), Outcome::Answered))
+            .ok();
     }
 }
 

@@ -154,7 +154,8 @@ mod tests {
             assert!(last.transactional && bytes.is_empty());
             assert_eq!((last.producer_id, last.producer_epoch), (9, 2));
             assert_eq!(last.sequence, 39 + count as i32);
-            let found: Vec<_> = found.into_iter().map(|record| (record.key, record.value)).collect();
+            let found: Vec<_> =
+                found.into_iter().map(|record| (record.key, record.value)).collect();
             assert_eq!(found, records, "seed {seed}");
         }
     }

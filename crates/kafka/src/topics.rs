@@ -57,9 +57,10 @@ impl Cluster {
         let mut created = HashSet::new();
         retrying(async |_| {
             let metadata = self.metadata(names).await?;
-            let missing = metadata.topics.iter().filter(|(name, code, _)| {
-                *code == Code::UNKNOWN_TOPIC && !created.contains(name)
-            });
+            let missing = metadata
+                .topics
+                .iter()
+                .filter(|(name, code, _)| *code == Code::UNKNOWN_TOPIC && !created.contains(name));
             let missing: Vec<Arc<str>> = missing.map(|(name, ..)| name.as_str().into()).collect();
             let at_once = (PARTITIONS_A_REQUEST / settings.partitions.unwrap_or(50)).max(1);
             for names in missing.chunks(at_once as usize) {

@@ -38,7 +38,8 @@ impl RegistryUrl {
         let (credentials, rest) = rest.rsplit_once('@').map_or((None, rest), |(c, r)| (Some(c), r));
         let base = format!("http://{}", rest.trim_end_matches('/'));
         let sound = |uri: Uri| {
-            let port_is_sound = uri.port().is_some() || uri.authority().map(|a| a.as_str()) == uri.host();
+            let port_is_sound =
+                uri.port().is_some() || uri.authority().map(|a| a.as_str()) == uri.host();
             port_is_sound && uri.query().is_none() && !base.contains(',')
         };
         if !base.parse().is_ok_and(sound) {
@@ -84,7 +85,11 @@ impl Registry {
 
     /// Registers a schema, and gives its id. Doing it again gives the same id.
     pub fn register(&self, subject: &str, schema: &str) -> Result<i32> {
-        let url = format!("{}/subjects/{}/versions", self.url, utf8_percent_encode(subject, PATH_SEGMENT));
+        let url = format!(
+            "{}/subjects/{}/versions",
+            self.url,
+            utf8_percent_encode(subject, PATH_SEGMENT)
+        );
         let mut request = self.agent.post(url).content_type(MEDIA_TYPE);
         if let Some(authorization) = &self.url.authorization {
             request = request.header("Authorization", authorization);
@@ -100,8 +105,9 @@ impl Registry {
                 self.url
             ))
         })?;
-        schema_id(status, &body)
-            .map_err(|fault| fault.at(format!("schema registry at {}, subject {subject}", self.url)))
+        schema_id(status, &body).map_err(|fault| {
+            fault.at(format!("schema registry at {}, subject {subject}", self.url))
+        })
     }
 }
 
@@ -117,8 +123,10 @@ fn schema_id(status: u16, body: &[u8]) -> Result<i32> {
     Err(match status {
         408 | 429 | 500 | 502..=504 => Fault::transient(answer),
         401 | 403 => Fault::settings(answer).with_fix("check the user and password in --registry"),
-        409 => Fault::fatal(format!("the table's schema is incompatible with the subject's: {answer}"))
-            .with_fix("relax the subject's compatibility level, or delete the subject"),
+        409 => {
+            Fault::fatal(format!("the table's schema is incompatible with the subject's: {answer}"))
+                .with_fix("relax the subject's compatibility level, or delete the subject")
+        }
         422 => Fault::fatal(answer).with_fix("check the registry's mode and size limit"),
         _ => Fault::settings(answer).with_fix(
             "--registry must be the root of a Confluent-compatible API, \

@@ -28,7 +28,9 @@ impl AvroSchema {
             Content::TableName | Content::Header(_) => json!({"name": name, "type": "string"}),
             // A record is defined once, and named after that.
             Content::Image(_) => optional(name, std::mem::replace(&mut row, json!("Row"))),
-            Content::UnchangedColumns => optional(name, json!({"type": "array", "items": "string"})),
+            Content::UnchangedColumns => {
+                optional(name, json!({"type": "array", "items": "string"}))
+            }
         });
         let fields: Vec<Value> = fields.collect();
         let text =

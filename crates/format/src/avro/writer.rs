@@ -123,7 +123,9 @@ fn write_cell(
                  pass --arrays-as-text, or use --format json",
             ));
         }
-        _ => return Err(Fault::fatal(format!("the source sent a value that is no {column_type:?}"))),
+        _ => {
+            return Err(Fault::fatal(format!("the source sent a value that is no {column_type:?}")));
+        }
     }
     Ok(())
 }

@@ -161,8 +161,8 @@ impl Request for DescribeTopics<'_> {
                 let config = (input.string()?, input.string()?);
                 let _read_only_source_sensitive =
                     (Boolean::read(input)?, Int8::read(input)?, Boolean::read(input)?);
-                let _synonyms =
-                    input.list(|input| Ok((input.string()?, input.string()?, Int8::read(input)?)))?;
+                let _synonyms = input
+                    .list(|input| Ok((input.string()?, input.string()?, Int8::read(input)?)))?;
                 Ok(config)
             })?;
             Ok((name, code, configs))

@@ -31,8 +31,11 @@ impl Request for Produce<'_> {
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
         const ALL_REPLICAS: Int16 = Int16(-1);
         const REPLICATION_TIMEOUT: Int32 = Int32(10_000);
-        let size = |(partition, batch): &(Partition, Bytes)| batch.len() + partition.topic.len() + 14;
-        out.reserve(self.transactional_id.len() + 12 + self.batches.iter().map(size).sum::<usize>());
+        let size =
+            |(partition, batch): &(Partition, Bytes)| batch.len() + partition.topic.len() + 14;
+        out.reserve(
+            self.transactional_id.len() + 12 + self.batches.iter().map(size).sum::<usize>(),
+        );
         put_string(out, self.transactional_id)?;
         ALL_REPLICAS.write(out)?;
         REPLICATION_TIMEOUT.write(out)?;
@@ -143,7 +146,8 @@ impl Request for Fetch<'_> {
         let topics = input.list(|input| {
             let _topic = input.string()?;
             input.list(|input| {
-                let (_index, code, _high_watermark) = (input.int32()?, input.code()?, input.int64()?);
+                let (_index, code, _high_watermark) =
+                    (input.int32()?, input.code()?, input.int64()?);
                 let fetched = Fetched {
                     stable_offset: input.int64()?,
                     aborted: input.list(|input| Ok((input.int64()?, input.int64()?)))?,

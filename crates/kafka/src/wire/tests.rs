@@ -42,7 +42,8 @@ fn received<R: Request>(reply: &impl Encodable) -> (R::Reply, i32) {
 fn produce_groups_partitions_under_their_topics() {
     let batches = [("a", 0, "x"), ("a", 3, "yy"), ("b", 1, "z")]
         .map(|(topic, index, bytes)| (partition(topic, index), Bytes::from(bytes)));
-    let request: oracle::ProduceRequest = sent(&Produce { transactional_id: "t", batches: &batches });
+    let request: oracle::ProduceRequest =
+        sent(&Produce { transactional_id: "t", batches: &batches });
     assert_eq!((request.transactional_id.unwrap().as_str(), request.acks), ("t", -1));
     assert_eq!(request.topic_data.len(), 2);
     let found = request.topic_data.iter().flat_map(|topic| {
@@ -89,8 +90,8 @@ fn coordinator_replies_read_as_intended() {
     let topic = added::AddPartitionsToTxnTopicResult::default()
         .with_name(StrBytes::from("a").into())
         .with_results_by_partition(vec![result]);
-    let reply =
-        oracle::AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(vec![topic]);
+    let reply = oracle::AddPartitionsToTxnResponse::default()
+        .with_results_by_topic_v3_and_below(vec![topic]);
     assert_eq!(received::<AddPartitions>(&reply).0, [("a".to_owned(), vec![(4, Code(51))])]);
 
     let reply = oracle::EndTxnResponse::default().with_throttle_time_ms(30).with_error_code(90);

@@ -1,0 +1,103 @@
+//! The checkpoint record: one JSON object under the job's name, in the job's own topic.
+//!
+//! Invariant: what any release wrote can be read by every later one. `golden/` holds an example of
+//! each version; a change of shape needs a new version and a new example.
+
+use rowcast_change::Progress;
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::Transactor;
+use rowcast_source::Bookmark;
+use serde::{Deserialize, Serialize};
+
+const VERSION: u64 = 1;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    version: u64,
+    pub job: String,
+    pub owner: Owner,
+    /// Whether the job made the topic, and so may delete it.
+    pub created_topic: bool,
+    /// `None` until the source has been set up.
+    pub bookmark: Option<Bookmark>,
+}
+
+/// The instance that wrote a checkpoint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    /// One more with each new instance.
+    pub generation: u64,
+    /// Random, and the same through an instance's recoveries.
+    pub instance: String,
+    pub process: u32,
+    pub transactional_id: String,
+}
+
+impl Checkpoint {
+    pub fn new(job: &str, owner: Owner, created_topic: bool, bookmark: Option<Bookmark>) -> Self {
+        Self { version: VERSION, job: job.to_owned(), owner, created_topic, bookmark }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let foreign = |error| {
+            Fault::fatal(format!(
+                "its last record is no Rowcast checkpoint ({error}); choose another --checkpoint-topic"
+            ))
+        };
+        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(foreign)?;
+        match json["version"].as_u64() {
+            Some(version) if version > VERSION => Err(Fault::fatal(format!(
+                "the checkpoint has version {version}, and this Rowcast reads up to {VERSION}; upgrade it"
+            ))),
+            _ => Self::deserialize(json).map_err(foreign),
+        }
+    }
+
+    pub fn with_progress(&mut self, progress: Progress) -> &Self {
+        if let Some(bookmark) = &mut self.bookmark {
+            bookmark.progress = progress;
+        }
+        self
+    }
+
+    /// Commits the open transaction with this as its last record.
+    pub fn commit(
+        &self,
+        transactor: Transactor,
+    ) -> impl Future<Output = Result<Transactor>> + use<> {
+        let (key, value) = (self.job.clone(), self.to_json());
+        async move { transactor.commit(key.as_bytes(), Some(value.as_bytes())).await }
+    }
+
+    fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcast_change::Position;
+
+    use super::*;
+
+    const GOLDEN: &str = include_str!("../../golden/checkpoint-1.json");
+
+    #[test]
+    fn version_1_reads_whole_and_is_what_we_write() {
+        let checkpoint = Checkpoint::parse(GOLDEN.as_bytes()).unwrap();
+        assert_eq!(checkpoint.to_json(), GOLDEN.trim_end());
+        let progress = checkpoint.bookmark.unwrap().progress;
+        assert_eq!(progress.position, Some(Position { commit: 26_870_272, ordinal: 3 }));
+        assert_eq!(Vec::from_iter(progress.to_copy), [16_401]);
+    }
+
+    #[test]
+    fn a_newer_or_foreign_record_is_refused_by_name() {
+        for (record, cause) in
+            [(r#"{"version":2}"#, "version 2"), ("{}", "no Rowcast"), ("\0", "no Rowcast")]
+        {
+            let message = Checkpoint::parse(record.as_bytes()).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

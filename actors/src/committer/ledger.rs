@@ -1,0 +1,127 @@
+//! Decides what the committer does next.
+//!
+//! Invariant: a transaction is committed only when all of its batches are written, and no batch
+//! of the next is admitted until then. Kafka has no way to say which transaction a batch is for:
+//! one sent early would commit under a checkpoint that does not cover it, and be repeated.
+//!
+//! No I/O happens here. The caller finishes each step before it asks for another.
+
+use std::collections::VecDeque;
+
+use super::Barrier;
+
+#[derive(Debug)]
+pub(super) enum Step<T> {
+    /// Add these to the open transaction.
+    Admit(Vec<T>),
+    Commit(Barrier),
+    Finish,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ledger<T> {
+    open_transaction: u64,
+    written: u64,
+    waiting: Vec<(u64, T)>,
+    barriers: VecDeque<Barrier>,
+    finishing: bool,
+}
+
+impl<T> Ledger<T> {
+    pub fn new() -> Self {
+        Self {
+            open_transaction: 0,
+            written: 0,
+            waiting: Vec::new(),
+            barriers: VecDeque::new(),
+            finishing: false,
+        }
+    }
+
+    pub(super) fn enlist(&mut self, transaction: u64, partition: T) {
+        self.waiting.push((transaction, partition));
+    }
+
+    pub(super) fn written(&mut self, batches: u64) {
+        self.written += batches;
+    }
+
+    pub(super) fn barrier(&mut self, barrier: Barrier) {
+        self.barriers.push_back(barrier);
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.finishing = true;
+    }
+
+    pub(super) fn next_step(&mut self) -> Option<Step<T>> {
+        if self.finishing && self.barriers.is_empty() {
+            return Some(Step::Finish);
+        }
+        if let Some(barrier) = self.barriers.pop_front_if(|barrier| barrier.batches == self.written)
+        {
+            (self.open_transaction, self.written) = (self.open_transaction + 1, 0);
+            return Some(Step::Commit(barrier));
+        }
+        let open = self.open_transaction;
+        let ready = self.waiting.extract_if(.., |(transaction, _)| *transaction == open);
+        let ready: Vec<_> = ready.map(|(_, partition)| partition).collect();
+        (!ready.is_empty()).then_some(Step::Admit(ready))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Producers' reports and the encoder's barriers, in any order that mailboxes allow.
+    #[test]
+    fn every_transaction_commits_whole_and_in_turn() {
+        for seed in 0..500 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let sizes: Vec<u64> = (0..6).map(|_| rng.u64(..5)).collect();
+            let batches =
+                (0..).zip(&sizes).flat_map(|(number, &size)| (0..size).map(move |_| number));
+            let mut unsent: Vec<u64> = batches.collect();
+            let (mut ledger, mut barriers) = (Ledger::new(), sizes.iter());
+            let (mut in_flight, mut written, mut committed) = (0, 0, 0);
+            for turn in 0.. {
+                assert!(turn < 10_000, "seed {seed} is stuck");
+                match rng.u8(..4) {
+                    0 if !unsent.is_empty() => {
+                        let transaction = unsent.swap_remove(rng.usize(..unsent.len()));
+                        ledger.enlist(transaction, transaction);
+                    }
+                    1 if in_flight > 0 => {
+                        (in_flight, written) = (in_flight - 1, written + 1);
+                        ledger.written(1);
+                    }
+                    2 => match barriers.next() {
+                        Some(&batches) => ledger.barrier(Barrier { batches, ..Barrier::default() }),
+                        None => ledger.finish(),
+                    },
+                    _ => match ledger.next_step() {
+                        Some(Step::Admit(admitted)) => {
+                            assert!(
+                                admitted.iter().all(|&number| number == committed),
+                                "seed {seed}"
+                            );
+                            in_flight += admitted.len();
+                        }
+                        Some(Step::Commit(_)) => {
+                            assert_eq!(
+                                (in_flight, written),
+                                (0, sizes[committed as usize]),
+                                "seed {seed}"
+                            );
+                            (written, committed) = (0, committed + 1);
+                        }
+                        Some(Step::Finish) => break,
+                        None => {}
+                    },
+                }
+            }
+            assert_eq!(committed, 6, "seed {seed}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The committer: owns the Kafka transaction and the checkpoint.
+//!
+//! Invariant: a position is published to the reader only after the transaction that holds its
+//! checkpoint has committed. No handler waits, so producers can always report to it.
+
+mod checkpoint;
+mod ledger;
+
+use std::time::Duration;
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
+pub(crate) use checkpoint::{Checkpoint, Owner};
+pub(crate) use ledger::Ledger;
+use ledger::Step;
+use rowcast_change::Progress;
+use rowcast_fault::Result;
+use rowcast_kafka::{Partition, Transactor};
+use tokio::{
+    sync::{oneshot, watch},
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::{
+    Control, Counts,
+    decoder::Decoded,
+    encoder::Encoder,
+    reader::Delivered,
+    runtime::{Budget, Crew, Letter, Mailbox, StageActor},
+};
+
+pub(crate) const CAPACITY: usize = 64;
+
+/// The end of a Kafka transaction.
+#[derive(Debug, Default)]
+pub(crate) struct Barrier {
+    /// How many batches the transaction has.
+    pub batches: u64,
+    pub progress: Progress,
+    pub counts: Counts,
+}
+
+pub(crate) enum ToCommitter {
+    /// A producer has a batch of this transaction, and waits to be admitted to it.
+    Enlist {
+        transaction: u64,
+        partition: Partition,
+        admit: oneshot::Sender<()>,
+    },
+    /// So many more batches of the open transaction are in the log.
+    Written(u64),
+    Barrier(Barrier),
+    /// No more barriers will come.
+    Finish,
+}
+
+pub(crate) struct Committer {
+    pub ledger: Ledger<(Partition, oneshot::Sender<()>)>,
+    /// Away while a request to the coordinator is under way.
+    pub transactor: Option<Transactor>,
+    pub checkpoint: Checkpoint,
+    pub interval: Duration,
+    /// When the latest barrier came.
+    pub barrier_came: Instant,
+    pub encoder: Mailbox<StageActor<Encoder>>,
+    pub delivered: watch::Sender<Delivered>,
+    pub budget: Budget,
+    pub control: Control,
+    pub crew: Crew,
+}
+
+impl Actor for Committer {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.want_barrier(Instant::now(), context);
+        let encoder = self.encoder.clone();
+        context.spawn(wrap_future(async move {
+            loop {
+                sleep(Duration::from_secs(1)).await;
+                encoder.send(Decoded::Tick).await;
+            }
+        }));
+    }
+}
+
+impl Handler<Letter<ToCommitter>> for Committer {
+    type Result = ();
+
+    fn handle(&mut self, letter: Letter<ToCommitter>, context: &mut Context<Self>) {
+        match letter.open() {
+            ToCommitter::Enlist { transaction, partition, admit } => {
+                self.ledger.enlist(transaction, (partition, admit));
+            }
+            ToCommitter::Written(batches) => self.ledger.written(batches),
+            ToCommitter::Barrier(barrier) => {
+                self.barrier_came = Instant::now();
+                self.ledger.barrier(barrier);
+            }
+            ToCommitter::Finish => self.ledger.finish(),
+        }
+        // Put off until the mailbox is empty, so that partitions that enlist together share a request.
+        context
+            .spawn(actix::fut::ready(()).map(|(), actor: &mut Self, context| actor.step(context)));
+    }
+}
+
+impl Committer {
+    fn step(&mut self, context: &mut Context<Self>) {
+        let Some(mut transactor) = self.transactor.take() else { return };
+        match self.ledger.next_step() {
+            None => self.transactor = Some(transactor),
+            Some(Step::Admit(waiting)) => {
+                let (partitions, waiting): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+                let adding =
+                    async move { transactor.add_partitions(partitions).await.map(|()| transactor) };
+                self.then(adding, context, |_, _| {
+                    for admit in waiting {
+                        admit.send(()).ok();
+                    }
+                });
+            }
+            Some(Step::Commit(Barrier { progress, counts, .. })) => {
+                let position = progress.position;
+                let committing = self.checkpoint.with_progress(progress).commit(transactor);
+                self.then(committing, context, move |actor, context| {
+                    actor.delivered.send_modify(|delivered| delivered.position = position);
+                    actor.control.add_committed(counts);
+                    actor.budget.adapt(actor.barrier_came.elapsed());
+                    actor.want_barrier(actor.barrier_came + actor.interval, context);
+                });
+            }
+            Some(Step::Finish) => self.delivered.send_modify(|delivered| delivered.finished = true),
+        }
+    }
+
+    fn then(
+        &self,
+        request: impl Future<Output = Result<Transactor>> + 'static,
+        context: &mut Context<Self>,
+        on_success: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
+    ) {
+        context.spawn(wrap_future(request).map(|result, actor: &mut Self, context| match result {
+            Ok(transactor) => {
+                on_success(actor, context);
+                actor.transactor = Some(transactor);
+                actor.step(context);
+            }
+            Err(fault) => actor.crew.end(Err(fault)),
+        }));
+    }
+
+    fn want_barrier(&self, when: Instant, context: &mut Context<Self>) {
+        let encoder = self.encoder.clone();
+        context.spawn(wrap_future(async move {
+            sleep_until(when).await;
+            encoder.send(Decoded::BarrierWanted).await;
+        }));
+    }
+}

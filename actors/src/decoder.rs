@@ -1,0 +1,76 @@
+//! The decoder: turns the source's frames into typed changes.
+//!
+//! Invariant: batches leave in the order in which their frames came, and the budget is charged for
+//! a batch before its frames are let go.
+
+use rowcast_change::{ChangeBatch, Event, Operation};
+use rowcast_fault::Result;
+use rowcast_source::{Decode, Frames};
+
+use crate::{
+    Control,
+    runtime::{Budget, Charge, Mailbox, Pool, Stage, StageActor},
+};
+
+/// From the reader.
+pub(crate) enum Captured<F> {
+    Frames(F, Charge),
+    End,
+}
+
+/// To the encoder, or to the printer of a dry run.
+pub(crate) enum Decoded {
+    Changes(ChangeBatch, Charge),
+    End,
+    /// From the committer: it is free for another barrier.
+    BarrierWanted,
+    /// From the committer, once a second.
+    Tick,
+}
+
+pub(crate) struct Decoder<D: Decode, Next: Stage> {
+    pub source: D,
+    pub next: Mailbox<StageActor<Next>>,
+    pub frames: Pool<D::Frames>,
+    pub batches: Pool<ChangeBatch>,
+    pub budget: Budget,
+    pub control: Control,
+}
+
+impl<D: Decode, Next: Stage<Input = Decoded>> Stage for Decoder<D, Next> {
+    const ROLE: &'static str = "decoder";
+    type Input = Captured<D::Frames>;
+
+    async fn handle(&mut self, input: Self::Input) -> Result<()> {
+        let place = self.next.place().await;
+        let Captured::Frames(mut frames, _charge) = input else {
+            place.post(Decoded::End);
+            return Ok(());
+        };
+        let mut batch = self.batches.take();
+        batch.clear();
+        self.source.decode(&mut frames, &mut batch)?;
+        let footprint = frames.footprint();
+        self.frames.give(frames, footprint);
+        report_copy(&batch, &self.control);
+        let charge = self.budget.charge(batch.footprint());
+        place.post(Decoded::Changes(batch, charge));
+        Ok(())
+    }
+}
+
+fn report_copy(batch: &ChangeBatch, control: &Control) {
+    let mut progress = control.copy_progress_mut();
+    for (index, event) in batch.events.iter().enumerate() {
+        match (event, batch.events.get(index + 1)) {
+            (Event::Change(change), _) => {
+                progress.rows += u64::from(change.operation == Operation::Copy)
+            }
+            (Event::CopyStarted(_), Some(Event::Layout(table))) => {
+                progress.table = Some(table.name.to_string());
+            }
+            (Event::CopyFinished(_), _) => progress.table = None,
+            _ => {}
+        }
+    }
+}

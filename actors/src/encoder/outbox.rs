@@ -1,0 +1,223 @@
+//! The open batch of every partition.
+//!
+//! Invariant: a partition's batches are closed in the order in which they were filled, and none is
+//! larger than its topic takes.
+//!
+//! No I/O happens here.
+
+use std::collections::VecDeque;
+
+use rowcast_fault::{Fault, Result};
+use rowcast_format::Record;
+use rowcast_kafka::{BatchBuilder, Partition, Topic, crc32_partition};
+use rowcast_plan::Placement;
+
+struct Slot {
+    partition: Partition,
+    open: BatchBuilder,
+    /// The next batch is likely to be as long, and gets its room in one step.
+    last_length: usize,
+}
+
+struct TopicSlots {
+    first: usize,
+    partitions: u32,
+    size_limit: usize,
+    /// Where records without a key go, until that batch is closed.
+    turn: u32,
+}
+
+/// Which topic, and where in it, a table's records go.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Destination {
+    topic: usize,
+    placement: Placement,
+    /// For a table without a key, whose rows keep their order by staying together.
+    home: u32,
+}
+
+pub(super) struct Outbox {
+    topics: Vec<TopicSlots>,
+    slots: Vec<Slot>,
+    closed: VecDeque<(usize, BatchBuilder)>,
+    batch_bytes: usize,
+    footprint: usize,
+}
+
+impl Outbox {
+    /// A record larger than `batch_bytes` gets a batch of its own.
+    pub fn new(batch_bytes: usize) -> Self {
+        Self {
+            topics: Vec::new(),
+            slots: Vec::new(),
+            closed: VecDeque::new(),
+            batch_bytes,
+            footprint: 0,
+        }
+    }
+
+    /// Gives the topic a number.
+    pub fn add_topic(&mut self, topic: &Topic) -> usize {
+        let (first, partitions) = (self.slots.len(), topic.partitions);
+        self.slots.extend((0..partitions as i32).map(|index| Slot {
+            partition: Partition { topic: topic.name.clone(), index },
+            open: BatchBuilder::default(),
+            last_length: 0,
+        }));
+        let size_limit = topic.size_limit.unwrap_or(i32::MAX as usize);
+        self.topics.push(TopicSlots { first, partitions, size_limit, turn: 0 });
+        self.topics.len() - 1
+    }
+
+    pub fn destination(
+        &self,
+        topic: usize,
+        placement: Placement,
+        table: &str,
+    ) -> Result<Destination> {
+        let TopicSlots { first, partitions, .. } = self.topics[topic];
+        match placement {
+            Placement::Partition(index) if index >= partitions => Err(Fault::settings(format!(
+                "topic {} has no partition {index}, only 0 to {}; change the target URL, or add partitions",
+                self.slots[first].partition.topic,
+                partitions - 1
+            ))),
+            _ => Ok(Destination {
+                topic,
+                placement,
+                home: crc32_partition(table.as_bytes(), partitions),
+            }),
+        }
+    }
+
+    pub fn append(&mut self, destination: Destination, record: Record) -> Result<()> {
+        let topic = &self.topics[destination.topic];
+        let (index, key) = match (destination.placement, record.key) {
+            (Placement::Partition(index), key) => (index, key.filter(|_| record.whole_table)),
+            (_, key) if record.whole_table => {
+                let mut all = 0..topic.partitions;
+                return all
+                    .try_for_each(|index| self.push(destination.topic, index, key, record.value));
+            }
+            (Placement::Scattered, _) => (topic.turn, None),
+            (Placement::Keyed, Some(key)) => (crc32_partition(key, topic.partitions), Some(key)),
+            (Placement::Keyed, None) => (destination.home, None),
+        };
+        self.push(destination.topic, index, key, record.value)
+    }
+
+    fn push(&mut self, topic: usize, index: u32, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
+        let TopicSlots { first, size_limit, .. } = self.topics[topic];
+        let (number, value) = (first + index as usize, Some(value));
+        if self.slots[number].open.length_with(key, value) > self.batch_bytes.min(size_limit) {
+            self.close(topic, index);
+        }
+        let Slot { partition, open, last_length } = &mut self.slots[number];
+        let held = open.footprint();
+        if open.records() == 0 {
+            let length = open.length_with(key, value);
+            if length > size_limit {
+                return Err(Fault::fatal(format!(
+                    "the record takes {length} bytes, and topic {} accepts {size_limit}; \
+                     raise the topic's max.message.bytes, and start the job again",
+                    partition.topic
+                )));
+            }
+            open.reserve(length.max((*last_length * 9 / 8).min(self.batch_bytes)));
+        }
+        open.push(key, value);
+        self.footprint += open.footprint() - held;
+        Ok(())
+    }
+
+    fn close(&mut self, topic: usize, index: u32) {
+        let topic = &mut self.topics[topic];
+        let number = topic.first + index as usize;
+        let slot = &mut self.slots[number];
+        if slot.open.records() > 0 {
+            let batch = std::mem::take(&mut slot.open);
+            slot.last_length = batch.length();
+            self.footprint -= batch.footprint();
+            self.closed.push_back((number, batch));
+            if index == topic.turn {
+                topic.turn = (index + 1) % topic.partitions;
+            }
+        }
+    }
+
+    pub fn close_all(&mut self) {
+        for topic in 0..self.topics.len() {
+            (0..self.topics[topic].partitions).for_each(|index| self.close(topic, index));
+        }
+    }
+
+    /// The oldest closed batch, and the number of its partition.
+    pub fn pop_closed(&mut self) -> Option<(usize, BatchBuilder)> {
+        self.closed.pop_front()
+    }
+
+    pub fn partition(&self, number: usize) -> &Partition {
+        &self.slots[number].partition
+    }
+
+    /// The memory of the open batches.
+    pub fn footprint(&self) -> usize {
+        self.footprint
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outbox(placement: Placement) -> Result<(Outbox, Destination)> {
+        let mut outbox = Outbox::new(1000);
+        let topic = Topic {
+            name: "t".into(),
+            partitions: 12,
+            size_limit: Some(500),
+            cleanup_policy: None,
+            created: false,
+        };
+        let topic = outbox.add_topic(&topic);
+        outbox.destination(topic, placement, "1234").map(|destination| (outbox, destination))
+    }
+
+    /// The partition of each batch, after three rounds of one record.
+    fn partitions(placement: Placement, key: Option<&[u8]>, whole_table: bool) -> Vec<usize> {
+        let (mut outbox, destination) = outbox(placement).unwrap();
+        for _ in 0..3 {
+            outbox.append(destination, Record { key, value: b"v", whole_table }).unwrap();
+            outbox.close_all();
+        }
+        assert_eq!(outbox.footprint(), 0);
+        std::iter::from_fn(|| outbox.pop_closed()).map(|(number, _)| number).collect()
+    }
+
+    #[test]
+    fn records_go_where_the_target_says() {
+        let key = Some(&b"kafka"[..]);
+        assert_eq!(partitions(Placement::Keyed, key, false), [11, 11, 11]);
+        assert_eq!(partitions(Placement::Keyed, None, false), [7, 7, 7]);
+        assert_eq!(partitions(Placement::Scattered, key, false), [0, 1, 2]);
+        assert_eq!(partitions(Placement::Partition(4), key, true), [4, 4, 4]);
+        assert_eq!(partitions(Placement::Keyed, key, true)[..12], Vec::from_iter(0..12));
+        assert!(outbox(Placement::Partition(12)).is_err());
+    }
+
+    #[test]
+    fn batches_keep_within_the_topics_limit_framing_included() {
+        let (mut outbox, destination) = outbox(Placement::Partition(0)).unwrap();
+        let mut append = |length| {
+            outbox.append(
+                destination,
+                Record { key: None, value: &vec![0; length], whole_table: false },
+            )
+        };
+        (0..=430).for_each(|length| append(length).unwrap());
+        assert!(append(431).unwrap_err().to_string().contains("takes 501 bytes"));
+        let batches: Vec<_> = std::iter::from_fn(|| outbox.pop_closed()).map(|(_, b)| b).collect();
+        assert_eq!(batches.iter().map(BatchBuilder::length).max(), Some(500));
+        assert_eq!(batches.iter().map(BatchBuilder::records).sum::<i32>(), 431);
+    }
+}

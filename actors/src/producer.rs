@@ -1,0 +1,154 @@
+//! The partition producer: gets one partition's batches into Kafka.
+//!
+//! Invariant: no handler waits, so acknowledgements always get through. A batch keeps its bytes
+//! charged to the budget until it is written, which is what bounds the queue.
+
+use std::{cell::Cell, rc::Rc};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
+use rowcast_fault::Fault;
+use rowcast_kafka::{
+    BatchBuilder, Cluster, Outcome, PATIENCE, Partition, PartitionQueue, ProducerIdentity, Verdict,
+    first_backoff,
+};
+use rowcast_network::Backoff;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
+
+use crate::{
+    committer::{Committer, ToCommitter},
+    runtime::{Charge, Crew, Letter, Mailbox},
+};
+
+const CAPACITY: usize = 8;
+
+pub(crate) struct Batch {
+    pub records: BatchBuilder,
+    pub transaction: u64,
+    pub charge: Charge,
+}
+
+/// What all of a pipeline's producers share.
+#[derive(Clone)]
+pub(crate) struct ProducerSupplies {
+    pub crew: Crew,
+    pub cluster: Rc<Cluster>,
+    pub identity: ProducerIdentity,
+    pub committer: Mailbox<Committer>,
+    /// The size of the next pipeline's batches.
+    pub batch_bytes: Rc<Cell<usize>>,
+}
+
+impl ProducerSupplies {
+    pub fn start(&self, partition: Partition) -> Mailbox<Producer> {
+        self.crew.start("partition producer", CAPACITY, |_| Producer {
+            partition,
+            queue: PartitionQueue::new(self.identity),
+            enlisted: None,
+            failing: None,
+            supplies: self.clone(),
+        })
+    }
+}
+
+pub(crate) struct Producer {
+    partition: Partition,
+    queue: PartitionQueue<Charge>,
+    /// The latest transaction that it has asked to join.
+    enlisted: Option<u64>,
+    /// Since when nothing has been written, and the next pause.
+    failing: Option<(Instant, Backoff)>,
+    supplies: ProducerSupplies,
+}
+
+impl Actor for Producer {
+    type Context = Context<Self>;
+}
+
+impl Handler<Letter<Batch>> for Producer {
+    type Result = ();
+
+    fn handle(&mut self, letter: Letter<Batch>, context: &mut Context<Self>) {
+        let Batch { records, transaction, charge } = letter.open();
+        self.queue.push(records, transaction, charge);
+        if self.enlisted.replace(transaction) != Some(transaction) {
+            self.enlist(transaction, context);
+        }
+        self.send(context);
+    }
+}
+
+impl Producer {
+    fn enlist(&self, transaction: u64, context: &mut Context<Self>) {
+        let (committer, partition) = (self.supplies.committer.clone(), self.partition.clone());
+        let admission = async move {
+            let (admit, admitted) = oneshot::channel();
+            committer.send(ToCommitter::Enlist { transaction, partition, admit }).await;
+            admitted.await
+        };
+        context.spawn(wrap_future(admission).map(move |admitted, actor: &mut Self, context| {
+            if admitted.is_ok() {
+                actor.queue.admit(transaction);
+                actor.send(context);
+            }
+        }));
+    }
+
+    fn send(&mut self, context: &mut Context<Self>) {
+        while let Some((number, bytes)) = self.queue.next_to_send() {
+            let outcome = wrap_future(self.supplies.cluster.produce(&self.partition, bytes));
+            context.spawn(outcome.map(move |outcome, actor: &mut Self, context| {
+                actor.settle(number, outcome, context);
+            }));
+        }
+    }
+
+    fn settle(&mut self, number: u64, outcome: Outcome, context: &mut Context<Self>) {
+        let verdict = self.queue.settle(number, outcome);
+        let batches = std::iter::from_fn(|| self.queue.pop_written()).count() as u64;
+        if batches > 0 {
+            self.failing = None;
+            let committer = self.supplies.committer.clone();
+            context.spawn(wrap_future(async move {
+                committer.send(ToCommitter::Written(batches)).await
+            }));
+        }
+        match verdict {
+            Verdict::Proceed => self.send(context),
+            Verdict::Retry(fault) => self.retry(fault, context),
+            Verdict::Abandon(fault) => self.fail(fault),
+            Verdict::TooLarge { bytes, records: 1 } => self.fail(Fault::fatal(format!(
+                "the broker refuses a record of {bytes} bytes; raise the topic's max.message.bytes"
+            ))),
+            // The limit was lowered, or we may not read it. The recovery makes the batches anew.
+            Verdict::TooLarge { bytes, .. } => {
+                self.supplies.batch_bytes.update(|size| size.min(bytes / 2));
+                self.fail(Fault::transient(format!("the broker refuses a batch of {bytes} bytes")));
+            }
+        }
+    }
+
+    fn retry(&mut self, fault: Fault, context: &mut Context<Self>) {
+        let (since, backoff) =
+            self.failing.get_or_insert_with(|| (Instant::now(), first_backoff()));
+        if since.elapsed() > PATIENCE {
+            return self.fail(fault);
+        }
+        tracing::debug!("{}: {fault}; sending again", self.partition);
+        let (pause, cluster) = (backoff.next_pause(), self.supplies.cluster.clone());
+        let waiting = async move {
+            sleep(pause).await;
+            cluster.refresh_leaders().await;
+        };
+        context.spawn(wrap_future(waiting).map(|(), actor: &mut Self, context| {
+            actor.queue.resume();
+            actor.send(context);
+        }));
+    }
+
+    fn fail(&self, fault: Fault) {
+        self.supplies.crew.end(Err(fault.at(&self.partition)));
+    }
+}

@@ -1,0 +1,113 @@
+//! The capture reader: owns the source's connection.
+//!
+//! Invariant: it waits for nothing for longer than a moment without answering the source, so
+//! back-pressure never looks like a dead client. It confirms only what the committer publishes.
+
+use std::time::Duration;
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, fut::wrap_future};
+use rowcast_change::Position;
+use rowcast_fault::Result;
+use rowcast_source::{Capture, Decode, Flow, Frames, READ_WAIT};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use crate::{
+    Control,
+    decoder::{Captured, Decoded, Decoder},
+    runtime::{Budget, Crew, Mailbox, Pool, Stage, StageActor},
+};
+
+/// How long a stop waits for the source's open transaction to end before giving it up.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+
+/// What is safely delivered.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Delivered {
+    pub position: Option<Position>,
+    /// Nothing more will be.
+    pub finished: bool,
+}
+
+pub(crate) struct Reader<C: Capture, Next: Stage<Input = Decoded>> {
+    pub capture: C,
+    pub decoder: Mailbox<StageActor<Decoder<C::Decoder, Next>>>,
+    pub pool: Pool<<C::Decoder as Decode>::Frames>,
+    pub budget: Budget,
+    pub delivered: watch::Receiver<Delivered>,
+    pub control: Control,
+}
+
+impl<C: Capture + 'static, Next: Stage<Input = Decoded>> Reader<C, Next> {
+    pub fn start(self, crew: &Crew) {
+        let reading = Some(Box::pin(self.run()) as _);
+        crew.start("capture reader", 1, |_| ReaderActor { reading, crew: crew.clone() });
+    }
+
+    async fn run(mut self) -> Result<()> {
+        self.read_to_end().await?;
+        while timeout(READ_WAIT, self.decoder.send(Captured::End)).await.is_err() {
+            self.keep_alive().await?;
+        }
+        while timeout(READ_WAIT, self.delivered.wait_for(|d| d.finished)).await.is_err() {
+            self.keep_alive().await?;
+        }
+        // The checkpoint is committed. If the source misses this, it hears at the next start.
+        if self.keep_alive().await.is_ok() {
+            self.capture.close().await.ok();
+        }
+        Ok(())
+    }
+
+    async fn read_to_end(&mut self) -> Result<()> {
+        let (mut frames, mut flow, mut stop_by) = (self.pool.take(), Flow::Between, None);
+        while flow != Flow::Finished {
+            self.keep_alive().await?;
+            if self.control.is_stopping() {
+                let stop_by = *stop_by.get_or_insert_with(|| Instant::now() + STOP_GRACE);
+                if flow == Flow::Between || Instant::now() > stop_by {
+                    break;
+                }
+            }
+            let room = async {
+                self.budget.room().await;
+                self.decoder.place().await
+            };
+            let Ok(place) = timeout(READ_WAIT, room).await else { continue };
+            flow = self.capture.read(&mut frames).await?;
+            if !frames.is_empty() {
+                let charge = self.budget.charge(frames.footprint());
+                place.post(Captured::Frames(
+                    std::mem::replace(&mut frames, self.pool.take()),
+                    charge,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn keep_alive(&mut self) -> Result<()> {
+        let position = self.delivered.borrow().position;
+        self.capture.keep_alive(position).await
+    }
+}
+
+/// It takes no messages: what it needs to know is state, of which only the latest matters.
+struct ReaderActor {
+    reading: Option<std::pin::Pin<Box<dyn Future<Output = Result<()>>>>>,
+    crew: Crew,
+}
+
+impl Actor for ReaderActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        if let Some(reading) = self.reading.take() {
+            context.spawn(
+                wrap_future(reading).map(|result, actor: &mut Self, _| actor.crew.end(result)),
+            );
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The one byte budget that spans the pipeline.
+//!
+//! Invariant: only the reader waits for it. Later stages charge what they hold without asking,
+//! since they must run for anything to be freed. So the pipeline holds at most the limit plus what
+//! is made of the few reads already under way, and a change larger than the limit passes alone.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+
+const LEAST: usize = 1 << 20;
+const FIRST: usize = 4 << 20;
+const MOST: usize = 16 << 20;
+const SLOW_COMMIT: Duration = Duration::from_secs(5);
+
+struct Shared {
+    limit: AtomicUsize,
+    used: AtomicUsize,
+    freed: Notify,
+}
+
+#[derive(Clone)]
+pub(crate) struct Budget(Arc<Shared>);
+
+/// Bytes that count against the budget until this is dropped.
+pub(crate) struct Charge {
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Budget {
+    pub fn new() -> Self {
+        Self(Arc::new(Shared { limit: FIRST.into(), used: 0.into(), freed: Notify::new() }))
+    }
+
+    pub fn limit(&self) -> usize {
+        self.0.limit.load(Relaxed)
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.used.load(Relaxed) >= self.limit()
+    }
+
+    pub async fn room(&self) {
+        while self.is_spent() {
+            self.0.freed.notified().await;
+        }
+    }
+
+    pub fn charge(&self, bytes: usize) -> Charge {
+        self.0.used.fetch_add(bytes, Relaxed);
+        Charge { budget: self.clone(), bytes }
+    }
+
+    /// A commit has to drain whatever the budget let in. Behind a quota or a thin line, a full
+    /// budget could outlast the transaction's time-out at every attempt, so it follows the pace.
+    pub fn adapt(&self, commit_took: Duration) {
+        let limit = if commit_took < SLOW_COMMIT { self.limit() * 2 } else { self.limit() / 2 };
+        self.0.limit.store(limit.clamp(LEAST, MOST), Relaxed);
+        self.0.freed.notify_one();
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.0.used.fetch_sub(self.bytes, Relaxed);
+        self.budget.0.freed.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    #[test]
+    fn an_oversize_charge_passes_and_then_holds_the_reader_until_it_is_freed() {
+        let (budget, context) = (Budget::new(), &mut Context::from_waker(Waker::noop()));
+        let charge = budget.charge(10 * MOST);
+        let mut room = std::pin::pin!(budget.room());
+        assert!(room.as_mut().poll(context).is_pending());
+        drop(charge);
+        assert!(room.poll(context).is_ready());
+    }
+
+    #[test]
+    fn the_limit_follows_the_pace_of_commits_within_its_bounds() {
+        let budget = Budget::new();
+        (0..9).for_each(|_| budget.adapt(Duration::ZERO));
+        assert_eq!(budget.limit(), MOST);
+        (0..9).for_each(|_| budget.adapt(SLOW_COMMIT));
+        assert_eq!(budget.limit(), LEAST);
+    }
+}

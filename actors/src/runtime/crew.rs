@@ -1,0 +1,70 @@
+//! Actors that live and end together.
+//!
+//! Invariant: the end of any one, by a fault or a panic, is the end of all, and the first cause is
+//! the one reported. No actor is restarted alone, since the others' state depends on its own.
+
+use std::{cell::RefCell, rc::Rc};
+
+use actix::{Actor, AsyncContext, Context};
+use rowcast_fault::{Fault, Result};
+use tokio::{sync::watch, task::JoinSet};
+
+use super::Mailbox;
+
+#[derive(Default)]
+struct Shared {
+    tasks: RefCell<JoinSet<()>>,
+    ending: watch::Sender<Option<Result<()>>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Crew(Rc<Shared>);
+
+/// Ends the crew when dropped, which also happens while a panic unwinds.
+struct Alarm(Crew, &'static str);
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        let message = format!("the {} ended unexpectedly; this is a bug in Rowcast", self.1);
+        self.0.end(Err(Fault::fatal(message)));
+    }
+}
+
+impl Crew {
+    /// Starts an actor. `make` gets its mailbox, for actors that write to each other.
+    pub fn start<A: Actor<Context = Context<A>>>(
+        &self,
+        role: &'static str,
+        capacity: usize,
+        make: impl FnOnce(&Mailbox<A>) -> A,
+    ) -> Mailbox<A> {
+        let context = Context::<A>::new();
+        let mailbox = Mailbox::new(context.address(), capacity);
+        let actor = context.into_future(make(&mailbox));
+        // actix stops an actor that nobody has the address of.
+        let (alarm, keep) = (Alarm(self.clone(), role), mailbox.clone());
+        self.0.tasks.borrow_mut().spawn_local(async move {
+            let _held = (alarm, keep);
+            actor.await;
+        });
+        mailbox
+    }
+
+    pub fn end(&self, result: Result<()>) {
+        self.0
+            .ending
+            .send_if_modified(|ending| ending.is_none() && ending.replace(result).is_none());
+    }
+
+    pub async fn ended(&self) -> Result<()> {
+        let mut ending = self.0.ending.subscribe();
+        let ending = ending.wait_for(Option::is_some).await;
+        ending.ok().and_then(|ending| ending.clone()).unwrap_or(Ok(()))
+    }
+
+    /// Drops every actor, and with them their connections and buffers.
+    pub async fn dismiss(&self) {
+        let mut tasks = self.0.tasks.take();
+        tasks.shutdown().await;
+    }
+}

@@ -1,0 +1,110 @@
+//! An actor that handles one message at a time, and may wait while it does.
+//!
+//! Invariant: the mailbox is not read while a message is being handled, which is how a slow stage
+//! holds back the one before it. After a fault nothing more is handled.
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
+use rowcast_fault::Result;
+
+use super::{Crew, Letter, Mailbox};
+
+/// One to handle next, and one that its sender has just finished.
+const CAPACITY: usize = 2;
+
+pub(crate) trait Stage: Sized + 'static {
+    const ROLE: &'static str;
+    type Input: Send + 'static;
+
+    async fn handle(&mut self, input: Self::Input) -> Result<()>;
+
+    fn start(self, crew: &Crew) -> Mailbox<StageActor<Self>> {
+        crew.start(Self::ROLE, CAPACITY, |_| StageActor {
+            stage: Some(Box::new(self)),
+            crew: crew.clone(),
+        })
+    }
+}
+
+pub(crate) struct StageActor<S> {
+    stage: Option<Box<S>>,
+    crew: Crew,
+}
+
+impl<S: Stage> Actor for StageActor<S> {
+    type Context = Context<Self>;
+}
+
+impl<S: Stage> Handler<Letter<S::Input>> for StageActor<S> {
+    type Result = ();
+
+    fn handle(&mut self, letter: Letter<S::Input>, context: &mut Context<Self>) {
+        let Some(mut stage) = self.stage.take() else { return };
+        let handling = async move { stage.handle(letter.open()).await.map(|()| stage) };
+        context.wait(wrap_future(handling).map(|result, actor: &mut Self, _| match result {
+            Ok(stage) => actor.stage = Some(stage),
+            Err(fault) => actor.crew.end(Err(fault)),
+        }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, rc::Rc};
+
+    use rowcast_fault::Fault;
+    use tokio::{sync::mpsc, task};
+
+    use super::*;
+
+    /// Passes numbers on as the test takes them; fails on 1000 and panics on 2000.
+    struct Relay(mpsc::Sender<u32>);
+
+    impl Stage for Relay {
+        const ROLE: &'static str = "relay";
+        type Input = u32;
+
+        async fn handle(&mut self, number: u32) -> Result<()> {
+            assert_ne!(number, 2000);
+            if number == 1000 {
+                return Err(Fault::transient("too many"));
+            }
+            self.0.send(number).await.unwrap();
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn overlapping_sends_stay_bounded_and_in_order() {
+        actix::System::new().block_on(async {
+            let (crew, (output, mut relayed)) = (Crew::default(), mpsc::channel(1));
+            let (mailbox, posted) = (Relay(output).start(&crew), Rc::new(Cell::new(0)));
+            for number in 0..500 {
+                let (mailbox, posted) = (mailbox.clone(), posted.clone());
+                task::spawn_local(async move {
+                    mailbox.send(number).await;
+                    posted.set(posted.get() + 1);
+                });
+            }
+            for number in 0..500 {
+                assert_eq!(relayed.recv().await, Some(number));
+                // Beyond the mailbox, one is in the handler and one in the test's channel.
+                assert!(posted.get() <= number as usize + 1 + CAPACITY + 2, "{}", posted.get());
+            }
+            crew.dismiss().await;
+        });
+    }
+
+    #[test]
+    fn a_fault_or_a_panic_ends_the_crew_with_its_cause() {
+        for (number, cause) in [(1000, "too many"), (2000, "the relay ended unexpectedly")] {
+            actix::System::new().block_on(async {
+                let crew = Crew::default();
+                Relay(mpsc::channel(1).0).start(&crew).send(number).await;
+                let fault = crew.ended().await.unwrap_err();
+                crew.dismiss().await;
+                assert!(fault.to_string().starts_with(cause), "{fault}");
+                assert_eq!(crew.ended().await, Err(fault));
+            });
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! A job from start to end: set-up, recovery, ownership and removal.
+
+mod ownership;
+mod pipeline;
+mod removal;
+mod supervisor;
+
+pub use removal::remove;
+use rowcast_fault::{Fault, Result};
+pub use supervisor::run;
+
+/// Runs on a thread of its own, so that the caller may be inside any runtime or none.
+fn on_actor_thread<T: Send, F: Future<Output = Result<T>>>(
+    work: impl FnOnce() -> F + Send,
+) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().name("pipeline".to_owned());
+        let thread = thread.spawn_scoped(scope, || actix::System::new().block_on(work()));
+        let thread =
+            thread.map_err(|error| Fault::fatal(format!("cannot start a thread: {error}")))?;
+        thread
+            .join()
+            .unwrap_or_else(|_| Err(Fault::fatal("the job panicked; this is a bug in Rowcast")))
+    })
+}

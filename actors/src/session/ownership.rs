@@ -1,0 +1,177 @@
+//! Which instance of a job may write.
+//!
+//! Invariant: the latest instance to start wins, and an earlier one never fences it back. Kafka's
+//! fence makes the checkpoint safe to read, but gives the same error for a rival as for an expired
+//! transaction. The owner in the checkpoint tells the two apart.
+
+use std::{rc::Rc, time::Duration};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{
+    Cluster, Partition, ProducerIdentity, ReadTo, Standing, TopicSettings, Transactor,
+};
+use rowcast_plan::JobPlan;
+use tokio::time::{Instant, sleep};
+
+use crate::committer::{Checkpoint, Owner};
+
+/// How long a rival gets, after its fence, to record itself as the owner.
+const RIVAL_GRACE: Duration = Duration::from_secs(4);
+const CHECKPOINT_TOPIC_SETTINGS: [(&str, &str); 4] = [
+    ("cleanup.policy", "compact"),
+    ("compression.type", "uncompressed"),
+    // The open segment is never compacted, so it is kept small.
+    ("segment.bytes", "16777216"),
+    // Losing an acknowledged checkpoint would repeat changes.
+    ("unclean.leader.election.enable", "false"),
+];
+
+pub(super) struct Ownership {
+    plan: Rc<JobPlan>,
+    instance: String,
+    /// The generation that this instance is, or is about to be; `None` before its first fence.
+    generation: Option<u64>,
+    /// The epoch that may still have a transaction open.
+    epoch: Option<ProducerIdentity>,
+    /// Whether this instance has seen a checkpoint.
+    had_checkpoint: bool,
+    created_topic: bool,
+}
+
+impl Ownership {
+    pub fn new(plan: Rc<JobPlan>) -> Self {
+        let instance = format!("{:016x}", fastrand::u64(..));
+        Self {
+            plan,
+            instance,
+            generation: None,
+            epoch: None,
+            had_checkpoint: false,
+            created_topic: false,
+        }
+    }
+
+    pub fn has_fenced(&self) -> bool {
+        self.generation.is_some()
+    }
+
+    fn partition(&self) -> Partition {
+        Partition { topic: self.plan.checkpoint_topic.as_str().into(), index: 0 }
+    }
+
+    async fn read(&self, cluster: &Cluster, read_to: ReadTo) -> Result<Option<Checkpoint>> {
+        let record =
+            cluster.latest_value(&self.partition(), self.plan.name.as_bytes(), read_to).await?;
+        let checkpoint = record.map(|record| Checkpoint::parse(&record)).transpose();
+        checkpoint.map_err(|fault| fault.at(format!("topic {}", self.plan.checkpoint_topic)))
+    }
+
+    fn check_owner(&self, stored: Option<&Checkpoint>) -> Result<()> {
+        let job = &self.plan.name;
+        match (stored.map(|stored| &stored.owner), self.generation) {
+            (Some(owner), Some(ours))
+                if owner.instance != self.instance && owner.generation >= ours =>
+            {
+                Err(Fault::fatal(format!(
+                    "fenced: a newer instance of job {job} (process {}) has taken over, so this \
+                     one exits; if they are meant to be two jobs, give each its own --job",
+                    owner.process
+                )))
+            }
+            (None, _) if self.had_checkpoint => Err(Fault::fatal(format!(
+                "the checkpoint of job {job} was removed while it ran; start the job again if that was meant"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Aborts what this instance left open, and tells whether its epoch was still the current one.
+    pub async fn abort(&self, cluster: &Rc<Cluster>) -> Result<Standing> {
+        match self.epoch {
+            Some(epoch) => Transactor::abort(cluster, epoch).await,
+            None => Ok(Standing::Current),
+        }
+    }
+
+    /// Fails if a later instance has the job. Fences nobody.
+    pub async fn check_not_replaced(&mut self, cluster: &Rc<Cluster>) -> Result<()> {
+        if !self.has_fenced() {
+            return Ok(());
+        }
+        let superseded = self.abort(cluster).await? == Standing::Superseded;
+        let (topic, started) = (self.partition().topic, Instant::now());
+        loop {
+            let stored = match cluster.topic_exists(&topic).await? {
+                true => self.read(cluster, ReadTo::Stable).await?,
+                // A broker that has just come back may not know it yet. The fence will tell.
+                false => break,
+            };
+            if stored.is_some() {
+                self.check_owner(stored.as_ref())?;
+            }
+            if !superseded || started.elapsed() > RIVAL_GRACE {
+                break;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        self.epoch = None;
+        Ok(())
+    }
+
+    /// Fences, then reads the checkpoint. The one returned names this instance, and is not yet
+    /// written: an instance that then finds its settings wrong leaves the job to the earlier one.
+    pub async fn take(&mut self, cluster: &Rc<Cluster>) -> Result<(Transactor, Checkpoint)> {
+        self.check_not_replaced(cluster).await?;
+        self.ensure_topic(cluster).await?;
+        let mut transactor = Transactor::fence(cluster, self.partition()).await?;
+        self.epoch = Some(transactor.identity());
+        // An instance under another transactional id has not been shut out by that.
+        if let Some(last) = self.read(cluster, ReadTo::Stable).await?
+            && last.owner.transactional_id != self.plan.transactional_id
+        {
+            self.check_owner(Some(&last))?;
+            Transactor::fence_other(cluster, &last.owner.transactional_id).await?;
+        }
+        let stored = self.read(cluster, ReadTo::End).await?;
+        self.check_owner(stored.as_ref())?;
+
+        let next_generation = stored.as_ref().map_or(1, |stored| stored.owner.generation + 1);
+        let owner = Owner {
+            generation: *self.generation.get_or_insert(next_generation),
+            instance: self.instance.clone(),
+            process: std::process::id(),
+            transactional_id: self.plan.transactional_id.clone(),
+        };
+        let is_first = stored.is_none();
+        let (created_topic, bookmark) = stored
+            .map_or((self.created_topic, None), |stored| (stored.created_topic, stored.bookmark));
+        let checkpoint = Checkpoint::new(&self.plan.name, owner, created_topic, bookmark);
+        if is_first {
+            // At once, or a start that fails later would leave the topic looking like somebody else's.
+            transactor = checkpoint.commit(transactor).await?;
+        }
+        self.had_checkpoint = true;
+        Ok((transactor, checkpoint))
+    }
+
+    async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {
+        let settings = TopicSettings {
+            partitions: Some(1),
+            replication_factor: self.plan.topic_settings.replication_factor,
+            configs: CHECKPOINT_TOPIC_SETTINGS
+                .map(|(name, value)| (name.into(), value.into()))
+                .into(),
+        };
+        for topic in cluster.ensure_topics(&[self.partition().topic], &settings).await? {
+            self.created_topic |= topic.created;
+            if let Some(policy) = topic.cleanup_policy.filter(|policy| policy != "compact") {
+                return Err(Fault::settings(format!(
+                    "checkpoint topic {} has cleanup.policy={policy}, under which Kafka would \
+                     delete the job's position; set it to compact alone",
+                    topic.name
+                )));
+            }
+        }
+        Ok(())
+    }
+}

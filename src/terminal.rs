@@ -1,0 +1,89 @@
+//! Standard error: the log, and the snapshot's progress bar when a person is watching.
+//!
+//! Invariant: the two never overwrite each other, and a closed standard error ends nothing.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::mpsc::{self, RecvTimeoutError},
+    time::Duration,
+};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use rowcast_actors::Control;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+const BAR: &str = "{wide_bar} {human_pos} of about {human_len} rows, {eta} left  {msg:32!}";
+
+pub fn say(line: impl Display) {
+    writeln!(io::stderr(), "{line}").ok();
+}
+
+#[derive(Clone)]
+pub struct Terminal(MultiProgress);
+
+impl Terminal {
+    pub fn start(verbose: bool) -> Self {
+        let terminal = Self(MultiProgress::new());
+        let writer = terminal.clone();
+        let log = fmt::layer()
+            .with_target(false)
+            .log_internal_errors(false)
+            .with_writer(move || writer.clone());
+        let level = if verbose { Level::DEBUG } else { Level::INFO };
+        tracing_subscriber::registry()
+            .with(log)
+            .with(Targets::new().with_target("rowcast", level))
+            .init();
+        terminal
+    }
+
+    /// Runs `work`, with a bar on the screen whenever a table is being copied.
+    pub fn show_snapshot<T>(&self, control: &Control, prints: bool, work: impl FnOnce() -> T) -> T {
+        if !io::stderr().is_terminal() || (prints && io::stdout().is_terminal()) {
+            return work();
+        }
+        std::thread::scope(|scope| {
+            let (_working, done) = mpsc::sync_channel::<()>(0);
+            scope.spawn(move || {
+                let mut shown: Option<ProgressBar> = None;
+                while done.recv_timeout(Duration::from_millis(100))
+                    == Err(RecvTimeoutError::Timeout)
+                {
+                    let progress = control.copy_progress();
+                    let Some(table) = progress.table else {
+                        shown.take().inspect(|bar| self.hide(bar));
+                        continue;
+                    };
+                    let bar = shown.get_or_insert_with(|| self.new_bar());
+                    bar.set_length(progress.estimated_rows.max(progress.rows));
+                    bar.set_position(progress.rows);
+                    bar.set_message(table.replace(char::is_control, "?"));
+                }
+                shown.inspect(|bar| self.hide(bar));
+            });
+            work()
+        })
+    }
+
+    fn new_bar(&self) -> ProgressBar {
+        let style = ProgressStyle::with_template(BAR).expect("the template is a constant");
+        self.0.add(ProgressBar::no_length().with_style(style))
+    }
+
+    fn hide(&self, bar: &ProgressBar) {
+        bar.finish_and_clear();
+        self.0.remove(bar);
+    }
+}
+
+impl Write for Terminal {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.suspend(|| io::stderr().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
