@@ -1,1 +1,30 @@
-//! x
+//! Real servers and outside programs, for the tasks and for the end-to-end tests.
+//!
+//! Invariant: a server listens on loopback, on a free port, and ends when its handle is dropped.
+
+pub mod command;
+pub mod dist;
+pub mod programs;
+pub mod services;
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+
+/// The top of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the checkout")
+}
+
+/// Polls until a state is reached. The limit is only there so that a failure does not hang.
+pub fn wait_until(state: &str, mut reached: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !reached()? {
+        ensure!(started.elapsed() < Duration::from_secs(180), "gave up waiting until {state}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+    Ok(())
+}

@@ -124,7 +124,9 @@ fn write_cell(
             ));
         }
         _ => {
-            return Err(Fault::fatal(format!("the source sent a value that is no {column_type:?}")));
+            return Err(Fault::fatal(format!(
+                "the source sent a value that is no {column_type:?}"
+            )));
         }
     }
     Ok(())

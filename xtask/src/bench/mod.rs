@@ -1,0 +1,163 @@
+//! `cargo xtask bench`: the static binary beside `pg_recvlogical`, and its memory under strain.
+//!
+//! Invariant: a figure is reported only for a run whose output an independent consumer has
+//! counted, and speed only as a ratio of runs that alternate on the same log.
+
+mod measure;
+mod workload;
+
+use std::{path::PathBuf, process::Command, thread::sleep, time::Duration};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use measure::{Measured, measure, median};
+use workload::Workload;
+use xtask::{
+    command::{Run, Signal, signal},
+    dist, programs,
+    services::{Kafka, Postgres, Registry},
+    wait_until,
+};
+
+const CHANGES: u64 = 1_000_000;
+const ROUNDS: usize = 5;
+const LEAST_RATIO: f64 = 0.8;
+const MOST_MEBIBYTES: f64 = 64.0;
+const FREEZE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub enum Case {
+    /// 1,000,000 changes in transactions of 100
+    Drain,
+    /// 1,000,000 changes, each its own transaction
+    DrainSingles,
+    /// One transaction of 5,000,000 rows
+    LargeTransaction,
+    /// The broker frozen for a minute in the middle of a backlog
+    FrozenBroker,
+}
+
+struct Bench {
+    binary: PathBuf,
+    postgres: Postgres,
+    kafka: Kafka,
+    registry: Registry,
+    missed: Vec<String>,
+}
+
+pub fn run(cases: &[Case]) -> Result<()> {
+    let mut bench = Bench {
+        binary: dist::build()?,
+        // A vacuum in the middle of one run would skew its pair.
+        postgres: Postgres::start("autovacuum = off")?,
+        kafka: Kafka::start(1)?,
+        registry: Registry::start()?,
+        missed: Vec::new(),
+    };
+    for case in if cases.is_empty() { Case::value_variants() } else { cases } {
+        match case {
+            Case::Drain => bench.drain(100)?,
+            Case::DrainSingles => bench.drain(1)?,
+            Case::LargeTransaction => bench.large_transaction()?,
+            Case::FrozenBroker => bench.frozen_broker()?,
+        }
+    }
+    ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));
+    Ok(())
+}
+
+impl Bench {
+    fn drain(&mut self, per_transaction: u64) -> Result<()> {
+        let workload = Workload::mixed(&self.postgres, CHANGES, per_transaction)?;
+        println!(
+            "\n{CHANGES} changes, {per_transaction} to a transaction: median of {ROUNDS} rounds (least to most)"
+        );
+        let mut rounds = Vec::new();
+        // The first round warms the broker's compiler and the page cache, and is not counted.
+        for _ in 0..=ROUNDS {
+            let peer =
+                workload.with_slot(|slot| measure(&mut workload.recvlogical(slot)?, || Ok(())))?;
+            let json = self.replicate(&workload, "json", |_| Ok(()))?;
+            rounds.push([peer, json, self.replicate(&workload, "avro", |_| Ok(()))?]);
+        }
+        for (index, name) in
+            ["pg_recvlogical", "rowcast, JSON", "rowcast, Avro"].into_iter().enumerate()
+        {
+            let each = |figure: fn(&Measured, &Measured) -> f64| {
+                median(rounds[1..].iter().map(|round| figure(&round[index], &round[0])))
+            };
+            let [_, rate, _] = each(|run, _| CHANGES as f64 / run.seconds);
+            let [least, ratio, most] = each(|run, peer| peer.seconds / run.seconds);
+            let [_, processor, _] = each(|run, _| run.processor_seconds);
+            let [.., memory] = each(|run, _| run.peak_mebibytes);
+            println!(
+                "  {name:15} {rate:7.0} changes/s  ratio {ratio:.2} ({least:.2} to {most:.2})  \
+                 CPU {processor:.2} s  peak {memory:.1} MiB"
+            );
+            if ratio < LEAST_RATIO {
+                self.missed.push(format!("{name}: ratio {ratio:.2}"));
+            }
+            self.check_memory(name, memory);
+        }
+        Ok(())
+    }
+
+    fn large_transaction(&mut self) -> Result<()> {
+        let workload = Workload::inserts(&self.postgres, 5 * CHANGES)?;
+        let run = self.replicate(&workload, "json", |_| Ok(()))?;
+        self.report_memory("one transaction of 5,000,000 rows", &run);
+        Ok(())
+    }
+
+    fn frozen_broker(&mut self) -> Result<()> {
+        let workload = Workload::mixed(&self.postgres, 2 * CHANGES, 100)?;
+        let broker = self.kafka.nodes[0].id();
+        let run = self.replicate(&workload, "json", |slot| {
+            wait_until("the job is under way", || workload.has_moved(slot))?;
+            signal(broker, Signal::STOP)?;
+            sleep(FREEZE);
+            signal(broker, Signal::CONT)
+        })?;
+        ensure!(run.seconds > FREEZE.as_secs_f64(), "the job ended before the broker froze");
+        self.report_memory("broker frozen for a minute", &run);
+        Ok(())
+    }
+
+    fn report_memory(&mut self, name: &str, run: &Measured) {
+        println!("\n{name}: peak {:.1} MiB, every change counted once", run.peak_mebibytes);
+        self.check_memory(name, run.peak_mebibytes);
+    }
+
+    fn check_memory(&mut self, name: &str, mebibytes: f64) {
+        if mebibytes >= MOST_MEBIBYTES {
+            self.missed.push(format!("{name}: {mebibytes:.1} MiB"));
+        }
+    }
+
+    /// A new job from start to exit, so its time includes making its topics and its first fence.
+    fn replicate(
+        &self,
+        workload: &Workload,
+        format: &str,
+        meanwhile: impl Fn(&str) -> Result<()> + Sync,
+    ) -> Result<Measured> {
+        workload.with_slot(|slot| {
+            let target = format!("kafka://{}/{slot}.*/key", self.kafka.address);
+            let mut job = Command::new(&self.binary);
+            job.args(["replicate", &workload.url, &target, "--until-idle", "--partitions", "6"]);
+            job.args(["--slot", slot, "--publication", workload::PUBLICATION, "--format", format]);
+            if format == "avro" {
+                job.args(["--registry", &self.registry.url]);
+            }
+            let measured = measure(&mut job, || meanwhile(slot))?;
+            let mut consumer = programs::reader("consume.py")?;
+            let count = consumer.args([&self.kafka.address, slot, "--count", "--delete"]).read()?;
+            ensure!(
+                count.trim().parse() == Ok(workload.changes),
+                "{count} records for {}",
+                workload.changes
+            );
+            Ok(measured)
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! `cargo xtask`: everything that takes more than cargo alone.
+
+mod bench;
+mod demo;
+mod detached;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use xtask::{
+    command::{Run, cargo},
+    dist, programs, root,
+    services::{Kafka, Postgres, Registry},
+};
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Replicate a small database into Kafka, change it, and show the records
+    Demo,
+    /// Run every test, those against real servers included
+    Test {
+        /// Only end-to-end tests whose names hold one of these
+        filters: Vec<String>,
+    },
+    /// Check the formatting and lints of all Rust and Python
+    Lint,
+    /// Build the static binary, after checking that no C is in it
+    Dist,
+    /// Measure speed beside pg_recvlogical, and memory
+    Bench {
+        /// Only these [default: all]
+        cases: Vec<bench::Case>,
+    },
+    /// Start or stop servers to work against
+    #[command(subcommand)]
+    Services(Services),
+}
+
+#[derive(Subcommand)]
+enum Services {
+    /// Start servers on loopback, leave them running, and print `export` lines for them
+    Up {
+        /// Which [default: all]
+        names: Vec<detached::Name>,
+    },
+    /// Stop them, and delete their data
+    Down,
+}
+
+fn main() -> ExitCode {
+    run(Task::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
+        Task::Demo => demo::run(),
+        Task::Test { filters } => test(&filters),
+        Task::Lint => lint(),
+        Task::Dist => dist::build().map(|binary| println!("{}", binary.display())),
+        Task::Bench { cases } => bench::run(&cases),
+        Task::Services(Services::Up { names }) => detached::up(&names),
+        Task::Services(Services::Down) => detached::down(),
+    }
+}
+
+fn test(filters: &[String]) -> Result<()> {
+    if filters.is_empty() {
+        cargo().args(["test", "--locked"]).run()?;
+    }
+    // The end-to-end tests run what users run.
+    let binary = dist::build()?;
+    programs::python("python")?;
+    let (postgres, kafka, registry) = (Postgres::start("")?, Kafka::start(1)?, Registry::start()?);
+    let mut tests = cargo();
+    tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]).args(filters);
+    if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
+        eprintln!("note: ../shared/data is absent, so the tests on Pagila are left out");
+        tests.args(["--skip", "pagila::"]);
+    }
+    tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url);
+    tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()
+}
+
+fn lint() -> Result<()> {
+    cargo().args(["fmt", "--all", "--check"]).run()?;
+    cargo().args(["clippy", "--locked", "--all-targets", "--", "-D", "warnings"]).run()?;
+    programs::python("ruff")?.args(["check", "--no-cache"]).arg(root()).run()?;
+    programs::python("ruff")?
+        .args(["format", "--check", "--no-cache"])
+        .arg(root().join("tests"))
+        .run()
+}

@@ -1,0 +1,193 @@
+//! Finds the outside programs that the tasks need, and installs those that are missing.
+//!
+//! Invariant: what is downloaded is kept in the user's cache folder, under a name that changes
+//! with its recipe, and counts as there only once it is complete.
+
+use std::{
+    env,
+    fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::{
+    command::{Run, is_root},
+    root,
+};
+
+/// A program, and the packages that have it.
+struct Need {
+    program: &'static str,
+    /// Whether a program of that name is good enough.
+    suits: fn(&Path) -> bool,
+    debian: &'static [&'static str],
+    conda: &'static [&'static str],
+}
+
+/// Kafka 4 needs Java 17, and the registry does not build on much later ones.
+const JAVA: Need = Need {
+    program: "javac",
+    suits: |javac| {
+        let version = Command::new(javac).arg("-version").read().unwrap_or_default();
+        ["javac 17", "javac 21"].iter().any(|wanted| version.starts_with(wanted))
+    },
+    debian: &["default-jdk-headless"],
+    conda: &["openjdk=17"],
+};
+const MAVEN: Need =
+    Need { program: "mvn", suits: |_| true, debian: &["maven"], conda: &["maven", "openjdk=17"] };
+const POSTGRES: Need = Need {
+    program: "initdb",
+    suits: |initdb| initdb.with_file_name("postgres").exists(),
+    debian: &["postgresql"],
+    conda: &["postgresql"],
+};
+const PYTHON: Need = Need {
+    program: "python3",
+    suits: |python| Command::new(python).args(["-c", "import ensurepip, venv"]).read().is_ok(),
+    debian: &["python3", "python3-venv"],
+    conda: &["python=3.11"],
+};
+
+impl Need {
+    fn conda_prefix(&self) -> Result<PathBuf> {
+        Ok(cache()?.join(format!("conda-{}", self.program)))
+    }
+
+    fn find(&self) -> Result<Option<PathBuf>> {
+        let mut folders = path_folders();
+        // Debian keeps these off the PATH.
+        for versions in ["/usr/lib/postgresql", "/usr/lib/jvm"] {
+            let found = fs::read_dir(versions).into_iter().flatten().flatten();
+            folders.extend(found.map(|version| version.path().join("bin")));
+        }
+        folders.push(self.conda_prefix()?.join("bin"));
+        let programs =
+            folders.iter().filter_map(|folder| folder.join(self.program).canonicalize().ok());
+        Ok(programs.into_iter().find(|program| (self.suits)(program)))
+    }
+
+    fn get(&self) -> Result<PathBuf> {
+        if let Some(found) = self.find()? {
+            return Ok(found);
+        }
+        let _lock = lock("packages")?;
+        eprintln!("installing {}", self.program);
+        let may_sudo = || Command::new("sudo").args(["-n", "true"]).read().is_ok();
+        if on_path("apt-get") && (is_root() || may_sudo()) {
+            self.install_with_apt()?;
+        } else if on_path("micromamba") {
+            let mut create = Command::new("micromamba");
+            create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]);
+            create.arg(self.conda_prefix()?).args(self.conda).read()?;
+        } else if on_path("apt-get") && on_path("sudo") {
+            self.install_with_apt()?;
+        } else {
+            bail!(
+                "{} is missing, and there is no way to install it as this user; put micromamba on \
+                 the PATH, or have root install {}",
+                self.program,
+                self.debian.join(" ")
+            );
+        }
+        self.find()?
+            .with_context(|| format!("no suitable {} even after installing it", self.program))
+    }
+
+    fn install_with_apt(&self) -> Result<()> {
+        for step in [
+            &["update"][..],
+            &[&["install", "--yes", "--no-install-recommends"], self.debian].concat(),
+        ] {
+            let mut apt = Command::new(if is_root() { "env" } else { "sudo" });
+            apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get"]).args(step).read()?;
+        }
+        Ok(())
+    }
+}
+
+fn path_folders() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect()
+}
+
+fn on_path(program: &str) -> bool {
+    path_folders().iter().any(|folder| folder.join(program).exists())
+}
+
+fn cache() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let cache =
+        base.or_else(|| Some(env::home_dir()?.join(".cache"))).context("no HOME")?.join("rowcast");
+    fs::create_dir_all(&cache)?;
+    Ok(cache)
+}
+
+/// Tests run side by side, and may all want the same thing first.
+fn lock(name: &str) -> Result<File> {
+    let file = File::create(cache()?.join(format!("{name}.lock")))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// A folder of the cache, filled by `make` unless it was for this recipe.
+fn cached(name: &str, recipe: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    fs::read(recipe)?.hash(&mut hasher);
+    let folder = cache()?.join(format!("{name}-{:016x}", hasher.finish()));
+    let (_lock, done) = (lock(name)?, folder.join("complete"));
+    if !done.exists() {
+        eprintln!("fetching {name} into {}", folder.display());
+        fs::remove_dir_all(&folder).ok();
+        make(&folder)?;
+        fs::write(done, "")?;
+    }
+    Ok(folder)
+}
+
+/// Java.
+pub fn java() -> Result<Command> {
+    Ok(Command::new(JAVA.get()?.with_file_name("java")))
+}
+
+/// One of PostgreSQL's programs.
+pub fn postgres(program: &str) -> Result<Command> {
+    Ok(Command::new(POSTGRES.get()?.with_file_name(program)))
+}
+
+/// Builds a project of `xtask/maven`, and gives its `target` folder.
+pub fn maven_project(name: &str) -> Result<PathBuf> {
+    let project = root().join("xtask/maven").join(name);
+    let built = cached(name, &project.join("pom.xml"), |folder| {
+        Command::new("cp").arg("-R").arg(&project).arg(folder).run()?;
+        let javac = JAVA.get()?;
+        let java_home = javac.ancestors().nth(2).context("javac is in no folder")?;
+        let mut maven = Command::new(MAVEN.get()?);
+        maven.args(["--batch-mode", "--quiet", "package"]).env("JAVA_HOME", java_home);
+        maven.current_dir(folder).read().map(drop)
+    });
+    Ok(built?.join("target"))
+}
+
+/// A program of the Python environment that `tests/readers/requirements.txt` describes.
+pub fn python(program: &str) -> Result<Command> {
+    let requirements = root().join("tests/readers/requirements.txt");
+    let environment = cached("python", &requirements, |folder| {
+        Command::new(PYTHON.get()?).args(["-m", "venv"]).arg(folder).read()?;
+        Command::new(folder.join("bin/pip"))
+            .args(["install", "--requirement"])
+            .arg(&requirements)
+            .read()
+            .map(drop)
+    });
+    Ok(Command::new(environment?.join("bin").join(program)))
+}
+
+/// One of the scripts in `tests/readers`.
+pub fn reader(script: &str) -> Result<Command> {
+    let mut command = python("python")?;
+    command.arg("-B").arg(root().join("tests/readers").join(script));
+    Ok(command)
+}

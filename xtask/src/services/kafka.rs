@@ -1,0 +1,99 @@
+//! Apache Kafka in KRaft mode, each node both broker and controller.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::Result;
+
+use super::{Folder, free_port};
+use crate::{
+    command::{Background, Run, Signal},
+    programs,
+};
+
+/// Any 16 bytes in base64.
+const CLUSTER_ID: &str = "cm93Y2FzdC1rYWZrYS0wMQ";
+
+/// A running cluster.
+#[derive(Debug)]
+pub struct Kafka {
+    /// The brokers, by node id.
+    pub nodes: Vec<Background>,
+    /// Their addresses, separated by commas.
+    pub address: String,
+    /// Their data.
+    pub folder: Folder,
+}
+
+/// A class of Kafka's, to run.
+pub fn kafka_tool(class: &str) -> Result<Command> {
+    let mut java = programs::java()?;
+    java.args([
+        "-Xmx768m",
+        "-XX:+UseSerialGC",
+        "-XX:-UsePerfData",
+        "-Djava.net.preferIPv4Stack=true",
+    ]);
+    java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+    java.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info");
+    java.arg("-cp").arg(programs::maven_project("kafka")?.join("dependency/*")).arg(class);
+    Ok(java)
+}
+
+impl Kafka {
+    /// Starts a cluster whose topics have a replica on every node.
+    pub fn start(nodes: usize) -> Result<Self> {
+        let ports: Vec<_> = (0..nodes).map(|_| (free_port(), free_port())).collect();
+        let voters =
+            ports.iter().enumerate().map(|(node, (_, port))| format!("{node}@127.0.0.1:{port}"));
+        let voters = voters.collect::<Vec<_>>().join(",");
+        let addresses: Vec<_> = ports.iter().map(|(port, _)| format!("127.0.0.1:{port}")).collect();
+        let mut kafka =
+            Self { nodes: Vec::new(), address: addresses.join(","), folder: Folder::new("kafka")? };
+        let majority = nodes / 2 + 1;
+        for (node, (port, controller_port)) in ports.into_iter().enumerate() {
+            let settings = format!(
+                "process.roles=broker,controller
+                node.id={node}
+                controller.quorum.voters={voters}
+                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}
+                controller.listener.names=CONTROLLER
+                log.dirs={}/data-{node}
+                auto.create.topics.enable=false
+                default.replication.factor={nodes}
+                min.insync.replicas={majority}
+                offsets.topic.num.partitions=1
+                offsets.topic.replication.factor={nodes}
+                transaction.state.log.num.partitions=1
+                transaction.state.log.replication.factor={nodes}
+                transaction.state.log.min.isr={majority}
+                group.initial.rebalance.delay.ms=0
+                log.cleaner.dedupe.buffer.size=8388608",
+                kafka.folder.display()
+            );
+            fs::write(kafka.settings(node), settings)?;
+            let mut format = kafka_tool("kafka.tools.StorageTool")?;
+            format
+                .args(["format", "--cluster-id", CLUSTER_ID, "--config"])
+                .arg(kafka.settings(node))
+                .read()?;
+            kafka.nodes.push(kafka.launch(node)?);
+        }
+        kafka.nodes.iter_mut().try_for_each(|node| node.wait_for("Kafka Server started"))?;
+        Ok(kafka)
+    }
+
+    /// Starts a node again, once it has ended.
+    pub fn restart(&mut self, node: usize) -> Result<()> {
+        self.nodes[node] = self.launch(node)?;
+        self.nodes[node].wait_for("Kafka Server started")
+    }
+
+    fn settings(&self, node: usize) -> PathBuf {
+        self.folder.join(format!("{node}.properties"))
+    }
+
+    fn launch(&self, node: usize) -> Result<Background> {
+        let log = self.folder.join(format!("{node}.log"));
+        Background::start(kafka_tool("kafka.Kafka")?.arg(self.settings(node)), &log, Signal::KILL)
+    }
+}

@@ -1,0 +1,55 @@
+//! Kafka, the schema registry and PostgreSQL.
+
+mod kafka;
+mod postgres;
+mod registry;
+
+use std::{
+    fs,
+    net::TcpListener,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+pub use kafka::{Kafka, kafka_tool};
+pub use postgres::{Postgres, psql, sql};
+pub use registry::Registry;
+
+/// A temporary folder, removed when dropped.
+#[derive(Debug)]
+pub struct Folder(PathBuf);
+
+impl Folder {
+    /// Makes one.
+    pub fn new(purpose: &str) -> Result<Self> {
+        let path =
+            std::env::temp_dir().join(format!("rowcast-{purpose}-{:016x}", fastrand::u64(..)));
+        fs::DirBuilder::new().mode(0o700).create(&path)?;
+        Ok(Self(path))
+    }
+}
+
+impl std::ops::Deref for Folder {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.0).ok();
+    }
+}
+
+/// A loopback port that nothing listens on. It is below the range that outgoing connections draw
+/// from, so none takes it before the server starts, or while the server restarts.
+pub fn free_port() -> u16 {
+    let ports = std::iter::repeat_with(|| fastrand::u16(12_000..32_000));
+    ports
+        .take(1000)
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .expect("a free port")
+}
