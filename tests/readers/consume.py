@@ -52,7 +52,7 @@ def messages(brokers, prefix):
 def records(brokers, prefix, registry, parse_float=decimal.Decimal):
     """Each message with its decoded value."""
     if registry:
-        settings = {"subject.name.strategy.type": "NONE"}
+        settings = {"subject.name.strategy.type": "TOPIC"}
         avro = AvroDeserializer(SchemaRegistryClient({"url": registry}), conf=settings)
     for message in messages(brokers, prefix):
         if registry:

@@ -37,6 +37,8 @@ pub(crate) struct Barrier {
     pub batches: u64,
     pub progress: Progress,
     pub counts: Counts,
+    /// Whether it falls inside a source transaction.
+    pub splits: bool,
 }
 
 pub(crate) enum ToCommitter {
@@ -119,12 +121,15 @@ impl Committer {
                     }
                 });
             }
-            Some(Step::Commit(Barrier { progress, counts, .. })) => {
+            Some(Step::Commit(Barrier { progress, counts, splits, .. })) => {
                 let position = progress.position;
                 let committing = self.checkpoint.with_progress(progress).commit(transactor);
                 self.then(committing, context, move |actor, context| {
                     actor.delivered.send_modify(|delivered| delivered.position = position);
                     actor.control.add_committed(counts);
+                    if splits {
+                        tracing::debug!("committed a part of a large transaction or table");
+                    }
                     actor.budget.adapt(actor.barrier_came.elapsed());
                     actor.want_barrier(actor.barrier_came + actor.interval, context);
                 });

@@ -51,6 +51,10 @@ impl Cutter {
         }
     }
 
+    pub fn is_inside(&self) -> bool {
+        self.inside.is_some()
+    }
+
     pub fn is_due(&self) -> bool {
         let ripe = match self.inside {
             Some((bytes, seconds)) => {

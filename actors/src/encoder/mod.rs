@@ -139,6 +139,7 @@ impl Encoder {
             batches: std::mem::take(&mut self.batches_sent),
             progress: self.progress.clone(),
             counts: std::mem::take(&mut self.counts),
+            splits: self.cutter.is_inside(),
         };
         self.committer().send(ToCommitter::Barrier(barrier)).await;
         self.transaction += 1;

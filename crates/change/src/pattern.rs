@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, redact};
 
 use crate::TableName;
 
@@ -36,6 +36,7 @@ impl TablePattern {
 
     fn parse(typed: &str) -> Result<Self> {
         let refuse = |cause| {
+            let typed = redact(typed);
             Fault::settings(format!(
                 "table pattern `{typed}` {cause}; write schema.table, \
                  with double quotes round a name that holds a dot or a comma"
@@ -62,7 +63,7 @@ impl TablePattern {
         if table.is_empty() || schema.as_ref().is_some_and(Vec::is_empty) {
             return Err(refuse("has an empty part"));
         }
-        Ok(Self { typed: typed.to_owned(), schema, table })
+        Ok(Self { typed: redact(typed), schema, table })
     }
 
     /// Whether the pattern covers a table. Without a schema it looks in all of them.

@@ -1,6 +1,6 @@
 //! Kafka's rules for topic names, checked before anything is created.
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, redact};
 
 /// Refuses a name that a broker would refuse.
 pub fn check_topic_name(name: &str) -> Result<()> {
@@ -11,6 +11,7 @@ pub fn check_topic_name(name: &str) -> Result<()> {
         None if name.len() > 249 => format!("it has {} characters", name.len()),
         None => return Ok(()),
     };
+    let name = redact(name);
     Err(Fault::settings(format!(
         "illegal topic name `{name}`: {cause}, and Kafka takes 1 to 249 of a-z, A-Z, 0-9, `.`, `_` and `-`"
     )))

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use options::{JobArguments, ReplicateOptions, usage_message};
 use rowcast_change::{TablePattern, TableSelection};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, redact};
 use rowcast_format::{Envelope, Format};
 use rowcast_kafka::{TopicSettings, check_topic_name};
 use rowcast_registry::RegistryUrl;
@@ -168,6 +168,7 @@ fn patterns(option: &str, lists: &[String]) -> Result<Vec<TablePattern>> {
 
 fn setting(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').ok_or_else(|| {
+        let text = redact(text);
         Fault::settings(format!("--topic-config {text}: write NAME=VALUE, as in retention.ms=-1"))
     })?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))

@@ -3,7 +3,7 @@
 //! Invariant: the names depend on the job's name alone, so editing anything else keeps the slot.
 
 use rowcast_change::{TablePattern, TableSelection};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, redact};
 
 use super::PostgresUrl;
 
@@ -41,6 +41,7 @@ impl PostgresSettings {
         let fits = |name: &str| (1..=LONGEST_NAME).contains(&name.len());
         if let Some(slot) = self.slot.as_ref().filter(|s| !fits(s) || !s.chars().all(suits_a_slot))
         {
+            let slot = redact(slot);
             return Err(Fault::settings(format!(
                 "--slot {slot}: a slot's name is 1 to {LONGEST_NAME} of a-z, 0-9 and `_`"
             )));

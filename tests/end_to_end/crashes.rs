@@ -1,0 +1,168 @@
+//! The job is killed, or replaced, at the worst moments.
+
+use std::{collections::HashMap, thread::sleep, time::Duration};
+
+use xtask::services::Kafka;
+
+use crate::support::*;
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn twenty_kills_and_a_broker_restart_lose_and_repeat_nothing() -> Result<()> {
+    let mut kafka = Kafka::start(1)?;
+    let world = World::on(&server("POSTGRES"), &kafka.address, Ledger::SCHEMA)?;
+    // With no pause between transactions, a kill nearly always falls inside one.
+    let options = ["--partitions", "4", "--commit-interval", "0"];
+    let mut job = world.follow(&options)?;
+    let (mut ledger, mut rng) = (Ledger::start(&world)?, fastrand::Rng::with_seed(1));
+    for kill in 1..=20 {
+        // Every fourth may fall in the start-up. The pause picks a moment; it waits for nothing.
+        if kill % 4 != 0 {
+            job.wait_for("following slot")?;
+        }
+        sleep(Duration::from_millis(rng.u64(..if kill % 4 == 0 { 80 } else { 900 })));
+        assert_eq!(job.ended()?, None, "{}", job.log());
+        job.end(Signal::KILL)?;
+        job = world.start(&options)?;
+        if kill == 10 {
+            world.catch_up(&mut job)?;
+            kafka.nodes[0].end(Signal::KILL)?;
+            job.wait_for("retrying")?;
+            kafka.restart(0)?;
+            ledger.let_run()?;
+            world.catch_up(&mut job)?;
+        }
+    }
+    ledger.check_all(&mut job)
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_second_copy_fences_the_first_which_exits_saying_so() -> Result<()> {
+    let world = World::new(Ledger::SCHEMA)?;
+    let mut idle = world.follow(&["--partitions", "2"])?;
+    let mut busy = world.follow(&[])?;
+    let mut ledger = Ledger::start(&world)?;
+    // Another transactional id must not be a way round the fence.
+    let other_id = format!("{}-other", world.name);
+    let mut frozen = world.follow(&["--transactional-id", &other_id])?;
+    frozen.signal(Signal::STOP)?;
+    let mut last = world.follow(&[])?;
+    frozen.signal(Signal::CONT)?;
+    for replaced in [&mut idle, &mut busy, &mut frozen] {
+        assert_eq!(replaced.wait()?.code(), Some(1));
+        assert!(replaced.log().contains("error: fenced: a newer instance"), "{}", replaced.log());
+    }
+    ledger.let_run()?;
+    ledger.check_all(&mut last)?;
+    assert!(!last.log().contains("retrying"), "it was fenced back:\n{}", last.log());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_second_copy_with_wrong_settings_leaves_the_job_to_the_first() -> Result<()> {
+    let world = World::new(Ledger::SCHEMA)?;
+    let mut job = world.follow(&[])?;
+    let ledger = Ledger::start(&world)?;
+    world.refuses(&["--slot", "another"], 2, &["position is in slot"]);
+    job.wait_for("recovered")?;
+    ledger.check_all(&mut job)
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_stop_under_load_commits_only_whole_source_transactions() -> Result<()> {
+    let world = World::new(Ledger::SCHEMA)?;
+    let mut job = world.follow(&["--partitions", "2"])?;
+    let mut ledger = Ledger::start(&world)?;
+    let mut delivered = 0;
+    for signal in [Signal::INT, Signal::TERM, Signal::INT] {
+        ledger.let_run()?;
+        world.catch_up(&mut job)?;
+        assert!(job.end(signal)?.success(), "{}", job.log());
+        assert!(job.log().lines().last().unwrap().contains(" committed in "), "{}", job.log());
+        let before = std::mem::replace(&mut delivered, ledger.check_so_far()?);
+        assert!(delivered > before);
+        job = world.follow(&[])?;
+    }
+    ledger.check_all(&mut job)
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_snapshot_taken_under_load_meets_the_stream_exactly() -> Result<()> {
+    let world = World::new(Ledger::SCHEMA)?;
+    let mut ledger = Ledger::start(&world)?;
+    let mut job = world.follow(&[])?;
+    ledger.let_run()?;
+    ledger.stop()?;
+    world.catch_up(&mut job)?;
+    // It fails on a transfer that is both copied and streamed, or neither.
+    assert_eq!(world.compare(&[])?[0], 2);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn an_interrupted_snapshot_loses_no_change_and_takes_no_key_backwards() -> Result<()> {
+    // `b` is large enough to be committed in parts.
+    let world = World::new(
+        "CREATE TABLE a (id int PRIMARY KEY, version int); INSERT INTO a VALUES (1, 0);
+        CREATE TABLE b (id int PRIMARY KEY, version int, filler text);
+        INSERT INTO b SELECT n, 0, repeat('x', 100000) FROM generate_series(1, 2000) n;
+        CREATE TABLE c (LIKE a INCLUDING ALL); INSERT INTO c VALUES (1, 0)",
+    )?;
+    let change = "UPDATE a SET version = version + 1; UPDATE c SET version = version + 1;
+        UPDATE b SET version = version + 1, filler = '' WHERE id IN (1, 2000)";
+    let mut job = world.start(&["--verbose"])?;
+    job.wait_for("committed a part")?;
+    job.end(Signal::KILL)?;
+    for _ in 0..3 {
+        world.sql(change)?;
+    }
+    world.sql("DELETE FROM b WHERE id = 2; UPDATE b SET filler = ''")?;
+    let log = world.until_idle(&[])?;
+    assert!(log.contains("tables to copy: 2"), "{log}");
+    world.sql(change)?;
+    world.until_idle(&[])?;
+
+    let mut histories = HashMap::<String, Vec<String>>::new();
+    for record in world.records(&[])? {
+        let (value, key) =
+            (&record["value"], record["key"].as_str().unwrap().trim_end_matches('\0'));
+        let step =
+            format!("{}{}", value["change_op"].as_str().unwrap(), value["after_image"]["version"]);
+        histories
+            .entry(format!("{} {key}", value["object_name"].as_str().unwrap()))
+            .or_default()
+            .push(step);
+    }
+    for (why, row, expected) in [
+        ("copied before the kill, so not again", "public.a 1", "I0 U1 U2 U3 U4"),
+        ("copied twice, the second time after its changes", "public.b 1", "I0 U1 U2 U3 U3 I3 U4"),
+        ("deleted in between", "public.b 2", "I0 Dnull"),
+        ("not reached before the kill", "public.b 2000", "U1 U2 U3 U3 I3 U4"),
+        ("not begun before the kill", "public.c 1", "U1 U2 U3 I3 U4"),
+    ] {
+        assert_eq!(histories[row].join(" "), expected, "{why}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_kill_inside_a_huge_transaction_resumes_inside_it() -> Result<()> {
+    let world = World::new("CREATE TABLE t (id int PRIMARY KEY, filler text)")?;
+    world.until_idle(&[])?;
+    // COPY gives many rows one log position.
+    let rows = "awk 'BEGIN { for (n = 1; n <= 200000; n++) printf \"%d\\t%01000d\\n\", n, 0 }'";
+    world.sql(&format!("COPY t FROM PROGRAM $${rows}$$"))?;
+    let mut job = world.start(&["--verbose"])?;
+    job.wait_for("committed a part")?;
+    job.end(Signal::KILL)?;
+    let log = world.until_idle(&[])?;
+    assert!(!log.contains(" 200,000 inserted") && !log.contains(" 0 inserted"), "{log}");
+    assert_eq!(world.compare(&[])?, [1, 200_000, 400_000]);
+    Ok(())
+}

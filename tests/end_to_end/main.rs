@@ -1,0 +1,14 @@
+//! The binary against real PostgreSQL, Kafka and registry servers, checked by outside readers.
+//!
+//! `cargo xtask test` starts the servers and runs these. To run some against servers that stay up:
+//! `eval "$(cargo xtask services up)"; cargo test --test end_to_end -- --ignored NAME`.
+
+mod bad_input;
+mod command_line;
+mod crashes;
+mod outages;
+mod pagila;
+mod source_setup;
+mod support;
+mod topics;
+mod values;

@@ -1,0 +1,225 @@
+//! A database, topics and a job of its own for each test.
+
+mod ledger;
+mod relay;
+
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    process::{Command, Output},
+};
+
+pub use anyhow::Result;
+use anyhow::{Context, ensure};
+pub use ledger::Ledger;
+pub use relay::Relay;
+use serde_json::Value;
+pub use serde_json::json;
+pub use xtask::command::{Background, Run, Signal};
+use xtask::{
+    programs,
+    services::{self, Folder, Postgres},
+};
+
+/// One of the addresses that `cargo xtask services up` prints.
+pub fn server(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run cargo xtask test"))
+}
+
+pub fn binary() -> PathBuf {
+    std::env::var_os("ROWCAST").unwrap_or(env!("CARGO_BIN_EXE_rowcast").into()).into()
+}
+
+pub struct World {
+    /// Of the database and the job, and the start of every topic's.
+    pub name: String,
+    /// The superuser's way in.
+    pub database: String,
+    /// What the job is given.
+    pub source: String,
+    pub target: String,
+    pub kafka: String,
+    pub folder: Folder,
+    logs: Cell<u32>,
+}
+
+impl World {
+    pub fn new(schema: &str) -> Result<Self> {
+        Self::on(&server("POSTGRES"), &server("KAFKA"), schema)
+    }
+
+    pub fn on(postgres: &str, kafka: &str, schema: &str) -> Result<Self> {
+        let name = format!("t{:08x}", fastrand::u32(..));
+        let database = Postgres::create_database(postgres, &name)?;
+        services::sql(&database, schema)?;
+        let (source, target) = (database.clone(), format!("kafka://{kafka}/{name}.*/key"));
+        Ok(Self {
+            name,
+            database,
+            source,
+            target,
+            kafka: kafka.into(),
+            folder: Folder::new("test")?,
+            logs: Cell::new(0),
+        })
+    }
+
+    pub fn sql(&self, statements: &str) -> Result<String> {
+        services::sql(&self.database, statements)
+    }
+
+    /// The database's `host:port`.
+    pub fn host(&self) -> &str {
+        self.database.rsplit('@').next().and_then(|rest| rest.split('/').next()).unwrap_or_default()
+    }
+
+    /// Makes the job log in as a new role with these attributes, and names it.
+    pub fn use_role(&mut self, attributes: &str) -> Result<String> {
+        let role = format!("{}_role", self.name);
+        self.sql(&format!("CREATE ROLE {role} LOGIN PASSWORD 'hunter2' {attributes}"))?;
+        self.source = format!("postgres://{role}:hunter2@{}/{}", self.host(), self.name);
+        Ok(role)
+    }
+
+    pub fn command(&self, verb: &str, options: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command
+            .env_clear()
+            .args([verb, &self.source, &self.target, "--job", &self.name])
+            .args(options);
+        command
+    }
+
+    pub fn background(&self, command: &mut Command) -> Result<Background> {
+        let log = self.folder.join(format!("{}.log", self.logs.replace(self.logs.get() + 1)));
+        Background::start(command, &log, Signal::KILL)
+    }
+
+    pub fn start(&self, options: &[&str]) -> Result<Background> {
+        self.background(&mut self.command("replicate", options))
+    }
+
+    /// Starts the job, and waits until all that the database holds is committed.
+    pub fn follow(&self, options: &[&str]) -> Result<Background> {
+        let mut job = self.start(options)?;
+        job.wait_for("following slot")?;
+        self.catch_up(&mut job)?;
+        Ok(job)
+    }
+
+    /// Waits until the job has confirmed the present end of the log.
+    pub fn catch_up(&self, job: &mut Background) -> Result<()> {
+        // Past the slot's own first position, which is there before anything is committed.
+        let end = self.sql("SELECT pg_logical_emit_message(true, 'test', '')")?;
+        let query = format!(
+            "SELECT confirmed_flush_lsn >= '{end}' FROM pg_replication_slots
+            WHERE database = current_database() AND NOT temporary"
+        );
+        job.wait_until("the job has caught up", || Ok(self.sql(&query)? == "t"))
+    }
+
+    /// Runs a command to a successful end, and gives what it said.
+    pub fn succeed(&self, command: &mut Command) -> Result<String> {
+        let mut job = self.background(command)?;
+        ensure!(job.wait()?.success(), "{}", job.log());
+        Ok(job.log())
+    }
+
+    pub fn until_idle(&self, options: &[&str]) -> Result<String> {
+        self.succeed(self.command("replicate", options).arg("--until-idle"))
+    }
+
+    /// Expects one message with this status and these words, and gives it.
+    #[track_caller]
+    pub fn refuses(&self, options: &[&str], status: i32, words: &[&str]) -> String {
+        refusal(
+            self.command("replicate", options).arg("--until-idle").output().unwrap(),
+            status,
+            words,
+        )
+    }
+
+    /// Every committed record of the job's topics, each partition's in order.
+    pub fn records(&self, options: &[&str]) -> Result<Vec<Value>> {
+        let lines =
+            programs::reader("consume.py")?.args([&self.kafka, &self.name]).args(options).read()?;
+        lines.lines().map(|line| serde_json::from_str(line).context(line.to_owned())).collect()
+    }
+
+    /// The JSON records in short, as `table operation image`, by table.
+    pub fn story(&self) -> Result<Vec<String>> {
+        let mut records = self.records(&[])?;
+        records.sort_by_key(|record| record["value"]["object_name"].to_string());
+        Ok(records.iter().map(|record| in_short(&record["value"])).collect())
+    }
+
+    /// Checks that the topics rebuild the database, and gives its tables, rows and values.
+    pub fn compare(&self, options: &[&str]) -> Result<Vec<u64>> {
+        let mut compare = programs::reader("compare.py")?;
+        let counts = compare
+            .args([&self.database, &self.kafka, &format!("{}.", self.name)])
+            .args(options)
+            .read()?;
+        counts.split_whitespace().map(|count| Ok(count.parse()?)).collect()
+    }
+
+    pub fn create_topic(&self, topic: &str, partitions: &str, settings: &[&str]) -> Result<()> {
+        programs::reader("admin.py")?
+            .args([&self.kafka, "create", topic, partitions])
+            .args(settings)
+            .run()
+    }
+
+    /// A topic's settings, `leaders` and `in_sync`; null if there is no such topic.
+    pub fn topic(&self, topic: &str) -> Result<Value> {
+        Ok(serde_json::from_str(
+            &programs::reader("admin.py")?.args([&self.kafka, "describe", topic]).read()?,
+        )?)
+    }
+
+    /// Runs `kafka-configs --alter`.
+    pub fn configure_kafka(&self, entity: [&str; 2], setting: &str) -> Result<()> {
+        let mut configs = services::kafka_tool("kafka.admin.ConfigCommand")?;
+        configs.args(["--bootstrap-server", &self.kafka, "--alter", "--add-config", setting]);
+        configs.args(["--entity-type", entity[0], "--entity-name", entity[1]]).read().map(drop)
+    }
+
+    /// The names of the database's slots and publications.
+    pub fn leftovers(&self) -> Result<String> {
+        self.sql(
+            "SELECT string_agg(name, ' ' ORDER BY name) FROM (
+                SELECT 'slot:' || slot_name FROM pg_replication_slots WHERE database = current_database()
+                UNION SELECT 'publication:' || pubname FROM pg_publication) found (name)",
+        )
+    }
+}
+
+impl Drop for World {
+    /// Its slot would make the shared server keep every later test's log.
+    fn drop(&mut self) {
+        self.sql(
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+            WHERE database = current_database() AND NOT active",
+        )
+        .ok();
+    }
+}
+
+pub fn in_short(value: &Value) -> String {
+    let text = |name: &str| value[name].as_str().unwrap_or_default();
+    let image = value.get("after_image").or(value.get("before_image")).map(Value::to_string);
+    let table = text("object_name").trim_start_matches("public.");
+    format!("{table} {} {}", text("change_op"), image.unwrap_or_default())
+        .trim_end()
+        .replace('"', "")
+}
+
+#[track_caller]
+pub fn refusal(output: Output, status: i32, words: &[&str]) -> String {
+    let said = String::from_utf8_lossy(&output.stderr);
+    let errors: Vec<_> = said.lines().filter(|line| line.starts_with("error: ")).collect();
+    assert_eq!((output.status.code(), errors.len()), (Some(status), 1), "{said}");
+    assert!(!said.contains("retrying") && !said.contains("hunter2"), "{said}");
+    assert!(words.iter().all(|word| errors[0].contains(word)), "{said}");
+    errors[0].to_owned()
+}
