@@ -82,7 +82,11 @@ def main():
         query = sql.SQL("TABLE {}").format(sql.Identifier(table["nspname"], table["relname"]))
         # As reprs, so that 1.50 is not 1.5, and True is not 1.
         expected = collections.Counter(
-            repr(sorted((column, as_sent(value, arguments.registry)) for column, value in row.items()))
+            repr(
+                sorted(
+                    (column, as_sent(value, arguments.registry)) for column, value in row.items()
+                )
+            )
             for row in database.execute(query)
         )
         found = [row for partition in tables[name].values() for row in partition.values()]

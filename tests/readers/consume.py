@@ -74,10 +74,14 @@ def main():
     if arguments.count:
         print(sum(1 for _ in messages(arguments.brokers, arguments.prefix)))
     else:
-        for message, value in records(arguments.brokers, arguments.prefix, arguments.registry, float):
+        for message, value in records(
+            arguments.brokers, arguments.prefix, arguments.registry, float
+        ):
             key = message.key() and message.key().decode()
             line = {"topic": message.topic(), "partition": message.partition(), "key": key}
-            print(json.dumps(line | {"value": value}, default=lambda b: base64.b64encode(b).decode()))
+            print(
+                json.dumps(line | {"value": value}, default=lambda b: base64.b64encode(b).decode())
+            )
     if arguments.delete:
         admin = AdminClient({"bootstrap.servers": arguments.brokers})
         for deleted in admin.delete_topics(list(topics_of(admin, arguments.prefix))).values():
