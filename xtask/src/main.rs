@@ -3,6 +3,7 @@
 mod bench;
 mod demo;
 mod detached;
+mod interrupt;
 
 use std::process::ExitCode;
 
@@ -60,6 +61,7 @@ fn main() -> ExitCode {
 }
 
 fn run(task: Task) -> Result<()> {
+    interrupt::clean_up_on_signals()?;
     match task {
         Task::Demo => demo::run(),
         Task::Test { filters } => test(&filters),

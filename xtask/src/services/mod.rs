@@ -23,10 +23,19 @@ pub struct Folder(PathBuf);
 impl Folder {
     /// Makes one.
     pub fn new(purpose: &str) -> Result<Self> {
-        let path =
-            std::env::temp_dir().join(format!("rowcast-{purpose}-{:016x}", fastrand::u64(..)));
+        let name = format!("rowcast-{}-{purpose}-{:016x}", std::process::id(), fastrand::u64(..));
+        let path = std::env::temp_dir().join(name);
         fs::DirBuilder::new().mode(0o700).create(&path)?;
         Ok(Self(path))
+    }
+
+    /// Removes those that a process made.
+    pub fn remove_all_of(process: u32) {
+        for entry in fs::read_dir(std::env::temp_dir()).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&format!("rowcast-{process}-")) {
+                drop(Self(entry.path()));
+            }
+        }
     }
 }
 
