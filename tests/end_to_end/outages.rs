@@ -8,13 +8,19 @@ use crate::support::*;
 #[ignore = "needs servers: cargo xtask test"]
 fn leaders_and_the_coordinator_may_move() -> Result<()> {
     let mut kafka = Kafka::start(3)?;
-    let world = World::on(&server("POSTGRES"), &kafka.address, Ledger::SCHEMA)?;
+    let mut world = World::on(&server("POSTGRES"), &kafka.address, Ledger::SCHEMA)?;
+    // The job is told of the first node alone, and must recover without it.
+    world.target = world.target.replace(&kafka.address, kafka.address.split(',').next().unwrap());
     let mut job = world.follow(&["--partitions", "6"])?;
     let (mut ledger, topic) = (Ledger::start(&world)?, format!("{}.public.account", world.name));
     // Each node goes in turn, so whichever leads or coordinates does.
     for (node, signal) in [Signal::TERM, Signal::KILL, Signal::TERM].into_iter().enumerate() {
         job.wait_until("all replicas are in sync", || Ok(world.topic(&topic)?["in_sync"] == 3))?;
         kafka.nodes[node].end(signal)?;
+        world.sql(&format!(
+            "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE database = '{}'",
+            world.name
+        ))?;
         ledger.let_run()?;
         world.catch_up(&mut job)?;
         assert!(!world.topic(&topic)?["leaders"].as_array().unwrap().contains(&json!(node)));

@@ -151,6 +151,57 @@ fn editing_the_table_list_keeps_the_position_and_copies_what_is_new() -> Result<
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
+fn a_table_that_left_the_selection_still_delivers_what_it_logged_before() -> Result<()> {
+    let world = World::new(&format!(
+        "{ONE_TABLE}; CREATE TABLE u (LIKE t INCLUDING ALL); CREATE SCHEMA archive"
+    ))?;
+    world.until_idle(&["--tables", "public.*"])?;
+    world.sql("INSERT INTO t VALUES (2)")?;
+    world.sql("ALTER TABLE t SET SCHEMA archive")?;
+    world.sql("INSERT INTO archive.t VALUES (3)")?;
+    world.until_idle(&["--tables", "public.*"])?;
+    assert_eq!(world.story()?, ["t I {id:1}", "t I {id:2}"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_server_restored_to_before_the_checkpoint_stops_the_job() -> Result<()> {
+    let mut postgres = Postgres::start("")?;
+    let world = World::on(&postgres.url, &server("KAFKA"), ONE_TABLE)?;
+    let (data, backup) = (postgres.folder.join("data"), postgres.folder.join("backup"));
+    world.until_idle(&[])?;
+    postgres.process.end(Signal::INT)?;
+    std::process::Command::new("cp").arg("-a").args([&data, &backup]).run()?;
+    postgres.restart()?;
+    world.sql("INSERT INTO t SELECT generate_series(2, 5000)")?;
+    world.until_idle(&[])?;
+    postgres.process.end(Signal::INT)?;
+    std::fs::remove_dir_all(&data)?;
+    std::fs::rename(backup, data)?;
+    postgres.restart()?;
+    world.refuses(&[], 1, &["restored from an older state", "rowcast drop"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_full_identity_with_a_generated_column_never_breaks_the_applications_writes() -> Result<()> {
+    let world = World::new(
+        "CREATE TABLE t (n int, twice int GENERATED ALWAYS AS (2 * n) STORED);
+        ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t VALUES (1)",
+    )?;
+    if world.sql("SHOW server_version_num")?.parse::<u32>()? >= 18_00_00 {
+        world.refuses(&[], 2, &["generated column", "--inserts-only"]);
+    } else {
+        world.until_idle(&[])?;
+    }
+    assert_eq!(world.sql("UPDATE t SET n = 2; SELECT twice FROM t")?, "4");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
 fn a_table_rewritten_during_the_snapshot_is_not_taken_for_empty() -> Result<()> {
     let world = World::new(
         "CREATE TABLE a (id int PRIMARY KEY, filler text); INSERT INTO a SELECT n, repeat('x', 100000) FROM generate_series(1, 600) n;

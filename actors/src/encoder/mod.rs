@@ -116,7 +116,10 @@ impl Encoder {
                 Event::Layout(table) => {
                     let known = [&self.progress.tables, &self.progress.to_copy];
                     if !known.iter().any(|tables| tables.contains(&table.id)) {
-                        tracing::info!("table {} joins the job without a snapshot", table.name);
+                        tracing::warn!(
+                            "table {} joins the job now; rows that it already had are not copied",
+                            table.name
+                        );
                     }
                     self.router.prepare(std::slice::from_ref(table)).await?;
                 }

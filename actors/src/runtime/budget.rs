@@ -39,6 +39,13 @@ impl Budget {
         Self(Arc::new(Shared { limit: FIRST.into(), used: 0.into(), freed: Notify::new() }))
     }
 
+    /// For a recovery, whose cause may have been a transaction too slow to drain.
+    pub fn least() -> Self {
+        let budget = Self::new();
+        budget.0.limit.store(LEAST, Relaxed);
+        budget
+    }
+
     pub fn limit(&self) -> usize {
         self.0.limit.load(Relaxed)
     }

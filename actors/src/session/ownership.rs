@@ -125,16 +125,34 @@ impl Ownership {
         self.ensure_topic(cluster).await?;
         let mut transactor = Transactor::fence(cluster, self.partition()).await?;
         self.epoch = Some(transactor.identity());
-        // An instance under another transactional id has not been shut out by that.
+        // An instance under another transactional id has not been shut out by that. The job is
+        // handed over under its id, so that of two rivals only one can commit the hand-over.
         if let Some(last) = self.read(cluster, ReadTo::Stable).await?
             && last.owner.transactional_id != self.plan.transactional_id
         {
             self.check_owner(Some(&last))?;
-            Transactor::fence_other(cluster, &last.owner.transactional_id).await?;
+            let their_id = &last.owner.transactional_id;
+            let theirs = Cluster::connect(&cluster.addresses(), their_id).await?;
+            let as_them = Transactor::fence(&theirs, self.partition()).await?;
+            self.claim(&theirs, their_id).await?.0.commit(as_them).await?;
         }
+        let (checkpoint, is_first) =
+            self.claim(cluster, &self.plan.clone().transactional_id).await?;
+        if is_first {
+            // At once, or a start that fails later would leave the topic looking like somebody else's.
+            transactor = checkpoint.commit(transactor).await?;
+        }
+        self.had_checkpoint = true;
+        Ok((transactor, checkpoint))
+    }
+
+    /// The stored checkpoint with this instance as its owner, and whether it is the job's first.
+    async fn claim(&mut self, cluster: &Cluster, fenced_id: &str) -> Result<(Checkpoint, bool)> {
         let stored = self.read(cluster, ReadTo::End).await?;
         self.check_owner(stored.as_ref())?;
-
+        if stored.as_ref().is_some_and(|stored| stored.owner.transactional_id != fenced_id) {
+            return Err(Fault::transient("the job changed hands while this instance started"));
+        }
         let next_generation = stored.as_ref().map_or(1, |stored| stored.owner.generation + 1);
         let owner = Owner {
             generation: *self.generation.get_or_insert(next_generation),
@@ -145,13 +163,7 @@ impl Ownership {
         let is_first = stored.is_none();
         let (created_topic, bookmark) = stored
             .map_or((self.created_topic, None), |stored| (stored.created_topic, stored.bookmark));
-        let checkpoint = Checkpoint::new(&self.plan.name, owner, created_topic, bookmark);
-        if is_first {
-            // At once, or a start that fails later would leave the topic looking like somebody else's.
-            transactor = checkpoint.commit(transactor).await?;
-        }
-        self.had_checkpoint = true;
-        Ok((transactor, checkpoint))
+        Ok((Checkpoint::new(&self.plan.name, owner, created_topic, bookmark), is_first))
     }
 
     async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {

@@ -42,16 +42,14 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(plan: Rc<JobPlan>, control: Control, committed: Option<Position>) -> Self {
+    pub fn new(
+        plan: Rc<JobPlan>,
+        control: Control,
+        budget: Budget,
+        committed: Option<Position>,
+    ) -> Self {
         let delivered = watch::Sender::new(Delivered { position: committed, finished: false });
-        Self {
-            plan,
-            control,
-            crew: Crew::default(),
-            budget: Budget::new(),
-            batches: Pool::new(),
-            delivered,
-        }
+        Self { plan, control, crew: Crew::default(), budget, batches: Pool::new(), delivered }
     }
 
     pub fn deliver(self, capture: impl Capture + 'static, delivery: Delivery) -> Crew {

@@ -7,7 +7,7 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Cluster, Standing};
-use rowcast_network::Backoff;
+use rowcast_network::{Address, Backoff};
 use rowcast_plan::JobPlan;
 use rowcast_source::{Source, postgres::PostgresSource};
 use tokio::time::{Instant, sleep, timeout};
@@ -16,7 +16,12 @@ use super::{
     ownership::Ownership,
     pipeline::{Delivery, Pipeline},
 };
-use crate::{Control, encoder::Router, registry_cache::SchemaIds, runtime::Crew};
+use crate::{
+    Control,
+    encoder::Router,
+    registry_cache::SchemaIds,
+    runtime::{Budget, Crew},
+};
 
 const BATCH_BYTES: usize = 256 << 10;
 const RECOVERY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(3));
@@ -37,6 +42,7 @@ pub fn run(plan: JobPlan, control: &Control) -> Result<()> {
         let mut supervisor = Supervisor {
             source: PostgresSource::new(plan.source.clone()),
             ownership: Ownership::new(plan.clone()),
+            brokers: plan.target.brokers.clone(),
             schema_ids: registry.map(|url| SchemaIds::start(url, &lasting)).transpose()?,
             batch_bytes: Rc::new(Cell::new(BATCH_BYTES)),
             has_run: false,
@@ -55,6 +61,8 @@ struct Supervisor<S> {
     control: Control,
     source: S,
     ownership: Ownership,
+    /// All that the job has heard of, since those in the URL may be the ones that are down.
+    brokers: Vec<Address>,
     schema_ids: Option<SchemaIds>,
     batch_bytes: Rc<Cell<usize>>,
     /// Until a pipeline has started, an outage is more likely a wrong address, and ends the job.
@@ -100,14 +108,17 @@ impl<S: Source> Supervisor<S> {
         Ok(())
     }
 
-    async fn connect(&self) -> Result<Rc<Cluster>> {
-        Cluster::connect(&self.plan.target.brokers, &self.plan.transactional_id).await
+    async fn connect(&mut self) -> Result<Rc<Cluster>> {
+        let cluster = Cluster::connect(&self.brokers, &self.plan.transactional_id).await?;
+        self.brokers = cluster.addresses();
+        Ok(cluster)
     }
 
     /// What changes nothing comes first, so that a start with wrong settings disturbs nobody.
     async fn start(&mut self) -> Result<Crew> {
         if self.ownership.has_fenced() {
-            self.ownership.check_not_replaced(&self.connect().await?).await?;
+            let cluster = self.connect().await?;
+            self.ownership.check_not_replaced(&cluster).await?;
         }
         let (plan, control) = (self.plan.clone(), self.control.clone());
         let (mut survey, tables) = self.source.survey().await?;
@@ -115,7 +126,7 @@ impl<S: Source> Supervisor<S> {
         if plan.dry_run {
             let bookmark = self.source.resume(&mut survey, None).await?;
             let capture = self.source.open(survey, &bookmark).await?;
-            return Pipeline::new(plan, control, None).print(capture);
+            return Pipeline::new(plan, control, Budget::new(), None).print(capture);
         }
 
         let (cluster, batch_bytes) = (self.connect().await?, self.batch_bytes.clone());
@@ -136,7 +147,9 @@ impl<S: Source> Supervisor<S> {
         }
         let capture = self.source.open(survey, &bookmark).await?;
         let delivery = Delivery { cluster, router, transactor, checkpoint, batch_bytes };
-        Ok(Pipeline::new(plan, control, bookmark.progress.position).deliver(capture, delivery))
+        let budget = if self.has_run { Budget::least() } else { Budget::new() };
+        Ok(Pipeline::new(plan, control, budget, bookmark.progress.position)
+            .deliver(capture, delivery))
     }
 
     async fn watch(&self, crew: Crew) -> Result<()> {

@@ -69,6 +69,15 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// Every broker that it knows of, for a later [`Self::connect`] that must not depend on the
+    /// few in the URL.
+    pub fn addresses(&self) -> Vec<Address> {
+        let mut addresses: Vec<_> = self.brokers.borrow().values().cloned().collect();
+        let unlisted = self.bootstrap.iter().filter(|address| !addresses.contains(address));
+        addresses.extend(unlisted.cloned().collect::<Vec<_>>());
+        addresses
+    }
+
     pub(crate) fn link(&self, address: &Address) -> Rc<Link> {
         let mut links = self.links.borrow_mut();
         links.entry(address.clone()).or_insert_with(|| Rc::new(Link::new(address.clone()))).clone()
@@ -86,10 +95,7 @@ impl Cluster {
 
     /// For requests that any broker can answer.
     pub(crate) async fn ask_any<R: Request>(&self, request: &R) -> Result<R::Reply> {
-        let mut addresses: Vec<_> = self.brokers.borrow().values().cloned().collect();
-        let unlisted = self.bootstrap.iter().filter(|address| !addresses.contains(address));
-        addresses.extend(unlisted.cloned().collect::<Vec<_>>());
-        self.ask_one_of(addresses, request).await
+        self.ask_one_of(self.addresses(), request).await
     }
 
     async fn ask_one_of<R: Request>(

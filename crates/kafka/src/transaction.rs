@@ -3,7 +3,7 @@
 //! Invariant: after a commit whose reply was lost, this epoch starts no other transaction. The
 //! lost request might still arrive, and would commit half of the next one.
 
-use std::{cell::RefCell, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 
@@ -29,13 +29,13 @@ pub enum Standing {
 
 struct Coordinator {
     cluster: Rc<Cluster>,
-    transactional_id: String,
+    transactional_id: Arc<str>,
     link: RefCell<Option<Rc<Link>>>,
 }
 
 impl Coordinator {
-    fn new(cluster: &Rc<Cluster>, transactional_id: &str) -> Self {
-        let transactional_id = transactional_id.to_owned();
+    fn new(cluster: &Rc<Cluster>) -> Self {
+        let transactional_id = cluster.transactional_id.clone();
         Self { cluster: cluster.clone(), transactional_id, link: RefCell::default() }
     }
 
@@ -98,21 +98,16 @@ pub struct Transactor {
 impl Transactor {
     /// Shuts out every earlier epoch, and waits until its open transaction has ended.
     pub async fn fence(cluster: &Rc<Cluster>, checkpoint: Partition) -> Result<Self> {
-        let coordinator = Coordinator::new(cluster, &cluster.transactional_id);
+        let coordinator = Coordinator::new(cluster);
         let identity = coordinator.next_epoch().await?;
         Ok(Self { coordinator, identity, checkpoint, checkpoint_sequence: 0, begun: false })
-    }
-
-    /// Shuts out whoever writes under some other transactional id.
-    pub async fn fence_other(cluster: &Rc<Cluster>, transactional_id: &str) -> Result<()> {
-        Coordinator::new(cluster, transactional_id).next_epoch().await.map(drop)
     }
 
     /// Aborts the open transaction, if any, of an epoch that will not be used again.
     ///
     /// This fences nobody: the coordinator refuses it if the epoch is not the current one.
     pub async fn abort(cluster: &Rc<Cluster>, identity: ProducerIdentity) -> Result<Standing> {
-        let coordinator = Coordinator::new(cluster, &cluster.transactional_id);
+        let coordinator = Coordinator::new(cluster);
         let transactional_id = &coordinator.transactional_id;
         let request = EndTransaction { transactional_id, identity, commit: false };
         retrying(async |_| match coordinator.ask(&request).await? {

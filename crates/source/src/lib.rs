@@ -37,7 +37,8 @@ pub trait Source {
     async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)>;
 
     /// Checks the stored bookmark against the source, and gives the one to commit before
-    /// [`Self::open`]. Does nothing that would hold the source's log back.
+    /// [`Self::open`]. Does nothing that would hold the source's log back, or that would change
+    /// what an earlier instance reads.
     async fn resume(
         &mut self,
         survey: &mut Self::Survey,

@@ -37,8 +37,6 @@ pub struct PostgresSource {
     inserts_only: BTreeSet<TableId>,
     /// Where `--until-idle` stops; also set once.
     end: Option<u64>,
-    /// Whether the publications have been brought into line with the scope.
-    arranged: bool,
 }
 
 /// Connections to the server, and what they found.
@@ -59,7 +57,7 @@ impl PostgresSource {
             false => settings.own_name(),
         };
         let inserts_only = BTreeSet::new();
-        Self { settings, application, scope: None, inserts_only, end: None, arranged: false }
+        Self { settings, application, scope: None, inserts_only, end: None }
     }
 
     async fn connect(&self, mode: Mode) -> Result<Connection> {
@@ -104,6 +102,11 @@ impl PostgresSource {
         }
     }
 
+    async fn arrange(&self, survey: &mut Survey) -> Result<()> {
+        let Survey { sql, scope, listed, publications, .. } = survey;
+        publications.arrange(sql, &scope.tables(listed), &self.inserts_only, listed).await
+    }
+
     /// Whether the job ends with its copy. A new slot starts at or past the end that was set.
     fn copy_only(&self, progress: &Progress) -> bool {
         self.settings.dry_run && self.end.is_some() && progress.position.is_none()
@@ -132,6 +135,9 @@ impl Source for PostgresSource {
         let listed = Listed::all(&mut sql).await?;
         let publications = self.publications(&mut sql).await?;
         let first = self.scope.is_none();
+        if first {
+            publications.warn_of_omissions();
+        }
         let scope = match self.scope.clone() {
             Some(scope) => scope,
             None => {
@@ -188,6 +194,9 @@ impl Source for PostgresSource {
                         survey.publications.main_name()
                     )));
                 }
+                if let Some(position) = stored.progress.position {
+                    server::check_reaches(&mut survey.replication, position.commit).await?;
+                }
                 state = earlier;
                 stored.progress
             }
@@ -195,7 +204,7 @@ impl Source for PostgresSource {
 
         let tables = survey.scope.tables(&survey.listed);
         let ids: BTreeSet<_> = tables.iter().map(|table| table.id).collect();
-        if resumed && !self.arranged {
+        if resumed {
             // A table that has been out of the job has a gap, so it is new when it comes back.
             progress
                 .tables
@@ -208,16 +217,18 @@ impl Source for PostgresSource {
         }
         identity::check_readable(&self.settings, &Self::to_copy(survey, &progress))?;
 
-        let borrowed = self.settings.dry_run && survey.publications.exist();
-        if !self.arranged && !borrowed && !self.copy_only(&progress) {
-            let sql = &mut survey.sql;
-            survey.publications.arrange(sql, &tables, &self.inserts_only, &survey.listed).await?;
+        if !survey.publications.exist() && !self.copy_only(&progress) {
+            self.arrange(survey).await?;
         }
         Ok(Bookmark { source: serde_json::json!(state), progress })
     }
 
     async fn open(&mut self, mut survey: Survey, bookmark: &Bookmark) -> Result<PostgresCapture> {
-        self.arranged = true;
+        // Only now that the checkpoint says which tables come and go. The other way round, a crash
+        // in between would leave a table with a gap that no checkpoint shows.
+        if survey.publications.exist() && !self.settings.dry_run {
+            self.arrange(&mut survey).await?;
+        }
         let (State { slot: name, publications, .. }, progress) =
             (State::of(bookmark)?, &bookmark.progress);
         let copies = Self::to_copy(&survey, progress).into_iter().map(|table| TableCopy {
@@ -267,6 +278,7 @@ impl Source for PostgresSource {
                 (from, Some(stream.await?), None)
             }
             Some(from) => {
+                slot::end_earlier_helpers(&mut survey.sql, &self.application).await?;
                 let helper = format!("rowcast_snapshot_{:016x}", fastrand::u64(..));
                 let point = slot::create(replication, &helper, true).await?;
                 let second = self.connect(Mode::Replication).await?;

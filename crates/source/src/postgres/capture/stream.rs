@@ -12,7 +12,7 @@ use std::{
 use bytes::{Buf, BufMut};
 use rowcast_change::{Position, TableId};
 use rowcast_fault::{Fault, Result};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{
     Flow, READ_WAIT,
@@ -28,6 +28,10 @@ use crate::{
 /// Well within any `wal_sender_timeout` that people use.
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
+/// The server sends each message in a packet of its own. Waking for every one costs both sides more
+/// than the work itself, so after a short read the next ones are left to gather.
+const WORTH_A_READ: usize = 64 << 10;
+const GATHERING: Duration = Duration::from_micros(500);
 /// XLogData's two positions and its time, before the message.
 const LOG_HEADER: usize = 24;
 
@@ -71,6 +75,7 @@ pub(crate) struct Stream {
     /// The flush position last reported, and when the next report is due.
     reported: u64,
     report_due: Instant,
+    next_read: Instant,
 }
 
 impl Stream {
@@ -93,8 +98,16 @@ impl Stream {
             return Err(malformed("answer to START_REPLICATION"));
         }
         tracing::info!("following slot {} from {}", subscription.slot, lsn_text(from));
-        let report_due = Instant::now();
-        Ok(Self { connection, end, reached: from, in_transaction: false, reported: 0, report_due })
+        let now = Instant::now();
+        Ok(Self {
+            connection,
+            end,
+            reached: from,
+            in_transaction: false,
+            reported: 0,
+            report_due: now,
+            next_read: now,
+        })
     }
 
     fn finished(&self) -> bool {
@@ -107,7 +120,12 @@ impl Stream {
         layouts: &mut Layouts,
     ) -> Result<Flow> {
         if !self.finished() && self.connection.peek()?.is_none() {
-            self.connection.fill(READ_WAIT).await?;
+            if self.next_read > Instant::now() {
+                sleep_until(self.next_read).await;
+            }
+            if (1..WORTH_A_READ).contains(&self.connection.fill(READ_WAIT).await?) {
+                self.next_read = Instant::now() + GATHERING;
+            }
         }
         while !self.finished() {
             let Some((tag, body)) = self.connection.peek()? else {

@@ -19,10 +19,11 @@ use super::{
 };
 
 /// Joined to `pg_settings`, because older servers lack some. Row security is off so that a policy
-/// makes a copy fail rather than come out short.
+/// makes a copy fail rather than come out short. `lc_monetary` is left alone, since it says where
+/// the point goes in a stored `money`.
 const SETTINGS: &str = "SELECT pg_catalog.set_config(name, wanted, false) FROM pg_catalog.pg_settings
     JOIN (VALUES ('DateStyle', 'ISO, YMD'), ('TimeZone', 'UTC'), ('IntervalStyle', 'postgres'),
-        ('bytea_output', 'hex'), ('extra_float_digits', '3'), ('lc_monetary', 'C'),
+        ('bytea_output', 'hex'), ('extra_float_digits', '3'),
         ('search_path', ''), ('row_security', 'off'), ('jit', 'off'), ('statement_timeout', '0'),
         ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
         ('idle_session_timeout', '0'), ('transaction_timeout', '0')) ours (name, wanted) USING (name)";

@@ -46,8 +46,9 @@ impl RowBuffers {
                         )?
                     }
                     // The old row has it under REPLICA IDENTITY FULL, or if it is in the key.
+                    // It is never NULL: that is a partition that logs less than its root claims.
                     (Some(b'u'), b'N') => match before.map(|row| batch.cells(row)[index]) {
-                        None | Some(Cell::Absent) => Cell::Unchanged,
+                        None | Some(Cell::Absent | Cell::Null) => Cell::Unchanged,
                         Some(old) => old,
                     },
                     (Some(b'n'), b'N' | b'O') => Cell::Null,

@@ -36,12 +36,30 @@ pub(crate) fn inserts_only(
                 leaf.name(),
                 qualified(&leaf.name())
             )));
-        } else if leaf.identified {
+        } else if leaf.identified && (!leaf.identity_generated || publications.adopted()) {
             continue;
         } else if chosen_by_owner || settings.inserts_only.iter().any(|p| p.matches(&root.name())) {
             inserts_only.insert(root.id);
+        } else if leaf.identity_generated {
+            return Err(Fault::settings(format!(
+                "table {} has REPLICA IDENTITY FULL and a generated column: once published, the \
+                 application's own UPDATE and DELETE on it fail. Give it a primary key and \
+                 REPLICA IDENTITY DEFAULT, or pass --inserts-only '{}'",
+                leaf.name(),
+                root.name()
+            )));
         } else {
             refused.push((leaf, root));
+        }
+    }
+    let relies_on_full = |root: &&&Listed| root.identity_full || !root.has_primary_key;
+    for root in tables.iter().filter(|root| root.partitioned).filter(relies_on_full) {
+        if refused.is_empty() && !inserts_only.contains(&root.id) {
+            tracing::warn!(
+                "table {}: a new partition does not inherit REPLICA IDENTITY FULL, so set it on \
+                 each before it takes rows",
+                root.name()
+            );
         }
     }
     if refused.is_empty() {

@@ -121,6 +121,15 @@ impl Publications {
         self.published(table).filter(|_| self.adopted()).cloned().unwrap_or_default()
     }
 
+    pub fn warn_of_omissions(&self) {
+        if let Some(Found { name, omitted, .. }) = self.found.first()
+            && self.adopted()
+            && !omitted.is_empty()
+        {
+            tracing::warn!("publication {name} leaves out {omitted}, so they are not replicated");
+        }
+    }
+
     /// Makes the job's own publications hold exactly these tables.
     pub async fn arrange(
         &self,
@@ -130,13 +139,6 @@ impl Publications {
         listed: &BTreeMap<TableId, Listed>,
     ) -> Result<()> {
         if self.adopted() {
-            if let Found { name, omitted, .. } = &self.found[0]
-                && !omitted.is_empty()
-            {
-                tracing::warn!(
-                    "publication {name} leaves out {omitted}, so they are not replicated"
-                );
-            }
             return Ok(());
         }
         let (mut statements, mut comments) = (Vec::new(), Vec::new());

@@ -28,6 +28,9 @@ pub(crate) struct Listed {
     /// Whether the server can say which row an update or delete is of.
     pub identified: bool,
     pub identity_full: bool,
+    /// Whether that makes a generated column part of the identity, which PostgreSQL 18 forbids
+    /// in a published table.
+    pub identity_generated: bool,
     pub has_primary_key: bool,
     pub readable: bool,
     pub row_security: bool,
@@ -43,6 +46,9 @@ impl Listed {
                     AND i.indisvalid AND i.indimmediate AND CASE c.relreplident
                     WHEN 'd' THEN i.indisprimary WHEN 'i' THEN i.indisreplident END) AS identified,
                 c.relreplident = 'f' AS identity_full,
+                c.relreplident = 'f' AND current_setting('server_version_num')::int >= 180000
+                    AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid
+                        AND attgenerated <> '' AND NOT attisdropped) AS identity_generated,
                 EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary
                     AND i.indimmediate) AS has_primary_key,
                 coalesce(has_schema_privilege(n.oid, 'USAGE')
@@ -80,7 +86,7 @@ impl Listed {
 #[derive(Debug)]
 pub(crate) struct Scope {
     selection: TableSelection,
-    /// For every table that existed then, whether it is followed.
+    /// For every table that was selected then, whether it is followed.
     followed: BTreeMap<TableId, bool>,
 }
 
@@ -129,12 +135,14 @@ impl Scope {
                 settings.url
             )));
         }
-        let mut followed: BTreeMap<_, _> = listed.keys().map(|&id| (id, false)).collect();
+        let selected = roots().filter(|table| selection.contains(&table.name()));
+        let mut followed: BTreeMap<_, _> = selected.map(|table| (table.id, false)).collect();
         followed.extend(wanted.iter().map(|table| (table.id, true)));
         Ok(Self { selection: selection.clone(), followed })
     }
 
-    /// Goes by name for a table that was dropped before the start or created after it.
+    /// Goes by the name in the log for any other table. It may have been created since the start,
+    /// or dropped, renamed or attached before it with changes still to deliver.
     pub fn wants(&self, id: TableId, name: &TableName) -> bool {
         self.followed.get(&id).copied().unwrap_or_else(|| self.selection.contains(name))
     }

@@ -3,9 +3,10 @@
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
 
+use super::slot::WAYS_OUT;
 use crate::postgres::{
     PostgresUrl,
-    client::{Connection, parse_lsn},
+    client::{Connection, lsn_text, parse_lsn},
 };
 
 #[derive(Deserialize)]
@@ -41,6 +42,21 @@ pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Res
 /// The number that `initdb` gave the cluster. Needs a replication connection.
 pub(crate) async fn system_identifier(connection: &mut Connection) -> Result<String> {
     Ok(connection.field("IDENTIFY_SYSTEM", 0).await?)
+}
+
+/// A server that was restored, or a standby that lagged, keeps its identity. It would skip its new
+/// commits without a word until they passed the checkpoint. Needs a replication connection.
+pub(crate) async fn check_reaches(connection: &mut Connection, checkpoint: u64) -> Result<()> {
+    let end = parse_lsn(&connection.field("IDENTIFY_SYSTEM", 2).await?)?;
+    if end < checkpoint {
+        return Err(Fault::fatal(format!(
+            "the server's log ends at {}, before the checkpoint at {}, so it has been restored \
+             from an older state; {WAYS_OUT}",
+            lsn_text(end),
+            lsn_text(checkpoint)
+        )));
+    }
+    Ok(())
 }
 
 /// A position past every commit so far, which a slot is sure to reach soon.

@@ -140,6 +140,18 @@ pub(crate) async fn create(
     parse_lsn(&point?)
 }
 
+/// A server process that waits to create a slot does not notice that its client has gone, so each
+/// recovery would leave one more behind.
+pub(crate) async fn end_earlier_helpers(connection: &mut Connection, own_name: &str) -> Result<()> {
+    let end = format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_replication_slots JOIN pg_stat_activity
+            ON pid = active_pid
+        WHERE starts_with(slot_name, 'rowcast_snapshot_') AND application_name = {}",
+        literal(own_name)
+    );
+    Ok(connection.run(&end).await.map(drop)?)
+}
+
 /// Makes a temporary slot at the position of another, which does not move.
 pub(crate) async fn duplicate(connection: &mut Connection, from: &str, name: &str) -> Result<u64> {
     let query = format!(
