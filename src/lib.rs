@@ -18,7 +18,7 @@ use std::fmt;
 use clap::Parser;
 use rowcast_actors::Control;
 use rowcast_fault::{Fault, Severity};
-use rowcast_plan::{JobArguments, JobPlan};
+use rowcast_plan::{Compiled, JobPlan};
 
 /// A job that has been checked as far as that needs no server.
 #[derive(Debug)]
@@ -34,13 +34,20 @@ impl Job {
         target: &str,
         options: impl IntoIterator<Item = impl Into<String>>,
     ) -> Result<Self, Error> {
-        let mut words = Vec::from(["replicate", source, target].map(String::from));
-        words.extend(options.into_iter().map(Into::into));
-        let arguments = JobArguments::try_parse_from(&words)
-            .map_err(|error| Error(Fault::settings(rowcast_plan::usage_message(&error, &words))))?;
-        let plan =
-            JobPlan::replicate(&arguments, |name| std::env::var(name).ok()).map_err(Error)?;
+        let arguments = read(&["replicate", source, target], options)?;
+        let plan = JobPlan::replicate(&arguments, &environment).map_err(Error)?;
         Ok(Self { plan, control: Control::default() })
+    }
+
+    /// The job that `rowcast run SCRIPT ARGUMENTS…` would run. The script's warnings are logged.
+    pub fn script(
+        path: &str,
+        arguments: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self, Error> {
+        let compiled =
+            Compiled::new(&read(&["run", path], arguments)?, &environment).map_err(Error)?;
+        compiled.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(Self { plan: compiled.plan, control: Control::default() })
     }
 
     /// A way to stop the job from another thread.
@@ -51,10 +58,24 @@ impl Job {
     /// Blocks until the job is stopped, finishes or fails. Outages along the way are retried.
     pub fn run(self) -> Result<Summary, Error> {
         rowcast_actors::run(self.plan, &self.control).map_err(Error)?;
-        let rowcast_actors::Counts { copied, inserts, updates, deletes, truncates } =
+        let rowcast_actors::Counts { copied, inserts, updates, deletes, truncates, skipped } =
             self.control.committed();
-        Ok(Summary { copied, inserts, updates, deletes, truncates })
+        Ok(Summary { copied, inserts, updates, deletes, truncates, skipped })
     }
+}
+
+fn read<T: Parser>(
+    first: &[&str],
+    rest: impl IntoIterator<Item = impl Into<String>>,
+) -> Result<T, Error> {
+    let words: Vec<_> =
+        first.iter().map(|&word| word.to_owned()).chain(rest.into_iter().map(Into::into)).collect();
+    T::try_parse_from(&words)
+        .map_err(|error| Error(Fault::settings(rowcast_plan::usage_message(&error, &words))))
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
 }
 
 /// Stops a [`Job`].
@@ -82,6 +103,8 @@ pub struct Summary {
     pub deletes: u64,
     /// Truncates, one for each table.
     pub truncates: u64,
+    /// Those of the above for which no record was written.
+    pub skipped: u64,
 }
 
 /// Why a job could not be made, or ended. The message names the cause and the fix.

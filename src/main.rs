@@ -3,16 +3,24 @@
 //! Invariant: data goes to standard output and all else to standard error. The status is 0 when
 //! done, 1 for a failure while running, and 2 for bad arguments or settings.
 
+mod describe;
 mod drop;
-mod replicate;
+mod parse;
+mod run;
+mod signals;
+mod sqdata;
 mod terminal;
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use rowcast_fault::{Result, Severity};
-use rowcast_plan::{JobArguments, JobPlan};
-use terminal::Terminal;
+use rowcast_plan::{JobArguments, JobPlan, PublishArguments, ScriptArguments};
+use signals::Interruptible;
+use terminal::{Terminal, say};
+
+const FAILED: u8 = 1;
+const BAD_INPUT: u8 = 2;
 
 /// Change data capture into Kafka, exactly once
 #[derive(Parser)]
@@ -27,45 +35,73 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Copy a database's tables into Kafka, then follow their changes
+    /// Copy a source's tables into Kafka or a file, then follow their changes
     Replicate(JobArguments),
+    /// Run an SQData Apply or Replicator script, or a .prc
+    Run(ScriptArguments),
+    /// Check a script, register its schemas, and write a .prc
+    #[command(override_usage = "rowcast parse [OPTIONS] <SCRIPT> [OUT.prc] [NAME=VALUE]...")]
+    Parse(ScriptArguments),
+    /// Show the tables in a file of DDL
+    Describe(describe::DescribeArguments),
+    /// Serve a source to jobs elsewhere, as cdc://
+    Publish(Box<PublishArguments>),
     /// Remove the slot, publications and checkpoint that a job created; takes the job's arguments
-    Drop(JobArguments),
+    Drop(drop::DropArguments),
 }
 
 fn main() -> ExitCode {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let called = arguments.first().and_then(|path| Path::new(path).file_stem());
+    let alias = sqdata::NAMES
+        .into_iter()
+        .find(|name| called.is_some_and(|called| called.eq_ignore_ascii_case(name)));
     // A panic on any thread ends the process, and with the status of any other failure.
-    std::panic::set_hook(Box::new(|panic| {
-        terminal::say(format_args!("error: {panic}; this is a bug in Rowcast"));
-        std::process::exit(1);
+    std::panic::set_hook(Box::new(move |panic| {
+        say(format_args!("error: {panic}; this is a bug in Rowcast"));
+        std::process::exit(alias.map_or(FAILED, |_| sqdata::SEVERE).into());
     }));
-    let command_line = match CommandLine::try_parse() {
-        Ok(command_line) => command_line,
+    ExitCode::from(match alias {
+        Some(program) => read(arguments.into_iter().map(sqdata::respell).collect())
+            .map_or(sqdata::BAD_INPUT, |line| sqdata::main(program, line)),
+        None => read(arguments).map_or(BAD_INPUT, |CommandLine { command, verbose }| {
+            match work(command, &Terminal::start(verbose)) {
+                Ok(()) => 0,
+                Err(fault) => {
+                    say(format_args!("error: {fault}"));
+                    if fault.severity == Severity::Settings { BAD_INPUT } else { FAILED }
+                }
+            }
+        }),
+    })
+}
+
+fn read<T: Parser>(arguments: Vec<String>) -> Option<T> {
+    match T::try_parse_from(&arguments) {
         Err(error) if !error.use_stderr() => error.exit(),
-        Err(error) => {
-            let arguments = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-            terminal::say(
-                rowcast_plan::usage_message(&error, &Vec::from_iter(arguments)).trim_end(),
-            );
-            return ExitCode::from(2);
-        }
-    };
-    let terminal = Terminal::start(command_line.verbose);
-    let result = match command_line.command {
-        Command::Replicate(arguments) => {
-            plan(&arguments).and_then(|plan| replicate::run(plan, &terminal))
-        }
-        Command::Drop(arguments) => plan(&arguments).and_then(drop::run),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(fault) => {
-            terminal::say(format_args!("error: {fault}"));
-            ExitCode::from(if fault.severity == Severity::Settings { 2 } else { 1 })
-        }
+        read => read
+            .inspect_err(|error| say(rowcast_plan::usage_message(error, &arguments).trim_end()))
+            .ok(),
     }
 }
 
-fn plan(arguments: &JobArguments) -> Result<JobPlan> {
-    JobPlan::replicate(arguments, |name| std::env::var(name).ok())
+fn work(command: Command, terminal: &Terminal) -> Result<()> {
+    let control = || Interruptible::new(FAILED.into()).map(|stop| stop.control);
+    match command {
+        Command::Replicate(arguments) => {
+            run::run(JobPlan::replicate(&arguments, &environment)?, &control()?, terminal)
+        }
+        Command::Run(arguments) => run::run(run::compile(&arguments)?.plan, &control()?, terminal),
+        Command::Parse(arguments) => parse::run(arguments).map(|_| ()),
+        Command::Describe(arguments) => describe::run(&arguments),
+        Command::Publish(arguments) => {
+            rowcast_actors::publish(arguments.plan(&environment)?, &control()?)
+        }
+        Command::Drop(arguments) => drop::run(arguments),
+    }
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
 }

@@ -20,6 +20,16 @@ pub fn say(line: impl Display) {
     writeln!(io::stderr(), "{line}").ok();
 }
 
+/// A reader that has had enough, as `head` does, is no failure.
+pub fn print(data: impl Display) -> rowcast_fault::Result<()> {
+    match writeln!(io::stdout(), "{data}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(rowcast_fault::Fault::fatal(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 #[derive(Clone)]
 pub struct Terminal(MultiProgress);
 

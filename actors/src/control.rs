@@ -3,8 +3,12 @@
 //! Invariant: the counts are of committed changes only, so they never include what a recovery
 //! does again.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
+use indicatif::HumanCount;
 use rowcast_change::Operation;
 use tokio::sync::watch;
 
@@ -21,9 +25,32 @@ pub struct Counts {
     pub deletes: u64,
     /// Truncates, one for each table.
     pub truncates: u64,
+    /// Those of the above for which no record was written.
+    pub skipped: u64,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [copied, inserts, updates, deletes, truncates, skipped] =
+            [self.copied, self.inserts, self.updates, self.deletes, self.truncates, self.skipped]
+                .map(HumanCount);
+        write!(
+            formatter,
+            "{copied} rows copied, {inserts} inserted, {updates} updated, {deletes} deleted, {truncates} tables truncated"
+        )?;
+        if self.skipped > 0 {
+            write!(formatter, "; {skipped} of these gave no record")
+        } else {
+            Ok(())
+        }
+    }
 }
 
 impl Counts {
+    pub(crate) fn changes(&self) -> u64 {
+        self.copied + self.inserts + self.updates + self.deletes + self.truncates
+    }
+
     pub(crate) fn count(&mut self, operation: Operation) {
         *match operation {
             Operation::Copy => &mut self.copied,
@@ -82,13 +109,16 @@ impl Control {
         self.0.stop.subscribe().wait_for(|stop| *stop).await.ok();
     }
 
-    pub(crate) fn add_committed(&self, counts: Counts) {
+    /// Gives the new total.
+    pub(crate) fn add_committed(&self, counts: Counts) -> Counts {
         let mut total = lock(&self.0.committed);
         total.copied += counts.copied;
         total.inserts += counts.inserts;
         total.updates += counts.updates;
         total.deletes += counts.deletes;
         total.truncates += counts.truncates;
+        total.skipped += counts.skipped;
+        *total
     }
 
     pub(crate) fn copy_progress_mut(&self) -> MutexGuard<'_, CopyProgress> {

@@ -9,6 +9,7 @@ use rowcast_source::{Decode, Frames};
 
 use crate::{
     Control,
+    encoder::Encoder,
     runtime::{Budget, Charge, Mailbox, Pool, Stage, StageActor},
 };
 
@@ -18,7 +19,7 @@ pub(crate) enum Captured<F> {
     End,
 }
 
-/// To the encoder, or to the printer of a dry run.
+/// To the encoder.
 pub(crate) enum Decoded {
     Changes(ChangeBatch, Charge),
     End,
@@ -28,16 +29,16 @@ pub(crate) enum Decoded {
     Tick,
 }
 
-pub(crate) struct Decoder<D: Decode, Next: Stage> {
+pub(crate) struct Decoder<D: Decode> {
     pub source: D,
-    pub next: Mailbox<StageActor<Next>>,
+    pub next: Mailbox<StageActor<Encoder>>,
     pub frames: Pool<D::Frames>,
     pub batches: Pool<ChangeBatch>,
     pub budget: Budget,
     pub control: Control,
 }
 
-impl<D: Decode, Next: Stage<Input = Decoded>> Stage for Decoder<D, Next> {
+impl<D: Decode> Stage for Decoder<D> {
     const ROLE: &'static str = "decoder";
     type Input = Captured<D::Frames>;
 

@@ -13,8 +13,8 @@
 mod committer;
 mod control;
 mod decoder;
+mod disk;
 mod encoder;
-mod printer;
 mod producer;
 mod reader;
 mod registry_cache;
@@ -22,4 +22,4 @@ mod runtime;
 mod session;
 
 pub use control::{Control, CopyProgress, Counts};
-pub use session::{remove, run};
+pub use session::{inspect, publish, remove, run};

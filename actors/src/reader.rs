@@ -16,8 +16,8 @@ use tokio::{
 
 use crate::{
     Control,
-    decoder::{Captured, Decoded, Decoder},
-    runtime::{Budget, Crew, Mailbox, Pool, Stage, StageActor},
+    decoder::{Captured, Decoder},
+    runtime::{Budget, Crew, Mailbox, Pool, StageActor},
 };
 
 /// How long a stop waits for the source's open transaction to end before giving it up.
@@ -31,23 +31,31 @@ pub(crate) struct Delivered {
     pub finished: bool,
 }
 
-pub(crate) struct Reader<C: Capture, Next: Stage<Input = Decoded>> {
+pub(crate) struct Reader<C: Capture> {
     pub capture: C,
-    pub decoder: Mailbox<StageActor<Decoder<C::Decoder, Next>>>,
+    pub decoder: Mailbox<StageActor<Decoder<C::Decoder>>>,
     pub pool: Pool<<C::Decoder as Decode>::Frames>,
     pub budget: Budget,
     pub delivered: watch::Receiver<Delivered>,
     pub control: Control,
 }
 
-impl<C: Capture + 'static, Next: Stage<Input = Decoded>> Reader<C, Next> {
+impl<C: Capture + 'static> Reader<C> {
     pub fn start(self, crew: &Crew) {
         let reading = Some(Box::pin(self.run()) as _);
         crew.start("capture reader", 1, |_| ReaderActor { reading, crew: crew.clone() });
     }
 
     async fn run(mut self) -> Result<()> {
-        self.read_to_end().await?;
+        match self.read_to_end().await {
+            // It would come again at the same place, so what precedes it is committed first.
+            Err(fault) if !fault.is_transient() => {
+                self.decoder.send(Captured::End).await;
+                self.delivered.wait_for(|delivered| delivered.finished).await.ok();
+                return Err(fault);
+            }
+            read => read?,
+        }
         while timeout(READ_WAIT, self.decoder.send(Captured::End)).await.is_err() {
             self.keep_alive().await?;
         }

@@ -1,36 +1,34 @@
-//! The registry cache: the only caller of the schema registry.
+//! The registry cache: a running job's only caller of the schema registry.
 //!
-//! Invariant: a schema is registered once in the life of a process. The cache outlives
+//! Invariant: a layout's schema is settled once in the life of a process. The cache outlives
 //! recoveries, so a registry outage holds the job up only when a table's layout changes.
 
 use std::collections::HashMap;
 
 use rowcast_fault::{Fault, Result};
-use rowcast_registry::{Registry, RegistryUrl};
+use rowcast_registry::{Agreed, Registry, RegistrySettings, Wanted};
 use tokio::sync::oneshot;
 
 use crate::runtime::{Crew, Mailbox, Stage, StageActor, Worker};
 
-/// A subject, and a schema's text.
-type Entry = (String, String);
-
 struct RegistryCache {
-    ids: HashMap<Entry, i32>,
-    registry: Worker<Entry, Result<i32>>,
+    agreed: HashMap<Wanted, Agreed>,
+    registry: Worker<Registry>,
 }
 
 impl Stage for RegistryCache {
     const ROLE: &'static str = "registry cache";
-    type Input = (Entry, oneshot::Sender<Result<i32>>);
+    type Input = (Wanted, oneshot::Sender<Result<Agreed>>);
 
     /// A refusal goes to the asker, whose pipeline it ends.
-    async fn handle(&mut self, (entry, reply): Self::Input) -> Result<()> {
-        let id = match self.ids.get(&entry) {
-            Some(&id) => Ok(id),
-            None => self.registry.call(entry.clone()).await?,
+    async fn handle(&mut self, (wanted, reply): Self::Input) -> Result<()> {
+        let layout = Wanted { dropped: Vec::new(), ..wanted.clone() };
+        let agreed = match self.agreed.get(&layout) {
+            Some(agreed) => Ok(agreed.clone()),
+            None => self.registry.call(move |registry| registry.agree(&wanted)).await,
         };
-        self.ids.extend(id.as_ref().ok().map(|&id| (entry, id)));
-        reply.send(id).ok();
+        self.agreed.extend(agreed.as_ref().ok().map(|agreed| (layout, agreed.clone())));
+        reply.send(agreed).ok();
         Ok(())
     }
 }
@@ -40,16 +38,14 @@ impl Stage for RegistryCache {
 pub(crate) struct SchemaIds(Mailbox<StageActor<RegistryCache>>);
 
 impl SchemaIds {
-    pub fn start(url: RegistryUrl, crew: &Crew) -> Result<Self> {
-        let registry = Registry::new(url);
-        let register = move |(subject, schema): Entry| registry.register(&subject, &schema);
-        let registry = Worker::start("registry", register)?;
-        Ok(Self(RegistryCache { ids: HashMap::new(), registry }.start(crew)))
+    pub fn start(settings: RegistrySettings, crew: &Crew) -> Result<Self> {
+        let registry = Worker::start("registry", Registry::new(settings))?;
+        Ok(Self(RegistryCache { agreed: HashMap::new(), registry }.start(crew)))
     }
 
-    pub async fn get(&self, subject: String, schema: String) -> Result<i32> {
-        let (reply, id) = oneshot::channel();
-        self.0.send(((subject, schema), reply)).await;
-        id.await.unwrap_or_else(|_| Err(Fault::fatal("the registry cache has ended")))
+    pub async fn get(&self, wanted: Wanted) -> Result<Agreed> {
+        let (reply, agreed) = oneshot::channel();
+        self.0.send((wanted, reply)).await;
+        agreed.await.unwrap_or_else(|_| Err(Fault::fatal("the registry cache has ended")))
     }
 }

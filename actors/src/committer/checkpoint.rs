@@ -1,4 +1,4 @@
-//! The checkpoint record: one JSON object under the job's name, in the job's own topic.
+//! The checkpoint record: one JSON object, in the job's own topic or else in its state folder.
 //!
 //! Invariant: what any release wrote can be read by every later one. `golden/` holds an example of
 //! each version; a change of shape needs a new version and a new example.
@@ -6,8 +6,12 @@
 use rowcast_change::Progress;
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::Transactor;
+use rowcast_script::Carried;
 use rowcast_source::Bookmark;
 use serde::{Deserialize, Serialize};
+
+use super::CHECKPOINT_FILE;
+use crate::disk::{FileMarks, StateFolder};
 
 const VERSION: u64 = 1;
 
@@ -20,10 +24,21 @@ pub(crate) struct Checkpoint {
     pub created_topic: bool,
     /// `None` until the source has been set up.
     pub bookmark: Option<Bookmark>,
+    #[serde(flatten)]
+    pub outputs: Outputs,
+}
+
+/// What the job itself has to take up again, besides the source.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Outputs {
+    #[serde(default, skip_serializing_if = "FileMarks::is_empty")]
+    pub files: FileMarks,
+    #[serde(default, skip_serializing_if = "Carried::is_empty")]
+    pub variables: Carried,
 }
 
 /// The instance that wrote a checkpoint.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Owner {
     /// One more with each new instance.
     pub generation: u64,
@@ -34,14 +49,21 @@ pub(crate) struct Owner {
 }
 
 impl Checkpoint {
-    pub fn new(job: &str, owner: Owner, created_topic: bool, bookmark: Option<Bookmark>) -> Self {
-        Self { version: VERSION, job: job.to_owned(), owner, created_topic, bookmark }
+    pub fn new(job: &str, owner: Owner, created_topic: bool) -> Self {
+        Self {
+            version: VERSION,
+            job: job.to_owned(),
+            owner,
+            created_topic,
+            bookmark: None,
+            outputs: Outputs::default(),
+        }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
         let foreign = |error| {
             Fault::fatal(format!(
-                "its last record is no Rowcast checkpoint ({error}); choose another --checkpoint-topic"
+                "its last record is no Rowcast checkpoint ({error}); choose another --checkpoint-topic or --state-dir"
             ))
         };
         let json: serde_json::Value = serde_json::from_slice(bytes).map_err(foreign)?;
@@ -53,11 +75,16 @@ impl Checkpoint {
         }
     }
 
-    pub fn with_progress(&mut self, progress: Progress) -> &Self {
+    pub fn read_from(state: &StateFolder) -> Result<Option<Self>> {
+        let stored = state.read(CHECKPOINT_FILE)?.map(|bytes| Self::parse(&bytes)).transpose();
+        stored.map_err(|fault| fault.at(state.path(CHECKPOINT_FILE).display()))
+    }
+
+    pub fn advance(&mut self, progress: Progress, outputs: Outputs) {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.progress = progress;
         }
-        self
+        self.outputs = outputs;
     }
 
     /// Commits the open transaction with this as its last record.
@@ -69,7 +96,7 @@ impl Checkpoint {
         async move { transactor.commit(key.as_bytes(), Some(value.as_bytes())).await }
     }
 
-    fn to_json(&self) -> String {
+    pub fn to_json(&self) -> String {
         serde_json::json!(self).to_string()
     }
 }
@@ -86,6 +113,10 @@ mod tests {
     fn version_1_reads_whole_and_is_what_we_write() {
         let checkpoint = Checkpoint::parse(GOLDEN.as_bytes()).unwrap();
         assert_eq!(checkpoint.to_json(), GOLDEN.trim_end());
+        assert_eq!(
+            (checkpoint.outputs.files.len(), &*checkpoint.outputs.variables["COUNT"]),
+            (1, "41")
+        );
         let progress = checkpoint.bookmark.unwrap().progress;
         assert_eq!(progress.position, Some(Position { commit: 26_870_272, ordinal: 3 }));
         assert_eq!(Vec::from_iter(progress.to_copy), [16_401]);

@@ -5,16 +5,18 @@
 
 mod checkpoint;
 mod ledger;
+mod store;
 
 use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
-pub(crate) use checkpoint::{Checkpoint, Owner};
+pub(crate) use checkpoint::{Checkpoint, Outputs, Owner};
 pub(crate) use ledger::Ledger;
 use ledger::Step;
 use rowcast_change::Progress;
-use rowcast_fault::Result;
-use rowcast_kafka::{Partition, Transactor};
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::Partition;
+pub(crate) use store::{CHECKPOINT_FILE, Store};
 use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, sleep_until},
@@ -36,6 +38,7 @@ pub(crate) struct Barrier {
     /// How many batches the transaction has.
     pub batches: u64,
     pub progress: Progress,
+    pub outputs: Outputs,
     pub counts: Counts,
     /// Whether it falls inside a source transaction.
     pub splits: bool,
@@ -51,14 +54,16 @@ pub(crate) enum ToCommitter {
     /// So many more batches of the open transaction are in the log.
     Written(u64),
     Barrier(Barrier),
-    /// No more barriers will come.
-    Finish,
+    /// No more barriers will come. With a fault, the job ends in it after the last commit.
+    Finish(Option<Fault>),
 }
 
 pub(crate) struct Committer {
     pub ledger: Ledger<(Partition, oneshot::Sender<()>)>,
     /// Away while a request to the coordinator is under way.
-    pub transactor: Option<Transactor>,
+    pub store: Option<Store>,
+    pub ending: Option<Fault>,
+    pub report_every: Option<u64>,
     pub checkpoint: Checkpoint,
     pub interval: Duration,
     /// When the latest barrier came.
@@ -98,7 +103,10 @@ impl Handler<Letter<ToCommitter>> for Committer {
                 self.barrier_came = Instant::now();
                 self.ledger.barrier(barrier);
             }
-            ToCommitter::Finish => self.ledger.finish(),
+            ToCommitter::Finish(fault) => {
+                self.ending = fault;
+                self.ledger.finish();
+            }
         }
         // Put off until the mailbox is empty, so that partitions that enlist together share a request.
         context
@@ -108,25 +116,28 @@ impl Handler<Letter<ToCommitter>> for Committer {
 
 impl Committer {
     fn step(&mut self, context: &mut Context<Self>) {
-        let Some(mut transactor) = self.transactor.take() else { return };
+        let Some(store) = self.store.take() else { return };
         match self.ledger.next_step() {
-            None => self.transactor = Some(transactor),
+            None => self.store = Some(store),
             Some(Step::Admit(waiting)) => {
                 let (partitions, waiting): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-                let adding =
-                    async move { transactor.add_partitions(partitions).await.map(|()| transactor) };
-                self.then(adding, context, |_, _| {
+                self.then(store.admit(partitions), context, |_, _| {
                     for admit in waiting {
                         admit.send(()).ok();
                     }
                 });
             }
-            Some(Step::Commit(Barrier { progress, counts, splits, .. })) => {
+            Some(Step::Commit(Barrier { progress, outputs, counts, splits, .. })) => {
                 let position = progress.position;
-                let committing = self.checkpoint.with_progress(progress).commit(transactor);
-                self.then(committing, context, move |actor, context| {
+                self.checkpoint.advance(progress, outputs);
+                self.then(store.commit(self.checkpoint.clone()), context, move |actor, context| {
                     actor.delivered.send_modify(|delivered| delivered.position = position);
-                    actor.control.add_committed(counts);
+                    let total = actor.control.add_committed(counts);
+                    if actor.report_every.is_some_and(|every| {
+                        total.changes() / every > (total.changes() - counts.changes()) / every
+                    }) {
+                        tracing::info!("so far: {total}");
+                    }
                     if splits {
                         tracing::debug!("committed a part of a large transaction or table");
                     }
@@ -134,20 +145,23 @@ impl Committer {
                     actor.want_barrier(actor.barrier_came + actor.interval, context);
                 });
             }
-            Some(Step::Finish) => self.delivered.send_modify(|delivered| delivered.finished = true),
+            Some(Step::Finish) => match self.ending.take() {
+                Some(fault) => self.crew.end(Err(fault)),
+                None => self.delivered.send_modify(|delivered| delivered.finished = true),
+            },
         }
     }
 
     fn then(
         &self,
-        request: impl Future<Output = Result<Transactor>> + 'static,
+        request: impl Future<Output = Result<Store>> + 'static,
         context: &mut Context<Self>,
         on_success: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
     ) {
         context.spawn(wrap_future(request).map(|result, actor: &mut Self, context| match result {
-            Ok(transactor) => {
+            Ok(store) => {
                 on_success(actor, context);
-                actor.transactor = Some(transactor);
+                actor.store = Some(store);
                 actor.step(context);
             }
             Err(fault) => actor.crew.end(Err(fault)),

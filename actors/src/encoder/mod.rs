@@ -1,44 +1,58 @@
-//! The encoder: turns changes into records, in their partitions' batches.
+//! The encoder: turns changes into records, in their partitions' batches or their files.
 //!
 //! Invariant: a barrier follows every batch of its transaction, and carries the progress of
 //! exactly those batches. It falls between changes, so all records of one change commit together.
 
 mod cutter;
+mod dispatch;
+mod exit;
+mod files;
+mod mapper;
 mod outbox;
+mod printer;
 mod router;
-
-use std::collections::hash_map::Entry;
+mod sinks;
 
 use cutter::Cutter;
+pub(crate) use dispatch::Dispatch;
+pub(crate) use mapper::Mapper;
+use mapper::Step;
 pub(crate) use router::Router;
-use rowcast_change::{ChangeBatch, Event, Progress};
-use rowcast_fault::Result;
+use rowcast_change::{ChangeBatch, Event, Mark, Progress};
+use rowcast_fault::{Fault, Result};
 use rowcast_format::Scratch;
-use rustc_hash::FxHashMap;
 
 use crate::{
     Counts,
-    committer::{Barrier, Committer, ToCommitter},
+    committer::{Barrier, Committer, Outputs, ToCommitter},
     decoder::Decoded,
-    producer::{Batch, Producer, ProducerSupplies},
-    runtime::{Budget, Charge, Mailbox, Pool, Stage},
+    runtime::{Budget, Mailbox, Pool, Stage, Worker},
 };
 
+/// A script may make far more than it reads, so its records are encoded before they pile up.
+const MOST_STEPS: usize = 4096;
+const MOST_GROWTH: usize = 1 << 20;
+
 pub(crate) struct Encoder {
-    router: Router,
-    scratch: Scratch,
+    pub mapper: Mapper,
+    pub router: Router,
+    pub dispatch: Dispatch,
+    pub workers: Vec<Worker<Scratch>>,
+    pub committer: Mailbox<Committer>,
+    pub progress: Progress,
+    pub budget: Budget,
+    pub pool: Pool<ChangeBatch>,
+    pub filling: Filling,
+}
+
+/// The transaction being filled.
+#[derive(Default)]
+pub(crate) struct Filling {
+    number: u64,
     cutter: Cutter,
-    progress: Progress,
-    /// The number of the Kafka transaction being filled, and what it has so far.
-    transaction: u64,
-    batches_sent: u64,
     counts: Counts,
-    /// By the outbox's number for the partition; each is started with its first batch.
-    producers: FxHashMap<usize, Mailbox<Producer>>,
-    supplies: ProducerSupplies,
-    budget: Budget,
-    open_batches: Charge,
-    pool: Pool<ChangeBatch>,
+    steps: Vec<Step>,
+    is_last: bool,
 }
 
 impl Stage for Encoder {
@@ -47,120 +61,148 @@ impl Stage for Encoder {
 
     async fn handle(&mut self, input: Decoded) -> Result<()> {
         match input {
-            Decoded::Changes(batch, _charge) => {
-                self.encode(&batch).await?;
-                self.scratch.shrink();
+            _ if self.filling.is_last => return Ok(()),
+            Decoded::Changes(mut batch, _charge) => {
+                let events = std::mem::take(&mut batch.events);
+                self.encode(&events, &mut batch).await?;
+                batch.events = events;
                 let footprint = batch.footprint();
                 self.pool.give(batch, footprint);
             }
-            Decoded::BarrierWanted => self.cutter.want(),
-            Decoded::Tick => self.cutter.tick(self.budget.is_spent()),
-            Decoded::End => {
-                if self.cutter.finish() {
-                    self.barrier().await;
-                }
-                self.committer().send(ToCommitter::Finish).await;
-                return Ok(());
-            }
+            Decoded::BarrierWanted => self.filling.cutter.want(),
+            Decoded::Tick => self.filling.cutter.tick(self.budget.is_spent()),
+            Decoded::End => return self.finish(None).await,
         }
-        if self.cutter.is_due() {
-            self.barrier().await;
+        if self.filling.cutter.is_due() {
+            self.barrier().await?;
         }
-        // Open batches are never acknowledged, so they alone must not be able to spend the budget.
-        if self.router.outbox.footprint() > self.budget.limit() / 2 {
-            self.router.outbox.close_all();
-        }
-        self.send_closed().await;
         Ok(())
     }
 }
 
 impl Encoder {
-    pub fn new(
-        router: Router,
-        progress: Progress,
-        supplies: ProducerSupplies,
-        budget: Budget,
-        pool: Pool<ChangeBatch>,
-    ) -> Self {
-        Self {
-            router,
-            scratch: Scratch::default(),
-            cutter: Cutter::default(),
-            progress,
-            transaction: 0,
-            batches_sent: 0,
-            counts: Counts::default(),
-            producers: FxHashMap::default(),
-            supplies,
-            open_batches: budget.charge(0),
-            budget,
-            pool,
-        }
-    }
-
-    fn committer(&self) -> &Mailbox<Committer> {
-        &self.supplies.committer
-    }
-
-    async fn encode(&mut self, batch: &ChangeBatch) -> Result<()> {
-        let last_boundary =
-            batch.events.iter().rposition(|event| matches!(event, Event::Boundary(_)));
-        for (index, event) in batch.events.iter().enumerate() {
+    async fn encode(&mut self, events: &[Event], batch: &mut ChangeBatch) -> Result<()> {
+        let (last_boundary, mark) =
+            (events.iter().rposition(|event| matches!(event, Event::Boundary(_))), batch.mark());
+        for (index, event) in events.iter().enumerate() {
+            let Filling { number, cutter, counts, steps, .. } = &mut self.filling;
             match event {
-                Event::Change(change) => {
-                    self.cutter.change(self.router.encode(change, batch, &mut self.scratch)?);
-                    self.counts.count(change.operation);
+                Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
+                    Ok(is_written) => {
+                        cutter.change(0);
+                        counts.count(change.operation);
+                        counts.skipped += u64::from(!is_written);
+                    }
+                    Err(fault) => {
+                        self.flush(batch, mark).await?;
+                        return if self.mapper.carries_any() {
+                            Err(fault)
+                        } else {
+                            self.finish(Some(fault)).await
+                        };
+                    }
+                },
+                Event::Boundary(position) => {
+                    cutter.boundary();
+                    steps.extend(
+                        self.router.sinks.files.keeps_frames().then_some(Step::Boundary(*position)),
+                    );
                 }
-                Event::Boundary(_) => self.cutter.boundary(),
                 Event::Layout(table) => {
-                    let known = [&self.progress.tables, &self.progress.to_copy];
-                    if !known.iter().any(|tables| tables.contains(&table.id)) {
+                    if ![&self.progress.tables, &self.progress.to_copy]
+                        .iter()
+                        .any(|tables| tables.contains(&table.id))
+                    {
                         tracing::warn!(
                             "table {} joins the job now; rows that it already had are not copied",
                             table.name
                         );
                     }
-                    self.router.prepare(std::slice::from_ref(table)).await?;
+                    if !self.mapper.knows(table) {
+                        self.flush(batch, mark).await?;
+                        // Changes in the old layout must not come again under a description that
+                        // is made for the new one, even if that splits their transaction.
+                        let must_commit = self.mapper.has_changes_in(table.id, self.filling.number);
+                        let announced = async {
+                            self.mapper.announce(table).await?;
+                            self.router.route(&mut self.mapper).await
+                        };
+                        if let Err(fault) = announced.await {
+                            if must_commit {
+                                self.filling.cutter.boundary();
+                            }
+                            return self.finish(Some(fault)).await;
+                        }
+                    }
                 }
                 Event::CopyStarted(_) | Event::CopyFinished(_) => {}
             }
             if self.progress.advance(event) {
-                self.cutter.moved();
+                self.filling.cutter.moved();
             }
-            if Some(index) == last_boundary && self.cutter.is_due() {
-                self.barrier().await;
+            if Some(index) == last_boundary && self.filling.cutter.is_due() {
+                self.flush(batch, mark).await?;
+                self.barrier().await?;
+            } else if self.filling.steps.len() >= MOST_STEPS || batch.growth(mark) >= MOST_GROWTH {
+                self.flush(batch, mark).await?;
             }
         }
+        self.flush(batch, mark).await
+    }
+
+    /// Encodes the steps so far, and lets go of the values that were made for them.
+    async fn flush(&mut self, batch: &mut ChangeBatch, mark: Mark) -> Result<()> {
+        if !self.mapper.unrouted.is_empty() {
+            self.router.route(&mut self.mapper).await?;
+        }
+        let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
+        let written = sinks.write(&filling.steps, batch, &self.workers).await;
+        self.dispatch.print(sinks).await?;
+        let bytes = written?;
+        filling.steps.clear();
+        batch.rewind(mark);
+        if filling.cutter.is_inside() {
+            filling.cutter.change(bytes);
+        }
+        // Open batches are never acknowledged, so they alone must not be able to spend the budget.
+        if sinks.outbox.footprint() > self.budget.limit() / 2 {
+            sinks.outbox.close_all();
+        }
+        self.dispatch.send(sinks, filling.number).await
+    }
+
+    async fn barrier(&mut self) -> Result<()> {
+        let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
+        sinks.outbox.close_all();
+        // A capture file that is committed ends at a boundary, so it can always be read whole.
+        sinks
+            .files
+            .end_transaction(self.progress.position.unwrap_or_default(), &ChangeBatch::default());
+        self.dispatch.send(sinks, filling.number).await?;
+        let (batches, files) = self.dispatch.close().await?;
+        let barrier = Barrier {
+            batches,
+            progress: self.progress.clone(),
+            outputs: Outputs { files, variables: self.mapper.carried()? },
+            counts: std::mem::take(&mut filling.counts),
+            splits: filling.cutter.is_inside(),
+        };
+        self.committer.send(ToCommitter::Barrier(barrier)).await;
+        filling.number += 1;
+        filling.cutter.cut();
         Ok(())
     }
 
-    async fn barrier(&mut self) {
-        self.router.outbox.close_all();
-        self.send_closed().await;
-        let barrier = Barrier {
-            batches: std::mem::take(&mut self.batches_sent),
-            progress: self.progress.clone(),
-            counts: std::mem::take(&mut self.counts),
-            splits: self.cutter.is_inside(),
-        };
-        self.committer().send(ToCommitter::Barrier(barrier)).await;
-        self.transaction += 1;
-        self.cutter.cut();
-    }
-
-    async fn send_closed(&mut self) {
-        while let Some((number, records)) = self.router.outbox.pop_closed() {
-            let producer = match self.producers.entry(number) {
-                Entry::Occupied(started) => started.into_mut(),
-                Entry::Vacant(free) => {
-                    free.insert(self.supplies.start(self.router.outbox.partition(number).clone()))
-                }
-            };
-            let charge = self.budget.charge(records.footprint());
-            producer.send(Batch { records, transaction: self.transaction, charge }).await;
-            self.batches_sent += 1;
+    /// Commits what is whole. A fault that would come again at the same place ends the job after that.
+    async fn finish(&mut self, fault: Option<Fault>) -> Result<()> {
+        if let Some(fault) = fault.clone().filter(Fault::is_transient) {
+            return Err(fault);
         }
-        self.open_batches = self.budget.charge(self.router.outbox.footprint());
+        if self.filling.cutter.finish() {
+            self.barrier().await?;
+        }
+        self.filling.is_last = true;
+        self.committer.send(ToCommitter::Finish(fault)).await;
+        Ok(())
     }
 }

@@ -90,25 +90,32 @@ impl Outbox {
         }
     }
 
+    /// A record that has a key is sent with it.
     pub fn append(&mut self, destination: Destination, record: Record) -> Result<()> {
         let topic = &self.topics[destination.topic];
         let (index, key) = match (destination.placement, record.key) {
-            (Placement::Partition(index), key) => (index, key.filter(|_| record.whole_table)),
+            (Placement::Partition(index), key) => (index, key),
             (_, key) if record.whole_table => {
                 let mut all = 0..topic.partitions;
                 return all
                     .try_for_each(|index| self.push(destination.topic, index, key, record.value));
             }
-            (Placement::Scattered, _) => (topic.turn, None),
-            (Placement::Keyed, Some(key)) => (crc32_partition(key, topic.partitions), Some(key)),
+            (Placement::Scattered, None) => (topic.turn, None),
+            (_, Some(key)) => (crc32_partition(key, topic.partitions), Some(key)),
             (Placement::Keyed, None) => (destination.home, None),
         };
         self.push(destination.topic, index, key, record.value)
     }
 
-    fn push(&mut self, topic: usize, index: u32, key: Option<&[u8]>, value: &[u8]) -> Result<()> {
+    fn push(
+        &mut self,
+        topic: usize,
+        index: u32,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<()> {
         let TopicSlots { first, size_limit, .. } = self.topics[topic];
-        let (number, value) = (first + index as usize, Some(value));
+        let number = first + index as usize;
         if self.slots[number].open.length_with(key, value) > self.batch_bytes.min(size_limit) {
             self.close(topic, index);
         }
@@ -187,7 +194,7 @@ mod tests {
     fn partitions(placement: Placement, key: Option<&[u8]>, whole_table: bool) -> Vec<usize> {
         let (mut outbox, destination) = outbox(placement).unwrap();
         for _ in 0..3 {
-            outbox.append(destination, Record { key, value: b"v", whole_table }).unwrap();
+            outbox.append(destination, Record { key, value: Some(b"v"), whole_table }).unwrap();
             outbox.close_all();
         }
         assert_eq!(outbox.footprint(), 0);
@@ -199,7 +206,8 @@ mod tests {
         let key = Some(&b"kafka"[..]);
         assert_eq!(partitions(Placement::Keyed, key, false), [11, 11, 11]);
         assert_eq!(partitions(Placement::Keyed, None, false), [7, 7, 7]);
-        assert_eq!(partitions(Placement::Scattered, key, false), [0, 1, 2]);
+        assert_eq!(partitions(Placement::Scattered, None, false), [0, 1, 2]);
+        assert_eq!(partitions(Placement::Scattered, key, false), [11, 11, 11]);
         assert_eq!(partitions(Placement::Partition(4), key, true), [4, 4, 4]);
         assert_eq!(partitions(Placement::Keyed, key, true)[..12], Vec::from_iter(0..12));
         assert!(outbox(Placement::Partition(12)).is_err());
@@ -211,7 +219,7 @@ mod tests {
         let mut append = |length| {
             outbox.append(
                 destination,
-                Record { key: None, value: &vec![0; length], whole_table: false },
+                Record { key: None, value: Some(&vec![0; length]), whole_table: false },
             )
         };
         (0..=430).for_each(|length| append(length).unwrap());

@@ -1,36 +1,56 @@
 //! A thread for calls that block, so that the actors' thread keeps answering the source.
 //!
-//! Invariant: one call is outstanding at a time. The thread ends after its owner is dropped, and
-//! nobody waits for that, so a call that hangs cannot hold up a stop.
+//! Invariant: calls are made one at a time, in the order asked. The thread ends after its owners
+//! are dropped, and nobody waits for that, so a call that hangs cannot hold up a stop.
 
-use crossbeam_channel::{Sender, bounded};
+use std::time::Duration;
+
+use crossbeam_channel::{Sender, TrySendError, bounded};
 use rowcast_fault::{Fault, Result};
 use tokio::sync::oneshot;
 
-pub(crate) struct Worker<Request, Reply> {
+type Call<State> = Box<dyn FnOnce(&mut State) + Send>;
+
+pub(crate) struct Worker<State> {
     name: &'static str,
-    requests: Sender<(Request, oneshot::Sender<Reply>)>,
+    calls: Sender<Call<State>>,
 }
 
-impl<Request: Send + 'static, Reply: Send + 'static> Worker<Request, Reply> {
-    pub fn start(
-        name: &'static str,
-        mut work: impl FnMut(Request) -> Reply + Send + 'static,
-    ) -> Result<Self> {
-        let (requests, queue) = bounded::<(Request, oneshot::Sender<Reply>)>(1);
-        let thread = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
-            for (request, reply) in queue {
-                reply.send(work(request)).ok();
-            }
-        });
+impl<State: Send + 'static> Worker<State> {
+    pub fn start(name: &'static str, mut state: State) -> Result<Self> {
+        let (calls, queue) = bounded::<Call<State>>(1);
+        let thread = std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || queue.iter().for_each(|call| call(&mut state)));
         thread.map_err(|error| Fault::fatal(format!("cannot start the {name} thread: {error}")))?;
-        Ok(Self { name, requests })
+        Ok(Self { name, calls })
     }
 
-    pub async fn call(&mut self, request: Request) -> Result<Reply> {
-        let (reply, answer) = oneshot::channel();
-        // A request that is not taken drops `reply`, which shows below.
-        self.requests.try_send((request, reply)).ok();
-        answer.await.map_err(|_| Fault::fatal(format!("the {} thread has ended", self.name)))
+    /// Hands the work over, and gives its answer to wait for.
+    pub async fn begin<T: Send + 'static, W: FnOnce(&mut State) -> T + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + use<T, W, State> {
+        let (name, (reply, answer)) = (self.name, oneshot::channel());
+        let mut call: Call<State> = Box::new(move |state| drop(reply.send(work(state))));
+        // It is full only behind the calls of a pipeline that was torn down.
+        while let Err(TrySendError::Full(refused)) = self.calls.try_send(call) {
+            call = refused;
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        async move { answer.await.map_err(|_| Fault::fatal(format!("the {name} thread has ended"))) }
+    }
+
+    pub async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.begin(work).await.await?
+    }
+}
+
+impl<State> Clone for Worker<State> {
+    fn clone(&self) -> Self {
+        Self { name: self.name, calls: self.calls.clone() }
     }
 }

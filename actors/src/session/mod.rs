@@ -1,13 +1,28 @@
 //! A job from start to end: set-up, recovery, ownership and removal.
 
+mod inspection;
 mod ownership;
 mod pipeline;
 mod removal;
 mod supervisor;
 
+pub use inspection::inspect;
 pub use removal::remove;
 use rowcast_fault::{Fault, Result};
+use rowcast_source::remote::PublisherSettings;
 pub use supervisor::run;
+
+use crate::Control;
+
+/// Serves subscribers until it is stopped. They go on from their checkpoints at the next start.
+pub fn publish(settings: PublisherSettings, control: &Control) -> Result<()> {
+    on_actor_thread(async || {
+        tokio::select! {
+            served = rowcast_source::remote::publish(settings) => served,
+            () = control.stopping() => Ok(()),
+        }
+    })
+}
 
 /// Runs on a thread of its own, so that the caller may be inside any runtime or none.
 fn on_actor_thread<T: Send, F: Future<Output = Result<T>>>(

@@ -161,9 +161,11 @@ impl Ownership {
             transactional_id: self.plan.transactional_id.clone(),
         };
         let is_first = stored.is_none();
-        let (created_topic, bookmark) = stored
-            .map_or((self.created_topic, None), |stored| (stored.created_topic, stored.bookmark));
-        Ok((Checkpoint::new(&self.plan.name, owner, created_topic, bookmark), is_first))
+        let mut checkpoint = stored.unwrap_or_else(|| {
+            Checkpoint::new(&self.plan.name, Owner::default(), self.created_topic)
+        });
+        checkpoint.owner = owner;
+        Ok((checkpoint, is_first))
     }
 
     async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {

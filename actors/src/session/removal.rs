@@ -1,37 +1,74 @@
 //! Removes what a job created: its slot, its publications and its checkpoint.
 //!
 //! Invariant: the checkpoint goes last, because it is the only record of whose the slot is. So a
-//! removal that is interrupted can be run again. Data topics are never touched.
+//! removal that is interrupted can be run again. Data topics and files are never touched.
 
 use std::{rc::Rc, sync::Arc};
 
-use rowcast_fault::Result;
+use rowcast_fault::{Fault, Result};
 use rowcast_kafka::Cluster;
 use rowcast_plan::JobPlan;
-use rowcast_source::postgres::Remover;
+use rowcast_source::Removal;
 
 use super::ownership::Ownership;
+use crate::{
+    committer::{CHECKPOINT_FILE, Checkpoint},
+    disk::{Disk, StateFolder},
+};
 
 /// Removes a stopped job, and says what it did, a line each.
 pub fn remove(plan: JobPlan) -> Result<Vec<String>> {
+    if plan.has_topics() && plan.brokers.is_empty() {
+        return Err(Fault::settings("the target names no broker; write kafka://host:9092/topic"));
+    }
     super::on_actor_thread(async || {
-        let plan = Rc::new(plan);
-        let source = Remover::connect(plan.source.clone()).await?;
-        let cluster = Cluster::connect(&plan.target.brokers, &plan.transactional_id).await?;
-        let topic: Arc<str> = plan.checkpoint_topic.as_str().into();
-        if !cluster.topic_exists(&topic).await? {
-            return source.remove(None).await;
-        }
-        let (transactor, checkpoint) = Ownership::new(plan.clone()).take(&cluster).await?;
-        let mut report = source.remove(checkpoint.bookmark.as_ref()).await?;
-        // A topic under another name may have come to hold other jobs' checkpoints as well.
-        if checkpoint.created_topic && plan.has_own_checkpoint_topic() {
-            cluster.delete_topic(&topic).await?;
-            report.push(format!("dropped checkpoint topic {topic}"));
-        } else {
-            transactor.commit(plan.name.as_bytes(), None).await?;
-            report.push(format!("dropped the checkpoint, and kept its topic {topic}"));
+        let has_state = plan.has_files() && plan.state_folder.exists();
+        let disk = has_state
+            .then(|| StateFolder::lock(&plan.state_folder, &plan.name).map(Disk::new))
+            .transpose()?;
+        let source = plan.source.clone().start_removal().await?;
+        let mut report = match (plan.has_topics(), &disk) {
+            (true, _) => from_kafka(Rc::new(plan), source).await?,
+            (false, Some(disk)) => {
+                let mut report = source
+                    .finish(
+                        Checkpoint::read_from(&disk.state)?
+                            .and_then(|checkpoint| checkpoint.bookmark)
+                            .as_ref(),
+                    )
+                    .await?;
+                let path = disk.state.path(CHECKPOINT_FILE);
+                report.extend(
+                    disk.state
+                        .remove(CHECKPOINT_FILE)?
+                        .then(|| format!("dropped checkpoint {}", path.display())),
+                );
+                report
+            }
+            (false, None) => source.finish(None).await?,
+        };
+        if disk.map_or(Ok(false), |disk| disk.forget())? {
+            report.push("kept the files that it wrote".into());
         }
         Ok(report)
     })
+}
+
+async fn from_kafka(plan: Rc<JobPlan>, source: Removal) -> Result<Vec<String>> {
+    let cluster = Cluster::connect(&plan.brokers, &plan.transactional_id).await?;
+    let topic: Arc<str> = plan.checkpoint_topic.as_str().into();
+    if !cluster.topic_exists(&topic).await? {
+        return source.finish(None).await;
+    }
+    let (transactor, checkpoint) = Ownership::new(plan.clone()).take(&cluster).await?;
+    let mut report = source.finish(checkpoint.bookmark.as_ref()).await?;
+    // A topic under another name may have come to hold other jobs' checkpoints as well.
+    if checkpoint.created_topic && plan.has_own_checkpoint_topic() {
+        cluster.delete_topic(&topic).await?;
+        report.push(format!("dropped checkpoint topic {topic}"));
+    } else {
+        transactor.commit(plan.name.as_bytes(), None).await?;
+        report.push(format!("dropped the checkpoint, and kept its topic {topic}"));
+    }
+    Ok(report)
 }

@@ -9,18 +9,17 @@ use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Cluster, Standing};
 use rowcast_network::{Address, Backoff};
 use rowcast_plan::JobPlan;
-use rowcast_source::{Source, postgres::PostgresSource};
+use rowcast_source::{Source, SourceUser};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{
-    ownership::Ownership,
-    pipeline::{Delivery, Pipeline},
-};
+use super::{ownership::Ownership, pipeline::Pipeline};
 use crate::{
     Control,
-    encoder::Router,
+    committer::{Checkpoint, Owner, Store},
+    disk::{Disk, StateFolder},
+    encoder::{Mapper, Router},
     registry_cache::SchemaIds,
-    runtime::{Budget, Crew},
+    runtime::{Budget, Crew, Worker},
 };
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -35,25 +34,37 @@ const TIDY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Runs a job until it is stopped, finishes or fails for good.
 pub fn run(plan: JobPlan, control: &Control) -> Result<()> {
-    super::on_actor_thread(async || {
-        let lasting = Crew::default();
+    plan.check_runnable()?;
+    super::on_actor_thread(async || plan.source.clone().hand_to(Job(plan, control.clone())).await)
+}
+
+struct Job(JobPlan, Control);
+
+impl SourceUser for Job {
+    async fn use_source(self, source: impl Source) -> Result<()> {
+        let (plan, lasting) = (Rc::new(self.0), Crew::default());
         let registry = plan.registry.clone().filter(|_| !plan.dry_run);
-        let plan = Rc::new(plan);
+        let disk = (plan.has_files() && !plan.dry_run).then(|| {
+            Worker::start("disk", Disk::new(StateFolder::lock(&plan.state_folder, &plan.name)?))
+        });
         let mut supervisor = Supervisor {
-            source: PostgresSource::new(plan.source.clone()),
+            source,
             ownership: Ownership::new(plan.clone()),
-            brokers: plan.target.brokers.clone(),
-            schema_ids: registry.map(|url| SchemaIds::start(url, &lasting)).transpose()?,
+            brokers: plan.brokers.clone(),
+            schema_ids: registry
+                .map(|settings| SchemaIds::start(settings, &lasting))
+                .transpose()?,
+            disk: disk.transpose()?,
             batch_bytes: Rc::new(Cell::new(BATCH_BYTES)),
             has_run: false,
-            control: control.clone(),
+            control: self.1,
             plan,
         };
         let result = supervisor.supervise().await;
         let result = supervisor.tidy_up(result).await;
         lasting.dismiss().await;
         result
-    })
+    }
 }
 
 struct Supervisor<S> {
@@ -64,6 +75,7 @@ struct Supervisor<S> {
     /// All that the job has heard of, since those in the URL may be the ones that are down.
     brokers: Vec<Address>,
     schema_ids: Option<SchemaIds>,
+    disk: Option<Worker<Disk>>,
     batch_bytes: Rc<Cell<usize>>,
     /// Until a pipeline has started, an outage is more likely a wrong address, and ends the job.
     has_run: bool,
@@ -92,7 +104,9 @@ impl<S: Source> Supervisor<S> {
                 }
                 Err(fault) => Err(fault),
             };
-            let may_retry = self.ownership.has_fenced() && (self.has_run || tries < TRIES_AT_START);
+            // A dry run has no checkpoint to go on from.
+            let may_retry = !self.plan.dry_run
+                && (self.has_run || (self.ownership.has_fenced() && tries < TRIES_AT_START));
             match ended {
                 Err(fault) if fault.is_transient() && may_retry => {
                     if self.has_run && last_fault.replace(fault.clone()).as_ref() != Some(&fault) {
@@ -120,36 +134,84 @@ impl<S: Source> Supervisor<S> {
             let cluster = self.connect().await?;
             self.ownership.check_not_replaced(&cluster).await?;
         }
-        let (plan, control) = (self.plan.clone(), self.control.clone());
+        let (plan, batch_bytes) = (self.plan.clone(), self.batch_bytes.clone());
         let (mut survey, tables) = self.source.survey().await?;
-        tables.iter().try_for_each(|table| plan.target.topic(&table.name).map(drop))?;
-        if plan.dry_run {
-            let bookmark = self.source.resume(&mut survey, None).await?;
-            let capture = self.source.open(survey, &bookmark).await?;
-            return Pipeline::new(plan, control, Budget::new(), None).print(capture);
-        }
+        let mut mapper = Mapper::new(plan.clone(), &tables).await?;
+        let cluster =
+            if plan.has_topics() && !plan.dry_run { Some(self.connect().await?) } else { None };
+        let router = Router::new(
+            plan.clone(),
+            cluster.clone(),
+            self.schema_ids.clone(),
+            &mut mapper,
+            batch_bytes.get(),
+        )
+        .await?;
 
-        let (cluster, batch_bytes) = (self.connect().await?, self.batch_bytes.clone());
-        let schema_ids = self.schema_ids.clone();
-        let router =
-            Router::new(plan.clone(), cluster.clone(), schema_ids, &tables, batch_bytes.get())
-                .await?;
-        let (transactor, mut checkpoint) = self.ownership.take(&cluster).await?;
-        let bookmark = self.source.resume(&mut survey, checkpoint.bookmark.take()).await?;
+        let (store, mut checkpoint) = self.take(cluster.as_ref()).await?;
+        let stored = checkpoint.bookmark.take();
+        // Changes from before the table was altered may be waiting, and they do suit its description.
+        match (mapper.misfit.take(), stored.as_ref().and_then(|stored| stored.progress.position)) {
+            (Some(fault), Some(_)) => tracing::warn!(
+                "the job will stop at the first change of which this is true: {fault}"
+            ),
+            (Some(fault), None) => return Err(fault),
+            (None, _) => {}
+        }
+        mapper.resume(&checkpoint.outputs.variables);
+        if let Some(disk) = &self.disk {
+            let (marks, paths) =
+                (stored.is_some().then(|| checkpoint.outputs.files.clone()), router.file_paths());
+            disk.call(move |disk| disk.restore(marks, &paths)).await?;
+        }
+        let bookmark = self.source.resume(&mut survey, stored).await?;
         checkpoint.bookmark = Some(bookmark.clone());
-        let transactor = checkpoint.commit(transactor).await?;
-        if !self.has_run {
-            tracing::info!(
+        let store = store.commit(checkpoint.clone()).await?;
+        match store {
+            Store::Kafka(_) if !self.has_run => tracing::info!(
                 "job {}: exactly once, for consumers with isolation.level=read_committed",
                 plan.name
-            );
-            router.warn_about_order();
+            ),
+            Store::Folder(_) if !self.has_run => tracing::info!(
+                "job {}: exactly once, with its position in {}",
+                plan.name,
+                plan.state_folder.display()
+            ),
+            _ => {}
         }
         let capture = self.source.open(survey, &bookmark).await?;
-        let delivery = Delivery { cluster, router, transactor, checkpoint, batch_bytes };
+        let (control, disk) = (self.control.clone(), self.disk.clone());
         let budget = if self.has_run { Budget::least() } else { Budget::new() };
-        Ok(Pipeline::new(plan, control, budget, bookmark.progress.position)
-            .deliver(capture, delivery))
+        Pipeline {
+            plan,
+            control,
+            budget,
+            cluster,
+            disk,
+            mapper,
+            router,
+            store,
+            checkpoint,
+            batch_bytes,
+        }
+        .start(capture)
+    }
+
+    /// Makes the job this instance's, and reads its checkpoint.
+    async fn take(&mut self, cluster: Option<&Rc<Cluster>>) -> Result<(Store, Checkpoint)> {
+        let first = Checkpoint::new(&self.plan.name, Owner::default(), false);
+        Ok(match (cluster, &self.disk) {
+            (Some(cluster), _) => self
+                .ownership
+                .take(cluster)
+                .await
+                .map(|(transactor, checkpoint)| (Store::Kafka(transactor), checkpoint))?,
+            (None, Some(disk)) => (
+                Store::Folder(disk.clone()),
+                disk.call(|disk| Checkpoint::read_from(&disk.state)).await?.unwrap_or(first),
+            ),
+            (None, None) => (Store::Nowhere, first),
+        })
     }
 
     async fn watch(&self, crew: Crew) -> Result<()> {

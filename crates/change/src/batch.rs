@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cell, Position, Span, Table, TableId};
+use crate::{Cell, Number, Position, Span, Table, TableId};
 
 /// What happened to a row or table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,6 +30,10 @@ pub struct Change {
     pub operation: Operation,
     /// When its transaction committed, or its copy began, in microseconds since 1970.
     pub time: i64,
+    /// The source's number for its transaction; 0 if it has none.
+    pub transaction: u64,
+    /// Who made it, as text, if the source says.
+    pub user: Option<Span>,
     /// Where to resume once this change is delivered.
     pub position: Position,
     /// The old row, as far as the source sent it.
@@ -37,6 +41,27 @@ pub struct Change {
     /// The new row.
     pub after: Option<Span>,
 }
+
+impl Change {
+    /// A change with no images, at no time and place.
+    pub fn new(table: TableId, operation: Operation) -> Self {
+        let position = Position::default();
+        Self {
+            table,
+            operation,
+            time: 0,
+            transaction: 0,
+            user: None,
+            position,
+            before: None,
+            after: None,
+        }
+    }
+}
+
+/// How full a [`ChangeBatch`]'s buffers were at one moment.
+#[derive(Debug, Clone, Copy)]
+pub struct Mark([usize; 3]);
 
 /// One step of a source's history.
 #[derive(Debug, Clone, PartialEq)]
@@ -72,6 +97,24 @@ impl ChangeBatch {
         self.bytes.clear();
     }
 
+    /// The present end of its values.
+    pub fn mark(&self) -> Mark {
+        Mark([self.cells.len(), self.text.len(), self.bytes.len()])
+    }
+
+    /// How many bytes of values have been stored since.
+    pub fn growth(&self, Mark([cells, text, bytes]): Mark) -> usize {
+        (self.cells.len() - cells) * size_of::<Cell>() + self.text.len() - text + self.bytes.len()
+            - bytes
+    }
+
+    /// Forgets the values that have been stored since.
+    pub fn rewind(&mut self, Mark([cells, text, bytes]): Mark) {
+        self.cells.truncate(cells);
+        self.text.truncate(text);
+        self.bytes.truncate(bytes);
+    }
+
     /// The memory that the batch holds.
     pub fn footprint(&self) -> usize {
         self.events.capacity() * size_of::<Event>()
@@ -91,6 +134,13 @@ impl ChangeBatch {
     pub fn add_text(&mut self, text: &str) -> Span {
         let start = self.text.len();
         self.text.push_str(text);
+        Span::new(start, self.text.len())
+    }
+
+    /// Stores a number as a decimal's text.
+    pub fn add_number(&mut self, number: Number) -> Span {
+        let start = self.text.len();
+        number.write(&mut self.text);
         Span::new(start, self.text.len())
     }
 

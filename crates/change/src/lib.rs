@@ -3,13 +3,17 @@
 //! Invariant: nothing here knows a database's protocol or a message format, and nothing does I/O.
 
 mod batch;
+mod calendar;
 mod cell;
+mod number;
 mod pattern;
 mod progress;
 mod table;
 
-pub use batch::{Change, ChangeBatch, Event, Operation};
+pub use batch::{Change, ChangeBatch, Event, Mark, Operation};
+pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
+pub use number::Number;
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
-pub use table::{Column, ColumnType, Table, TableId, TableName};
+pub use table::{Column, ColumnType, Digits, Table, TableId, TableName, compatible_name};

@@ -14,6 +14,7 @@ pub struct TablePattern {
     typed: String,
     schema: Option<Vec<Piece>>,
     table: Vec<Piece>,
+    required: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,19 @@ impl TablePattern {
         if table.is_empty() || schema.as_ref().is_some_and(Vec::is_empty) {
             return Err(refuse("has an empty part"));
         }
-        Ok(Self { typed: redact(typed), schema, table })
+        Ok(Self { typed: redact(typed), schema, table, required: true })
+    }
+
+    /// For a table that a script names, in any letter case. The source need not have it.
+    pub fn naming(name: &TableName) -> Self {
+        let pieces = |part: &str| part.chars().map(Piece::EitherCase).collect();
+        let schema = (!name.schema.is_empty()).then(|| pieces(&name.schema));
+        Self { typed: name.to_string(), schema, table: pieces(&name.table), required: false }
+    }
+
+    /// Whether it is a mistake if no table matches.
+    pub fn is_required(&self) -> bool {
+        self.required
     }
 
     /// Whether the pattern covers a table. Without a schema it looks in all of them.

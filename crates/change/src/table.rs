@@ -1,51 +1,130 @@
 //! What a table looks like at one moment.
 //!
 //! Invariant: a row has exactly one cell for each column of the layout announced before it.
+//! Capture frames hold layouts, so their serialised form is part of that format.
 
 use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 /// The source's own number for a table. It survives a rename.
 pub type TableId = u32;
 
 /// A table's name, in the source's spelling.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
-    /// The schema or qualifier.
+    /// The schema or qualifier; empty if it is not known.
     pub schema: String,
     /// The name within it.
     pub table: String,
 }
 
+impl TableName {
+    /// Splits `schema.table` at its first dot.
+    pub fn parse(text: &str) -> Self {
+        let (schema, table) = text.split_once('.').unwrap_or(("", text));
+        Self { schema: schema.to_owned(), table: table.to_owned() }
+    }
+}
+
+/// A column's name under AVRO COMPATIBLE NAMES.
+pub fn compatible_name(name: &str) -> String {
+    let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_").to_lowercase();
+    if name.starts_with(|first: char| !first.is_ascii_digit()) { name } else { format!("_{name}") }
+}
+
 impl fmt::Display for TableName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}.{}", self.schema, self.table)
+        match self.schema.as_str() {
+            "" => formatter.write_str(&self.table),
+            schema => write!(formatter, "{schema}.{}", self.table),
+        }
     }
 }
 
 /// A table's layout.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Table {
     /// How changes refer to it.
     pub id: TableId,
     /// Its name.
+    #[serde(flatten)]
     pub name: TableName,
     /// Its columns, in row order.
     pub columns: Vec<Column>,
     /// Indexes into `columns`, in key order. Empty if the table has no key.
     pub key: Vec<usize>,
+    /// Whether an update or delete comes with the whole old row, and not just its key.
+    pub before_images: bool,
+    /// Whether the columns were worked out from the values in a file. A cell may then be of
+    /// another type than its column.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
 }
 
 /// One column.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     /// In the source's spelling.
     pub name: String,
     /// Which cells it holds.
+    #[serde(rename = "type")]
     pub column_type: ColumnType,
+    /// For a decimal that declares them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub digits: Option<Digits>,
+}
+
+/// The size of a decimal.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digits {
+    /// All digits.
+    pub precision: u16,
+    /// Those after the point.
+    pub scale: u16,
+}
+
+impl Digits {
+    /// Whether every number of the other size is one of this size.
+    pub fn holds(self, other: Self) -> bool {
+        let whole = |digits: Self| digits.precision.saturating_sub(digits.scale);
+        self.scale >= other.scale && whole(self) >= whole(other)
+    }
+}
+
+impl Column {
+    /// Its type, for messages.
+    pub fn type_name(&self) -> String {
+        match self.digits {
+            Some(Digits { precision, scale }) => format!("decimal({precision},{scale})"),
+            None => self.column_type.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Boolean => "boolean",
+            Self::Integer32 => "integer",
+            Self::Integer64 => "bigint",
+            Self::Float32 => "real",
+            Self::Float64 => "double",
+            Self::Decimal => "decimal",
+            Self::Text => "text",
+            Self::Bytes => "binary",
+            Self::Date => "date",
+            Self::Time => "time",
+            Self::Timestamp => "timestamp",
+            Self::Instant => "timestamp with time zone",
+            Self::Array(element) => return write!(formatter, "array of {element}"),
+        })
+    }
 }
 
 /// The kinds of value that formats tell apart.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ColumnType {
     /// True or false.
     Boolean,
@@ -82,12 +161,15 @@ impl Table {
         let column = |(name, column_type): &(&str, ColumnType)| Column {
             name: (*name).to_owned(),
             column_type: column_type.clone(),
+            digits: None,
         };
         Self {
             id: 1,
             name: TableName { schema: "shop".to_owned(), table: name.to_owned() },
             columns: columns.iter().map(column).collect(),
             key: key.to_vec(),
+            before_images: true,
+            inferred: false,
         }
     }
 }

@@ -26,13 +26,15 @@ pub enum Severity {
 pub struct Fault {
     /// Whether to retry or stop.
     pub severity: Severity,
+    /// The code that a script chose to end with.
+    pub return_code: Option<u8>,
     message: Box<str>,
 }
 
 impl Fault {
     /// A fault of the given severity.
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into().into() }
+        Self { severity, return_code: None, message: message.into().into() }
     }
 
     /// See [`Severity::Transient`].
@@ -57,11 +59,11 @@ impl Fault {
 
     /// Puts the place in front of the message.
     pub fn at(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.severity, format!("{place}: {self}"))
+        Self { message: format!("{place}: {self}").into(), ..self }
     }
 
     /// Puts the fix after the message.
     pub fn with_fix(self, fix: impl std::fmt::Display) -> Self {
-        Self::new(self.severity, format!("{self}; {fix}"))
+        Self { message: format!("{self}; {fix}").into(), ..self }
     }
 }

@@ -4,36 +4,22 @@
 //! under the old key and an insert under the new one; otherwise the old row would live on in a
 //! compacted topic.
 
-use std::sync::Arc;
-
 use rowcast_change::{Cell, Change, ChangeBatch, Operation, Table};
 use rowcast_fault::{Fault, Result};
 
-use crate::{
-    avro::AvroWriter,
-    envelope::{Clock, Envelope, Message},
-    json::JsonWriter,
-    text,
-};
-
-/// How values are written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// One JSON object.
-    Json,
-    /// Avro in Confluent's framing.
-    Avro,
-}
+use crate::{AvroWriter, Clock, Shape, envelope::Message, json::JsonWriter, text};
 
 /// One record, borrowed from a [`Scratch`].
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
-    /// Each key column's text, followed by a zero byte. `None` if the table has no key.
+    /// Each key column's text, followed by a zero byte; or with tombstones, Avro. `None` if the
+    /// table has no key.
     ///
-    /// For a truncate it is the table's name with no zero byte, which no row's key can equal.
+    /// For a truncate it is one that no row can have: the table's name with no zero byte, or Avro
+    /// with every field null.
     pub key: Option<&'a [u8]>,
-    /// The message.
-    pub value: &'a [u8],
+    /// The message; `None` for a tombstone.
+    pub value: Option<&'a [u8]>,
     /// Whether it concerns all rows, and so every partition.
     pub whole_table: bool,
 }
@@ -44,6 +30,7 @@ pub struct Scratch {
     clock: Clock,
     old_key: Vec<u8>,
     new_key: Vec<u8>,
+    avro_key: Vec<u8>,
     value: Vec<u8>,
 }
 
@@ -64,52 +51,73 @@ enum Writer {
 /// The compiled plan for one layout of one table.
 #[derive(Debug)]
 pub struct TableEncoder {
-    table: Arc<Table>,
+    shape: Shape,
     writer: Writer,
+    key_writer: Option<AvroWriter>,
 }
 
 impl TableEncoder {
     /// An encoder of JSON.
-    pub fn json(envelope: Envelope, table: Arc<Table>) -> Self {
-        Self { writer: Writer::Json(JsonWriter::new(envelope, &table)), table }
+    pub fn json(shape: Shape) -> Self {
+        Self { writer: Writer::Json(JsonWriter::new(&shape)), shape, key_writer: None }
     }
 
-    /// An encoder of Avro, given the id of its [`AvroSchema`](crate::AvroSchema).
-    pub fn avro(envelope: Envelope, table: Arc<Table>, schema_id: i32) -> Self {
-        Self { writer: Writer::Avro(AvroWriter::new(envelope, &table, schema_id)), table }
+    /// An encoder of Avro. With a writer for keys, a delete is a tombstone.
+    pub fn avro(shape: Shape, writer: AvroWriter, key_writer: Option<AvroWriter>) -> Self {
+        Self { shape, writer: Writer::Avro(writer), key_writer }
     }
 
     /// The layout that it was compiled for.
     pub fn table(&self) -> &Table {
-        &self.table
+        &self.shape.table
     }
 
     /// Hands each of a change's records to `emit`. Errors, its own included, name table and key.
+    ///
+    /// `own_key` takes the place of the table's.
     pub fn encode(
         &self,
         change: &Change,
         batch: &ChangeBatch,
+        own_key: Option<&[u8]>,
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let Scratch { clock, old_key, new_key, value } = scratch;
-        clock.set(change.time)?;
+        let Scratch { clock, old_key, new_key, avro_key, value } = scratch;
+        clock.set(change.time, self.shape.style.lettering)?;
         let before = change.before.map(|row| batch.cells(row));
         let after = change.after.map(|row| batch.cells(row));
-        let old_key = self.key(before, batch, old_key)?;
-        let new_key = self.key(after, batch, new_key)?;
+        let (old_key, new_key) = match own_key {
+            Some(_) => (own_key, own_key),
+            None => (self.key(before, batch, old_key)?, self.key(after, batch, new_key)?),
+        };
 
-        let mut send = |operation, key: Option<&[u8]>, before, after| {
-            let message = Message { table: &self.table, batch, clock, operation, before, after };
-            let whole_table = operation == Operation::Truncate;
-            self.write(&message, value)
-                .and_then(|()| emit(Record { key, value, whole_table }))
-                .map_err(|fault| fault.at(self.place(key)))
+        let mut send = |operation, text_key: Option<&[u8]>, before, after| {
+            let message =
+                Message { shape: &self.shape, change, batch, clock, operation, before, after };
+            let mut write = || {
+                let key = match self.key_writer.as_ref().filter(|_| own_key.is_none()) {
+                    Some(writer) => {
+                        writer.write(&message, avro_key).map(|()| Some(&avro_key[..]))?
+                    }
+                    None => text_key,
+                };
+                let is_tombstone = self.key_writer.is_some() && operation == Operation::Delete;
+                if !is_tombstone {
+                    self.write(&message, value)?;
+                }
+                let value = (!is_tombstone).then_some(&value[..]);
+                emit(Record { key, value, whole_table: operation == Operation::Truncate })
+            };
+            write().map_err(|fault| fault.at(self.place(text_key)))
         };
         match (change.operation, old_key, new_key) {
-            (Operation::Truncate, ..) => {
-                send(Operation::Truncate, Some(self.table.name.to_string().as_bytes()), None, None)
-            }
+            (Operation::Truncate, ..) => send(
+                Operation::Truncate,
+                Some(self.shape.titles.object_name.as_bytes()),
+                None,
+                None,
+            ),
             (Operation::Update, Some(old), Some(new)) if old != new => {
                 send(Operation::Delete, old_key, before, None)?;
                 send(Operation::Insert, new_key, None, after)
@@ -119,10 +127,12 @@ impl TableEncoder {
     }
 
     fn write(&self, message: &Message, out: &mut Vec<u8>) -> Result<()> {
-        out.clear();
         match &self.writer {
-            Writer::Json(writer) => writer.write(message, out),
             Writer::Avro(writer) => writer.write(message, out)?,
+            Writer::Json(writer) => {
+                out.clear();
+                writer.write(message, out);
+            }
         }
         Ok(())
     }
@@ -133,29 +143,28 @@ impl TableEncoder {
         batch: &ChangeBatch,
         out: &'a mut Vec<u8>,
     ) -> Result<Option<&'a [u8]>> {
-        let Some(row) = row.filter(|_| !self.table.key.is_empty()) else { return Ok(None) };
+        let table = self.table();
+        let Some(row) = row.filter(|_| !table.key.is_empty()) else { return Ok(None) };
         out.clear();
-        for &index in &self.table.key {
+        for &index in &table.key {
             if matches!(row[index], Cell::Absent | Cell::Unchanged) {
                 return Err(Fault::fatal(format!(
-                    "table {}: the source did not send key column {}; the replica identity of \
-                     the table and of each partition must include it",
-                    self.table.name, self.table.columns[index].name
+                    "table {}: the source did not send key column {}; every image must have it, \
+                     so on PostgreSQL it must be in the replica identity of the table and of each \
+                     partition",
+                    table.name, table.columns[index].name
                 )));
             }
-            text::write(row[index], batch, out);
+            text::write_text(row[index], batch, out);
             out.push(0);
         }
         Ok(Some(out))
     }
 
     fn place(&self, key: Option<&[u8]>) -> String {
-        let Some(key) = key else { return format!("table {}", self.table.name) };
+        let name = &self.table().name;
+        let Some(key) = key else { return format!("table {name}") };
         let key = String::from_utf8_lossy(&key[..key.len().min(200)]);
-        format!(
-            "table {}, key ({})",
-            self.table.name,
-            key.trim_end_matches('\0').replace('\0', ", ")
-        )
+        format!("table {name}, key ({})", key.trim_end_matches('\0').replace('\0', ", "))
     }
 }

@@ -2,63 +2,174 @@
 //!
 //! Invariant: an envelope says nothing about bytes; the JSON and Avro writers both follow it.
 
-use rowcast_change::{Cell, ChangeBatch, Date, Operation, Table};
+use std::{collections::HashMap, sync::Arc};
+
+use rowcast_change::{Cell, Change, ChangeBatch, Operation, Table, compatible_name};
 use rowcast_fault::{Fault, Result};
 
-use crate::text;
+use crate::{Clock, Style};
 
-/// A message shape.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A kind of message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Envelope {
-    /// What SQData's Replicator Engine writes.
+    /// What SQData's REPLICATE writes.
     Sqdata,
+    /// The columns alone, as APPLY writes them.
+    Row,
+    /// The key's columns alone.
+    Key,
+}
+
+/// A member that tells about the change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Header {
+    /// The table.
+    ObjectName,
+    /// What the script calls the table.
+    Alias,
+    /// The commit time as a clock value.
+    StoreClock,
+    /// The commit time.
+    Timestamp,
+    /// The operation's code.
+    Operation,
+    /// The transaction's number.
+    Transaction,
+    /// The change's place in its transaction, from 1.
+    Sequence,
+}
+
+impl Header {
+    /// Each with its usual name, in the usual order.
+    pub const ALL: [(Self, &str); 7] = [
+        (Self::ObjectName, "object_name"),
+        (Self::Alias, "alias"),
+        (Self::StoreClock, "stck"),
+        (Self::Timestamp, "timestamp"),
+        (Self::Operation, "change_op"),
+        (Self::Transaction, "txid"),
+        (Self::Sequence, "seq"),
+    ];
 }
 
 /// What a field holds.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Content {
-    /// Text that is the same in all of a table's messages.
-    TableName,
-    /// Text that needs no escaping.
     Header(Header),
     /// A row, or nothing.
     Image(Image),
     /// The names of the columns that are [`Cell::Unchanged`], or nothing.
     UnchangedColumns,
+    /// One column of the new row, or of the old if there is none.
+    Column(usize),
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Header {
-    StoreClock,
-    Timestamp,
-    Operation,
-}
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Image {
     Before,
     After,
 }
 
-impl Envelope {
-    pub(crate) fn fields(self) -> &'static [(&'static str, Content)] {
-        match self {
-            Self::Sqdata => &[
-                ("object_name", Content::TableName),
-                ("stck", Content::Header(Header::StoreClock)),
-                ("timestamp", Content::Header(Header::Timestamp)),
-                ("change_op", Content::Header(Header::Operation)),
-                ("after_image", Content::Image(Image::After)),
-                ("before_image", Content::Image(Image::Before)),
-                ("unchanged", Content::UnchangedColumns),
-            ],
+/// What a table is called in its messages.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Titles {
+    /// For the member of that name.
+    pub object_name: String,
+    /// For the member of that name, which is otherwise left out.
+    pub alias: Option<String>,
+}
+
+/// One table's messages, whatever their format.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub(crate) envelope: Envelope,
+    pub(crate) table: Arc<Table>,
+    pub(crate) titles: Titles,
+    pub(crate) style: Style,
+    pub(crate) fields: Vec<(String, Content)>,
+    pub(crate) column_names: Vec<String>,
+}
+
+impl Shape {
+    /// Fails if two columns would have one name.
+    pub fn new(
+        envelope: Envelope,
+        table: Arc<Table>,
+        titles: Titles,
+        style: Style,
+    ) -> Result<Self> {
+        let column_names = column_names(&table, &style)?;
+        let column = |index: usize| (column_names[index].clone(), Content::Column(index));
+        let fields = match envelope {
+            Envelope::Row => (0..column_names.len()).map(column).collect(),
+            Envelope::Key => table.key.iter().copied().map(column).collect(),
+            Envelope::Sqdata => sqdata_fields(&titles, &style),
+        };
+        Ok(Self { envelope, table, titles, style, fields, column_names })
+    }
+
+    /// The kind of message.
+    pub fn envelope(&self) -> Envelope {
+        self.envelope
+    }
+
+    /// The layout.
+    pub fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    /// The text of a header that is the same in all of the table's messages.
+    pub(crate) fn constant(&self, header: Header) -> Option<&str> {
+        match header {
+            Header::ObjectName => Some(&self.titles.object_name),
+            Header::Alias => Some(self.titles.alias.as_ref().unwrap_or(&self.table.name.table)),
+            _ => None,
         }
     }
 }
 
+fn sqdata_fields(titles: &Titles, style: &Style) -> Vec<(String, Content)> {
+    let headers = Header::ALL.into_iter().filter_map(|(header, usual)| {
+        let asked =
+            style.metadata.iter().find(|(asked, _)| *asked == header).map(|(_, name)| &**name);
+        let is_usual = match header {
+            Header::Alias => titles.alias.is_some(),
+            other => !matches!(other, Header::Transaction | Header::Sequence),
+        };
+        asked.or(is_usual.then_some(usual)).map(|name| (name, Content::Header(header)))
+    });
+    let rest = [
+        ("after_image", Content::Image(Image::After)),
+        ("before_image", Content::Image(Image::Before)),
+        ("unchanged", Content::UnchangedColumns),
+    ];
+    headers.chain(rest).map(|(name, content)| (name.to_owned(), content)).collect()
+}
+
+fn column_names(table: &Table, style: &Style) -> Result<Vec<String>> {
+    let mut taken = HashMap::new();
+    let names = table.columns.iter().map(|column| {
+        let name = if style.compatible_names {
+            compatible_name(&column.name)
+        } else {
+            column.name.clone()
+        };
+        match taken.insert(name.clone(), &column.name) {
+            None => Ok(name),
+            Some(other) => Err(Fault::settings(format!(
+                "table {}: columns {other} and {} would both be named {name}; rename one, or do \
+                 without AVRO COMPATIBLE NAMES",
+                table.name, column.name
+            ))),
+        }
+    });
+    names.collect()
+}
+
 /// Everything that one message is made from.
 pub(crate) struct Message<'a> {
-    pub table: &'a Table,
+    pub shape: &'a Shape,
+    pub change: &'a Change,
     pub batch: &'a ChangeBatch,
     pub clock: &'a Clock,
     pub operation: Operation,
@@ -67,16 +178,17 @@ pub(crate) struct Message<'a> {
 }
 
 impl Message<'_> {
-    pub fn header(&self, header: Header) -> &[u8] {
+    /// But for the constant ones, its text needs no escaping.
+    pub fn header<'a>(&'a self, header: Header, digits: &'a mut itoa::Buffer) -> &'a [u8] {
         match header {
-            Header::StoreClock => &self.clock.store_clock,
-            Header::Timestamp => &self.clock.timestamp,
-            Header::Operation => match self.operation {
-                Operation::Copy | Operation::Insert => b"I",
-                Operation::Update => b"U",
-                Operation::Delete => b"D",
-                Operation::Truncate => b"T",
-            },
+            Header::StoreClock => self.clock.store_clock(),
+            Header::Timestamp => self.clock.timestamp(),
+            Header::Operation => self.shape.style.code(self.operation).as_bytes(),
+            Header::Transaction => digits.format(self.change.transaction).as_bytes(),
+            Header::Sequence => digits.format(self.change.position.ordinal).as_bytes(),
+            Header::ObjectName | Header::Alias => {
+                self.shape.constant(header).unwrap_or_default().as_bytes()
+            }
         }
     }
 
@@ -87,43 +199,14 @@ impl Message<'_> {
         }
     }
 
+    /// The new row, or else the old. A truncate has neither.
+    pub fn row(&self) -> &[Cell] {
+        self.after.or(self.before).unwrap_or_default()
+    }
+
     /// Indexes of the columns that the update left alone and the source did not send.
     pub fn unchanged(&self) -> impl Iterator<Item = usize> + Clone {
         let cells = self.after.unwrap_or_default().iter().enumerate();
         cells.filter(|(_, cell)| matches!(cell, Cell::Unchanged)).map(|(index, _)| index)
-    }
-}
-
-/// A change's time as text, kept because all changes of a transaction share it.
-#[derive(Debug, Default)]
-pub(crate) struct Clock {
-    time: Option<i64>,
-    store_clock: [u8; 18],
-    timestamp: Vec<u8>,
-}
-
-impl Clock {
-    pub fn set(&mut self, time: i64) -> Result<()> {
-        const MICROSECONDS_FROM_1900_TO_1970: i128 = 2_208_988_800_000_000;
-        if self.time == Some(time) {
-            return Ok(());
-        }
-        let instant = jiff::Timestamp::from_microsecond(time).map_err(|_| {
-            Fault::fatal(format!("commit time {time} is no date; check the source's clock"))
-        })?;
-        let civil = jiff::tz::Offset::UTC.to_datetime(instant);
-        let date =
-            Date { year: civil.year().into(), month: civil.month() as u8, day: civil.day() as u8 };
-        self.timestamp.clear();
-        text::write_timestamp(date, time.rem_euclid(86_400_000_000) as u64, &mut self.timestamp);
-
-        // z/Architecture's clock ticks 4096 times a microsecond. It outgrows 64 bits in 2042,
-        // and carries into the leading epoch byte.
-        let ticks = (i128::from(time) + MICROSECONDS_FROM_1900_TO_1970) << 12;
-        for (place, digit) in self.store_clock.iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(ticks >> (4 * place)) as usize & 15];
-        }
-        self.time = Some(time);
-        Ok(())
     }
 }

@@ -2,57 +2,63 @@
 //!
 //! Invariant: `null` appears only for a NULL. What the source did not send is left out.
 
-use rowcast_change::{Cell, ChangeBatch, Table};
+use rowcast_change::{Cell, ChangeBatch};
 
 use crate::{
-    envelope::{Content, Envelope, Message},
+    Lettering, Shape,
+    envelope::{Content, Message},
     text,
 };
 
 /// One table's JSON, with every name escaped beforehand.
 #[derive(Debug)]
 pub(crate) struct JsonWriter {
-    fields: Vec<(Vec<u8>, Content)>,
-    table_name: Vec<u8>,
-    /// Each is `"name":`.
+    /// Each starts `"name":`. One with no content is a whole member.
+    fields: Vec<(Vec<u8>, Option<Content>)>,
     columns: Vec<Vec<u8>>,
 }
 
 impl JsonWriter {
-    pub fn new(envelope: Envelope, table: &Table) -> Self {
-        let label = |name: &str| [quoted(name), vec![b':']].concat();
-        Self {
-            fields: envelope
-                .fields()
-                .iter()
-                .map(|&(name, content)| (label(name), content))
-                .collect(),
-            table_name: quoted(&table.name.to_string()),
-            columns: table.columns.iter().map(|column| label(&column.name)).collect(),
-        }
+    pub fn new(shape: &Shape) -> Self {
+        let label = |name: &String| [quoted(name), vec![b':']].concat();
+        let fields = shape.fields.iter().map(|(name, content)| match *content {
+            Content::Header(header) if let Some(text) = shape.constant(header) => {
+                ([label(name), quoted(text)].concat(), None)
+            }
+            content => (label(name), Some(content)),
+        });
+        Self { fields: fields.collect(), columns: shape.column_names.iter().map(label).collect() }
     }
 
     pub fn write(&self, message: &Message, out: &mut Vec<u8>) {
         out.push(b'{');
         for (label, content) in &self.fields {
             match *content {
-                Content::TableName => {
-                    out.extend_from_slice(label);
-                    out.extend_from_slice(&self.table_name);
-                }
-                Content::Header(header) => {
+                None => out.extend_from_slice(label),
+                Some(Content::Header(header)) => {
                     out.extend_from_slice(label);
                     out.push(b'"');
-                    out.extend_from_slice(message.header(header));
+                    out.extend_from_slice(message.header(header, &mut itoa::Buffer::new()));
                     out.push(b'"');
                 }
-                Content::Image(image) => {
+                Some(Content::Column(index)) => {
+                    message
+                        .row()
+                        .get(index)
+                        .inspect(|&&cell| write_member(label, cell, message, out));
+                    continue;
+                }
+                Some(Content::Image(image)) => {
                     let Some(row) = message.image(image) else { continue };
                     out.extend_from_slice(label);
-                    self.write_row(row, message.batch, out);
+                    out.push(b'{');
+                    for (label, &cell) in self.columns.iter().zip(row) {
+                        write_member(label, cell, message, out);
+                    }
+                    close(b'}', out);
                 }
-                Content::UnchangedColumns if message.unchanged().next().is_none() => continue,
-                Content::UnchangedColumns => {
+                Some(Content::UnchangedColumns) if message.unchanged().next().is_none() => continue,
+                Some(Content::UnchangedColumns) => {
                     out.extend_from_slice(label);
                     out.push(b'[');
                     for index in message.unchanged() {
@@ -67,38 +73,43 @@ impl JsonWriter {
         }
         close(b'}', out);
     }
+}
 
-    fn write_row(&self, row: &[Cell], batch: &ChangeBatch, out: &mut Vec<u8>) {
-        out.push(b'{');
-        for (label, &cell) in self.columns.iter().zip(row) {
-            if !matches!(cell, Cell::Absent | Cell::Unchanged) {
-                out.extend_from_slice(label);
-                write_value(cell, batch, out);
-                out.push(b',');
-            }
-        }
-        close(b'}', out);
+fn write_member(label: &[u8], cell: Cell, message: &Message, out: &mut Vec<u8>) {
+    if !matches!(cell, Cell::Absent | Cell::Unchanged) {
+        out.extend_from_slice(label);
+        write_value(cell, message.batch, message.shape.style.lettering, out);
+        out.push(b',');
     }
 }
 
-pub(crate) fn write_value(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
+pub(crate) fn write_value(
+    cell: Cell,
+    batch: &ChangeBatch,
+    lettering: Lettering,
+    out: &mut Vec<u8>,
+) {
     match cell {
         Cell::Absent | Cell::Unchanged | Cell::Null => out.extend_from_slice(b"null"),
-        Cell::Text(span) => text::in_memory(serde_json::to_writer(out, batch.text(span))),
-        Cell::Boolean(_) | Cell::Integer(_) | Cell::Decimal(_) => text::write(cell, batch, out),
-        Cell::Float32(value) if value.is_finite() => text::write(cell, batch, out),
-        Cell::Float64(value) if value.is_finite() => text::write(cell, batch, out),
+        Cell::Text(span) => {
+            text::in_memory(serde_json::to_writer(out, lettering.text(batch.text(span))))
+        }
+        Cell::Boolean(_) | Cell::Integer(_) | Cell::Decimal(_) => {
+            text::write_text(cell, batch, out)
+        }
+        Cell::Float32(value) if value.is_finite() => text::write_text(cell, batch, out),
+        Cell::Float64(value) if value.is_finite() => text::write_text(cell, batch, out),
         Cell::Array(span) => {
             out.push(b'[');
             for &element in batch.cells(span) {
-                write_value(element, batch, out);
+                write_value(element, batch, lettering, out);
                 out.push(b',');
             }
             close(b']', out);
         }
         _ => {
             out.push(b'"');
-            text::write(cell, batch, out);
+            text::write(cell, batch, lettering, out);
             out.push(b'"');
         }
     }

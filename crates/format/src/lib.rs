@@ -4,14 +4,19 @@
 //! does I/O, and nothing allocates for a row.
 
 mod avro;
+mod clock;
 mod encoder;
 mod envelope;
 mod json;
+mod style;
 mod text;
 
-pub use avro::{AvroReader, AvroSchema};
-pub use encoder::{Format, Record, Scratch, TableEncoder};
-pub use envelope::Envelope;
+pub use avro::{AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing};
+pub use clock::Clock;
+pub use encoder::{Record, Scratch, TableEncoder};
+pub use envelope::{Envelope, Header, Shape, Titles};
+pub use style::{Format, Lettering, Style};
+pub use text::write_text;
 
 #[cfg(test)]
 mod tests;

@@ -8,8 +8,14 @@ use std::io::Write;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rowcast_change::{Cell, ChangeBatch, Date, NotFinite};
 
-/// Appends a cell's text. A cell without a value adds nothing.
-pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
+use crate::Lettering;
+
+/// Appends a cell's text as a key has it. A cell without a value adds nothing.
+pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
+    write(cell, batch, Lettering::default(), out);
+}
+
+pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: &mut Vec<u8>) {
     match cell {
         Cell::Absent | Cell::Unchanged | Cell::Null => {}
         Cell::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
@@ -20,10 +26,10 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
         Cell::Float64(value) if value.is_finite() => {
             in_memory(serde_json::to_writer(out, &value));
         }
-        Cell::Float32(value) => write(not_finite(value.into()), batch, out),
-        Cell::Float64(value) => write(not_finite(value), batch, out),
+        Cell::Float32(value) => write_text(not_finite(value.into()), batch, out),
+        Cell::Float64(value) => write_text(not_finite(value), batch, out),
         Cell::Decimal(span) | Cell::Text(span) => {
-            out.extend_from_slice(batch.text(span).as_bytes())
+            out.extend_from_slice(lettering.text(batch.text(span)).as_bytes())
         }
         Cell::Bytes(span) => {
             let (bytes, start) = (batch.bytes(span), out.len());
@@ -31,10 +37,12 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
             in_memory(BASE64_STANDARD.encode_slice(bytes, &mut out[start..]));
         }
         Cell::Date(date) => write_date(date, out),
-        Cell::Time(microseconds) => write_time(microseconds, microseconds % 1_000_000 != 0, out),
-        Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, out),
+        Cell::Time(microseconds) => {
+            write_time(microseconds, microseconds % 1_000_000 != 0, lettering, out)
+        }
+        Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, lettering, out),
         Cell::Instant(date, microseconds) => {
-            write_timestamp(date, microseconds, out);
+            write_timestamp(date, microseconds, lettering, out);
             out.extend_from_slice(b"+00:00");
         }
         Cell::NotFinite(value) => out.extend_from_slice(match value {
@@ -42,7 +50,7 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
             NotFinite::Infinity => b"Infinity",
             NotFinite::NegativeInfinity => b"-Infinity",
         }),
-        Cell::Array(_) => crate::json::write_value(cell, batch, out),
+        Cell::Array(_) => crate::json::write_value(cell, batch, lettering, out),
     }
 }
 
@@ -59,11 +67,16 @@ pub(crate) fn not_finite(value: f64) -> Cell {
     })
 }
 
-/// Db2's form: `2025-03-04-09.15.30.123456`.
-pub(crate) fn write_timestamp(date: Date, microseconds: u64, out: &mut Vec<u8>) {
+/// Db2's form is `2025-03-04-09.15.30.123456`.
+pub(crate) fn write_timestamp(
+    date: Date,
+    microseconds: u64,
+    lettering: Lettering,
+    out: &mut Vec<u8>,
+) {
     write_date(date, out);
-    out.push(b'-');
-    write_time(microseconds, true, out);
+    out.push(if lettering.iso8601_precision.is_some() { b'T' } else { b'-' });
+    write_time(microseconds, true, lettering, out);
 }
 
 fn write_date(date: Date, out: &mut Vec<u8>) {
@@ -76,14 +89,17 @@ fn write_date(date: Date, out: &mut Vec<u8>) {
     out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
 }
 
-fn write_time(microseconds: u64, with_fraction: bool, out: &mut Vec<u8>) {
+fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out: &mut Vec<u8>) {
     let seconds = (microseconds / 1_000_000) as u32;
     let [[h1, h2], [m1, m2], [s1, s2]] =
         [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
-    out.extend_from_slice(&[h1, h2, b'.', m1, m2, b'.', s1, s2]);
-    if with_fraction {
+    let (mark, places) = lettering.iso8601_precision.map_or((b'.', 6), |places| (b':', places));
+    out.extend_from_slice(&[h1, h2, mark, m1, m2, mark, s1, s2]);
+    if with_fraction && places > 0 {
         out.push(b'.');
+        let end = out.len() + usize::from(places);
         out.extend_from_slice(&digits::<6>((microseconds % 1_000_000) as u32));
+        out.resize(end, b'0');
     }
 }
 

@@ -39,14 +39,19 @@ impl Address {
     /// Connects. The caller sets the time limit, since it also covers the log-in.
     pub async fn connect(&self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        stream.set_nodelay(true)?;
-        let probes = TcpKeepalive::new()
-            .with_time(Duration::from_secs(15))
-            .with_interval(Duration::from_secs(5))
-            .with_retries(4);
-        SockRef::from(&stream).set_tcp_keepalive(&probes)?;
+        watch(&stream)?;
         Ok(stream)
     }
+}
+
+/// Makes a socket send at once, and notice a peer that vanished.
+pub fn watch(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let probes = TcpKeepalive::new()
+        .with_time(Duration::from_secs(15))
+        .with_interval(Duration::from_secs(5))
+        .with_retries(4);
+    SockRef::from(stream).set_tcp_keepalive(&probes)
 }
 
 impl fmt::Display for Address {

@@ -3,5 +3,5 @@
 mod address;
 mod backoff;
 
-pub use address::Address;
+pub use address::{Address, watch};
 pub use backoff::Backoff;

@@ -1,27 +1,47 @@
-//! The table of options. The parser and `--help` come from it, and a test holds the manual to it.
+//! The table of options. The parser, `--help` and a script's `OPTIONS` come from it, and a test
+//! holds the manual to it.
+
+use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum, value_parser};
-use rowcast_fault::redact;
-use rowcast_format::{Envelope, Format};
+
+use crate::Given;
 
 /// A job, as written on a command line. It has no `Debug`, since it holds passwords.
 #[derive(Clone, Parser)]
+#[allow(rustdoc::broken_intra_doc_links)]
 pub struct JobArguments {
-    /// postgres://user[:password]@host[:port]/database; the PG* variables fill in what is missing
-    #[allow(rustdoc::broken_intra_doc_links)]
+    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, or a capture file
+    #[arg(id = "SOURCE")]
     pub source: String,
-    /// kafka://host[:port][,host…]/TOPIC[/key | /N]; a * in TOPIC stands for schema.table
-    #[allow(rustdoc::broken_intra_doc_links)]
+    /// kafka://host[:port][,host…]/TOPIC[/key | /N], or a file; a * stands for schema.table
     pub target: String,
     /// The rest.
     #[command(flatten)]
-    pub options: ReplicateOptions,
+    pub options: Given,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum FormatName {
+/// A job that is written in a script.
+#[derive(Clone, Parser)]
+pub struct ScriptArguments {
+    /// An Apply or Replicator script, or a .prc that `rowcast parse` made of one
+    pub script: String,
+    /// The values of the script's %(NAME)
+    #[arg(value_name = "NAME=VALUE")]
+    pub parameters: Vec<String>,
+    /// They win over the script's own.
+    #[command(flatten)]
+    pub options: Given,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum FormatName {
     Json,
     Avro,
+    AvroTombstone,
+    AvroContainer,
+    AvroPlain,
+    Capture,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -29,92 +49,166 @@ enum EnvelopeName {
     Sqdata,
 }
 
-/// Every option of a job.
+/// How the subject of a value's schema is named.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum SubjectStrategy {
+    /// TOPIC-value
+    Topic,
+    /// The record's full name
+    Record,
+    /// TOPIC-, then the record's full name
+    TopicRecord,
+}
+
+/// What happens to a table that has no mapping.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Unmapped {
+    /// It goes under its own name
+    #[default]
+    Replicate,
+    /// Its changes are counted and skipped
+    Ignore,
+    /// It stops the job
+    Terminate,
+}
+
+/// What a job, or a publisher, asks of its source.
 #[derive(Clone, Args)]
-pub struct ReplicateOptions {
-    /// Names the slot, the checkpoint and the transactional id [default: from database and topic]
+#[command(next_help_heading = "Source")]
+pub(crate) struct SourceOptions {
+    /// Tables to replicate, such as 'public.*,sales.orders' [default: all]
+    #[arg(long, value_name = "LIST")]
+    pub tables: Vec<String>,
+    /// Tables to leave out
+    #[arg(long, value_name = "LIST")]
+    pub exclude_tables: Vec<String>,
+    /// Tables that may lack a replica identity: only their inserts and truncates are published
+    #[arg(long, value_name = "LIST")]
+    pub inserts_only: Vec<String>,
+    /// Do not copy existing rows
+    #[arg(long)]
+    pub no_snapshot: bool,
+    /// Adopt this replication slot and go on from its position, or create it
     #[arg(long, value_name = "NAME")]
-    pub(crate) job: Option<String>,
+    pub slot: Option<String>,
+    /// Adopt this publication as it is, or create it
+    #[arg(long, value_name = "NAME")]
+    pub publication: Option<String>,
+    /// Send arrays as PostgreSQL's text, which keeps dimensions and bounds
+    #[arg(long)]
+    pub arrays_as_text: bool,
+    /// For a cdcs:// source: a PEM file with this side's certificate and private key
+    #[arg(long, value_name = "FILE")]
+    pub identity: Option<PathBuf>,
+    /// For a cdcs:// source: who may sign the publisher's certificate [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub publisher_ca: Option<PathBuf>,
+}
+
+/// Every option of a job.
+#[derive(Clone, Parser)]
+#[command(no_binary_name = true, args_override_self = true, about = None, long_about = None)]
+pub(crate) struct JobOptions {
+    /// Names the slot, the checkpoint and the transactional id [default: JOBNAME, the subscription, or from source and topic]
+    #[arg(long, value_name = "NAME")]
+    pub job: Option<String>,
     /// Stop, with status 0, once everything that the source held at the start is committed
     #[arg(long)]
-    pub(crate) until_idle: bool,
+    pub until_idle: bool,
     /// Print the records as JSON lines; needs no Kafka or registry, and moves no position
     #[arg(long)]
-    pub(crate) dry_run: bool,
+    pub dry_run: bool,
+    /// Threads that encode records; their order is kept
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
+    pub workers: u16,
+    /// Where a job with file targets keeps its state
+    #[arg(long, value_name = "DIR", default_value = ".rowcast")]
+    pub state_dir: PathBuf,
+    /// Log the counts each time that so many more changes are committed
+    #[arg(long, value_name = "N")]
+    pub report_every: Option<u64>,
+    /// The least time between two commits, in milliseconds
+    #[arg(long, value_name = "MS", default_value_t = 100, value_parser = value_parser!(u64).range(..=10_000))]
+    pub commit_interval: u64,
 
-    /// Tables to replicate, such as 'public.*,sales.orders' [default: all]
-    #[arg(long, value_name = "LIST", help_heading = "Source")]
-    pub(crate) tables: Vec<String>,
-    /// Tables to leave out
-    #[arg(long, value_name = "LIST", help_heading = "Source")]
-    pub(crate) exclude_tables: Vec<String>,
-    /// Tables that may lack a replica identity: only their inserts and truncates are published
-    #[arg(long, value_name = "LIST", help_heading = "Source")]
-    pub(crate) inserts_only: Vec<String>,
-    /// Do not copy existing rows
-    #[arg(long, help_heading = "Source")]
-    pub(crate) no_snapshot: bool,
-    /// Adopt this replication slot and go on from its position, or create it
-    #[arg(long, value_name = "NAME", help_heading = "Source")]
-    pub(crate) slot: Option<String>,
-    /// Adopt this publication as it is, or create it
-    #[arg(long, value_name = "NAME", help_heading = "Source")]
-    pub(crate) publication: Option<String>,
+    #[command(flatten)]
+    pub from: SourceOptions,
+    /// Read this in place of the script's source
+    #[arg(long, value_name = "SOURCE", help_heading = "Source")]
+    pub source: Option<String>,
+    /// What to do with a table that MAPPINGS do not name
+    #[arg(
+        long,
+        value_name = "ACTION",
+        default_value = "replicate",
+        ignore_case = true,
+        help_heading = "Source"
+    )]
+    pub unmapped: Unmapped,
 
-    /// How values are written; avro means Confluent's framing
-    #[arg(long, default_value = "json", ignore_case = true, help_heading = "Messages")]
-    format: FormatName,
+    /// How values are written; avro means Confluent's framing [default: json]
+    #[arg(long, ignore_case = true, help_heading = "Messages")]
+    pub format: Option<FormatName>,
     /// The shape of a message
     #[arg(long, default_value = "sqdata", ignore_case = true, help_heading = "Messages")]
     envelope: EnvelopeName,
-    /// The schema registry, for Avro
-    #[arg(long, value_name = "URL", help_heading = "Messages")]
-    pub(crate) registry: Option<String>,
-    /// Send arrays as PostgreSQL's text, which keeps dimensions and bounds
+    /// A table's key columns, in place of the source's; may be repeated
+    #[arg(long, value_name = "TABLE=COLUMNS", help_heading = "Messages")]
+    pub key: Vec<String>,
+    /// The codes of insert, update and delete [default: I,U,D; in an Apply script I,R,D]
+    #[arg(long, value_name = "I,U,D", help_heading = "Messages")]
+    pub cdcop: Option<String>,
+    /// Header members to add or rename, such as txid,seq=row
+    #[arg(long, value_name = "LIST", help_heading = "Messages")]
+    pub metadata: Option<String>,
+    /// Put field names in lower case, with _ for all but letters and digits
     #[arg(long, help_heading = "Messages")]
-    pub(crate) arrays_as_text: bool,
+    pub avro_compatible_names: bool,
+    /// Take the trailing spaces off text
+    #[arg(long, help_heading = "Messages")]
+    pub strip_trailing_spaces: bool,
+    /// Write times as ISO 8601, with so many digits of fraction
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=12), help_heading = "Messages")]
+    pub iso8601_precision: Option<u8>,
 
+    /// The schema registry; several URLs, with commas between, are tried in turn
+    #[arg(long, value_name = "URL", help_heading = "Avro")]
+    pub registry: Option<String>,
+    /// How subjects are named [default: topic, or topic-record where tables share a topic]
+    #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Avro")]
+    pub subject_strategy: Option<SubjectStrategy>,
+    /// The subject of keys under avro-tombstone; a * is replaced as in the topic [default: TOPIC-key]
+    #[arg(long, value_name = "SUBJECT", help_heading = "Avro")]
+    pub key_subject: Option<String>,
+    /// Write with this schema, and no other
+    #[arg(long, value_name = "ID", help_heading = "Avro")]
+    pub schema_id: Option<i32>,
+    /// Use only schemas that the registry has already
+    #[arg(long, help_heading = "Avro")]
+    pub no_auto_register: bool,
+    /// The namespace of new schemas [default: schema.table]
+    #[arg(long, value_name = "NAME", help_heading = "Avro")]
+    pub namespace: Option<String>,
+    /// In new schemas, make a decimal of known size Avro's decimal and not a string
+    #[arg(long, help_heading = "Avro")]
+    pub logical_decimal_type: bool,
+
+    /// Where the brokers are listed [default: sqdata_kafka_producer.conf, if it is there]
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub producer_conf: Option<PathBuf>,
     /// Partitions of each topic that the job creates [default: the broker's]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..=10_000), help_heading = "Kafka")]
-    pub(crate) partitions: Option<i32>,
+    pub partitions: Option<i32>,
     /// Replicas of each topic that the job creates [default: the broker's]
     #[arg(long, value_name = "N", value_parser = value_parser!(i16).range(1..), help_heading = "Kafka")]
-    pub(crate) replication_factor: Option<i16>,
+    pub replication_factor: Option<i16>,
     /// A setting of each data topic that the job creates; may be repeated
     #[arg(long, value_name = "NAME=VALUE", help_heading = "Kafka")]
-    pub(crate) topic_config: Vec<String>,
-    /// The least time between two commits, in milliseconds
-    #[arg(long, value_name = "MS", default_value_t = 100, value_parser = value_parser!(u64).range(..=10_000), help_heading = "Kafka")]
-    pub(crate) commit_interval: u64,
+    pub topic_config: Vec<String>,
     /// Where the position is kept [default: rowcast-checkpoint-JOB]
     #[arg(long, value_name = "TOPIC", help_heading = "Kafka")]
-    pub(crate) checkpoint_topic: Option<String>,
+    pub checkpoint_topic: Option<String>,
     /// Kafka's transactional id [default: rowcast-JOB]
     #[arg(long, value_name = "ID", help_heading = "Kafka")]
-    pub(crate) transactional_id: Option<String>,
-}
-
-impl ReplicateOptions {
-    pub(crate) fn format(&self) -> Format {
-        match self.format {
-            FormatName::Json => Format::Json,
-            FormatName::Avro => Format::Avro,
-        }
-    }
-
-    pub(crate) fn envelope(&self) -> Envelope {
-        match self.envelope {
-            EnvelopeName::Sqdata => Envelope::Sqdata,
-        }
-    }
-}
-
-/// The parser's message, which repeats arguments, with their passwords hidden.
-pub fn usage_message(error: &clap::Error, arguments: &[String]) -> String {
-    // The parser shows `--name=value` whole, or either half.
-    let pieces = arguments.iter().flat_map(|argument| {
-        let value = argument.split_once('=').filter(|_| argument.starts_with('-'));
-        [Some(argument.as_str()), value.map(|(_, value)| value)].into_iter().flatten()
-    });
-    pieces.fold(error.to_string(), |message, piece| message.replace(piece, &redact(piece)))
+    pub transactional_id: Option<String>,
 }

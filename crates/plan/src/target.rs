@@ -1,11 +1,15 @@
-//! Target URLs: `kafka://[host[:port],…]/[topic][/ | /N | /key]`.
+//! Targets: `kafka://[host[:port],…]/[topic][/ | /N | /key]`, or a file.
 //!
-//! Invariant: a table's topic follows from its name alone.
+//! Invariant: what replaces a `*` stays one name. It cannot reach another folder.
 
-use rowcast_change::TableName;
+use std::path::PathBuf;
+
 use rowcast_fault::{Fault, Result};
+use rowcast_format::Format;
 use rowcast_kafka::check_topic_name;
 use rowcast_network::Address;
+
+use crate::{Environment, files::path_of};
 
 /// How records are spread over a topic's partitions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,9 +22,9 @@ pub enum Placement {
     Keyed,
 }
 
-/// Where records go.
+/// A Kafka URL.
 #[derive(Debug, Clone)]
-pub struct Target {
+pub struct TopicUrl {
     /// Where to find the cluster.
     pub brokers: Vec<Address>,
     /// How records are spread.
@@ -28,8 +32,93 @@ pub struct Target {
     topic: String,
 }
 
+/// Where a target is.
+#[derive(Debug, Clone)]
+pub enum Location {
+    /// In topics.
+    Kafka(TopicUrl),
+    /// In a file, or with a `*` in several.
+    File(PathBuf),
+}
+
+/// Where records go, and in which form.
+#[derive(Debug, Clone)]
+pub struct Target {
+    /// What a script calls it.
+    pub alias: String,
+    /// Where it is.
+    pub location: Location,
+    /// How its messages are written.
+    pub format: Format,
+    pub(crate) key_subject: Option<String>,
+    pub(crate) schema_id: Option<i32>,
+}
+
 impl Target {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    /// Whether its records need their table's key.
+    pub fn is_keyed(&self) -> bool {
+        self.format == Format::Tombstone
+            || matches!(&self.location, Location::Kafka(url) if url.placement == Placement::Keyed)
+    }
+}
+
+impl Location {
+    pub(crate) fn parse(text: &str, environment: Environment) -> Result<Self> {
+        let lower = text.trim().to_ascii_lowercase();
+        let has_port = lower
+            .split('/')
+            .next()
+            .and_then(|host| host.rsplit_once(':'))
+            .is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+        match lower.starts_with("file://")
+            || !(lower.is_empty()
+                || lower.contains(":/")
+                || lower.starts_with("kafka:")
+                || has_port)
+        {
+            true => path_of(text, environment).map(Self::File),
+            false => TopicUrl::parse(text).map(Self::Kafka),
+        }
+    }
+
+    /// The topic or path as written, with its `*`.
+    pub fn template(&self) -> std::borrow::Cow<'_, str> {
+        match self {
+            Self::Kafka(url) => (&url.topic).into(),
+            Self::File(path) => path.to_string_lossy(),
+        }
+    }
+
+    /// Whether all tables go to one topic or file.
+    pub fn is_fixed(&self) -> bool {
+        !self.template().contains('*')
+    }
+
+    /// The topic or path, with this for its `*`.
+    pub fn name_for(&self, part: &str) -> Result<String> {
+        let name = self.template().replacen('*', part, 1);
+        match self {
+            Self::Kafka(_) => check_topic_name(&name)?,
+            Self::File(_)
+                if !self.is_fixed()
+                    && (part.contains(['/', '\0']) || part.trim_matches('.').is_empty()) =>
+            {
+                return Err(Fault::settings(format!("{part:?} cannot be part of a file's name")));
+            }
+            Self::File(_) => {}
+        }
+        Ok(name)
+    }
+}
+
+pub(crate) fn brokers(list: &str) -> Result<Vec<Address>> {
+    let hosts = list.split(',').map(str::trim).filter(|host| !host.is_empty());
+    hosts.map(|host| Address::parse(host, 9092)).collect()
+}
+
+impl TopicUrl {
+    /// Reads one.
+    pub fn parse(text: &str) -> Result<Self> {
         let refuse = |fault: Fault| {
             fault.at("target URL").with_fix("write it as kafka://host:9092/topic/key")
         };
@@ -43,46 +132,40 @@ impl Target {
         let mut part = || parts.next().unwrap_or_default();
         let (hosts, topic, placement) = (part(), part(), part());
 
-        let hosts = hosts.split(',').map(str::trim).filter(|host| !host.is_empty());
-        let brokers =
-            hosts.map(|host| Address::parse(host, 9092)).collect::<Result<_>>().map_err(refuse)?;
+        let brokers = brokers(hosts).map_err(refuse)?;
         let topic = if topic.is_empty() { "*" } else { topic };
         check_topic_name(&topic.replacen('*', "schema.table", 1))?;
-        let placement =
-            match (&*placement.trim_end_matches('/').to_ascii_lowercase(), placement.parse()) {
-                ("", _) => Placement::Scattered,
-                ("key", _) => Placement::Keyed,
-                ("root_key", _) => {
-                    return Err(refuse(Fault::settings("/root_key is for IMS sources")));
-                }
-                (_, Ok(partition)) => Placement::Partition(partition),
-                _ => {
-                    let cause = format!("/{placement} is neither /key nor a partition's number");
-                    return Err(refuse(Fault::settings(cause)));
-                }
-            };
+        let placement = match (
+            &*placement.trim_end_matches('/').to_ascii_lowercase(),
+            placement.parse(),
+        ) {
+            ("", _) => Placement::Scattered,
+            ("key", _) => Placement::Keyed,
+            ("root_key", _) => {
+                return Err(refuse(Fault::settings(
+                    "/root_key is valid SQData that Rowcast does not support, since it is for IMS sources",
+                )));
+            }
+            (_, Ok(partition)) => Placement::Partition(partition),
+            _ => {
+                let cause = format!("/{placement} is neither /key nor a partition's number");
+                return Err(refuse(Fault::settings(cause)));
+            }
+        };
         Ok(Self { brokers, placement, topic: topic.to_owned() })
     }
 
-    /// The topic as written, with its `*`.
-    pub fn topic_template(&self) -> &str {
-        &self.topic
-    }
-
-    /// Whether all tables go to one topic.
-    pub fn is_fixed(&self) -> bool {
-        !self.topic.contains('*')
-    }
-
-    /// A table's topic.
-    pub fn topic(&self, table: &TableName) -> Result<String> {
-        let topic = self.topic.replacen('*', &table.to_string(), 1);
-        check_topic_name(&topic).map_err(|fault| {
-            let fix =
-                "leave the table out with --exclude-tables, or give it a job with a fixed topic";
-            fault.at(format!("table {table}")).with_fix(fix)
-        })?;
-        Ok(topic)
+    /// One job commits to one cluster, so two lists of brokers must have one in common.
+    pub fn check_cluster(&self, known: &[Address]) -> Result<()> {
+        match known.is_empty()
+            || self.brokers.is_empty()
+            || self.brokers.iter().any(|broker| known.contains(broker))
+        {
+            true => Ok(()),
+            false => Err(Fault::settings(
+                "this URL names none of the job's brokers, and one job writes to one cluster; name the same broker, or none: kafka:///topic",
+            )),
+        }
     }
 }
 
@@ -92,7 +175,6 @@ mod tests {
 
     #[test]
     fn each_form_of_target_is_read() {
-        let film = TableName { schema: "public".into(), table: "film".into() };
         for (text, brokers, topic, placement) in [
             ("kafka://k/shop.*/key", "k:9092", "shop.public.film", Placement::Keyed),
             ("KAFKA://a:1, b:2/All/KEY\r\n", "a:1 b:2", "All", Placement::Keyed),
@@ -101,10 +183,10 @@ mod tests {
             ("kafka://k//key", "k:9092", "public.film", Placement::Keyed),
             ("kafka://k", "k:9092", "public.film", Placement::Scattered),
         ] {
-            let target = Target::parse(text).unwrap();
+            let target = TopicUrl::parse(text).unwrap();
             let found: Vec<_> = target.brokers.iter().map(Address::to_string).collect();
             assert_eq!((&*found.join(" "), target.placement), (brokers, placement), "{text}");
-            assert_eq!(target.topic(&film).unwrap(), topic);
+            assert_eq!(Location::Kafka(target).name_for("public.film").unwrap(), topic);
         }
     }
 
@@ -119,7 +201,7 @@ mod tests {
             ("kafka://k/t/-1", "neither /key"),
             ("kafka://k/t/root_key", "IMS"),
         ] {
-            let message = Target::parse(text).unwrap_err().to_string();
+            let message = Location::parse(text, &|_| None).unwrap_err().to_string();
             assert!(message.contains(cause) && !message.contains("secret"), "{message}");
         }
     }

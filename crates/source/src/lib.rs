@@ -6,13 +6,17 @@
 // The pipeline drives a source from one thread, so these futures need not be `Send`.
 #![allow(async_fn_in_trait)]
 
+pub mod file;
 pub mod postgres;
+pub mod remote;
+mod settings;
 
 use std::{sync::Arc, time::Duration};
 
 use rowcast_change::{ChangeBatch, Position, Progress, Table};
 use rowcast_fault::Result;
 use serde::{Deserialize, Serialize};
+pub use settings::{Removal, SourceSettings, SourceUser};
 
 /// [`Capture::read`] returns within about this long when there is nothing to read.
 pub const READ_WAIT: Duration = Duration::from_millis(200);

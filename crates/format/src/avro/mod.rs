@@ -1,11 +1,15 @@
-//! Avro in Confluent's framing: a zero byte, the schema id, the datum.
+//! Avro: our own schemas, the fit of a table to anybody's, and the bytes.
 
+mod container;
+mod evolve;
+mod fit;
 mod reader;
 mod schema;
+mod value;
 mod writer;
 
+pub use container::Container;
+pub use fit::Fit;
 pub use reader::AvroReader;
 pub use schema::AvroSchema;
-pub(crate) use writer::AvroWriter;
-
-const FRAME_LENGTH: usize = 5;
+pub use writer::{AvroWriter, Framing};

@@ -1,14 +1,15 @@
-//! Reads framed Avro back as JSON for people to look at.
+//! Reads Avro back as JSON for people to look at.
 //!
 //! Invariant: apache-avro does the reading, so what is shown is what a consumer would find.
 
-use apache_avro::{Schema, reader::datum::GenericDatumReader, types::Value as Avro};
+use apache_avro::{
+    Schema, reader::datum::GenericDatumReader, schema::ResolvedSchema, types::Value as Avro,
+};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rowcast_change::ChangeBatch;
+use rowcast_change::{ChangeBatch, Number};
 use rowcast_fault::{Fault, Result};
 use serde_json::{Value, json};
 
-use super::{AvroSchema, FRAME_LENGTH};
 use crate::text;
 
 /// A reader of one schema's messages.
@@ -19,35 +20,57 @@ pub struct AvroReader {
 
 impl AvroReader {
     /// Parses the schema.
-    pub fn new(schema: &AvroSchema) -> Result<Self> {
-        Ok(Self { schema: Schema::parse_str(&schema.text).map_err(unreadable)? })
+    pub fn new(schema: &str) -> Result<Self> {
+        Ok(Self { schema: Schema::parse_str(schema).map_err(unreadable)? })
     }
 
-    /// The message as plain JSON: unions are not wrapped, and bytes are base64.
-    pub fn to_json(&self, framed: &[u8]) -> Result<Value> {
-        let mut datum = framed.get(FRAME_LENGTH..).unwrap_or_default();
+    /// A datum as plain JSON: unions are not wrapped, bytes are base64, and decimals are strings.
+    pub fn to_json(&self, mut datum: &[u8]) -> Result<Value> {
         let reader = GenericDatumReader::builder(&self.schema).build().map_err(unreadable)?;
-        plain(reader.read_value(&mut datum).map_err(unreadable)?)
+        plain(reader.read_value(&mut datum).map_err(unreadable)?, &self.schema, &self.schema)
     }
 }
 
-fn plain(value: Avro) -> Result<Value> {
-    Ok(match value {
-        Avro::Union(_, value) => plain(*value)?,
-        Avro::Bytes(bytes) => json!(BASE64_STANDARD.encode(bytes)),
-        Avro::Array(elements) => elements.into_iter().map(plain).collect::<Result<_>>()?,
-        Avro::Record(fields) => {
-            let members = fields.into_iter().map(|(name, value)| Ok((name, plain(value)?)));
+/// `top` is where a record that is only named is looked for.
+fn plain(value: Avro, schema: &Schema, top: &Schema) -> Result<Value> {
+    Ok(match (value, schema) {
+        (value, Schema::Ref { name }) => {
+            let resolved = ResolvedSchema::new(top).map_err(unreadable)?;
+            plain(value, resolved.get_names().get(name).unwrap_or(&&Schema::Null), top)?
+        }
+        (Avro::Union(index, value), Schema::Union(union)) => {
+            plain(*value, union.get_variant(index as usize).map_err(unreadable)?, top)?
+        }
+        (Avro::Bytes(bytes), _) => json!(BASE64_STANDARD.encode(bytes)),
+        (Avro::Array(elements), Schema::Array(array)) => elements
+            .into_iter()
+            .map(|element| plain(element, &array.items, top))
+            .collect::<Result<_>>()?,
+        (Avro::Record(values), Schema::Record(record)) => {
+            let members = values.into_iter().zip(&record.fields);
+            let members =
+                members.map(|((name, value), field)| Ok((name, plain(value, &field.schema, top)?)));
             Value::Object(members.collect::<Result<_>>()?)
         }
+        (Avro::Decimal(decimal), Schema::Decimal(size)) => {
+            let bytes = Vec::<u8>::try_from(decimal).map_err(unreadable)?;
+            let sign = bytes.first().map_or(0, |&first| i128::from(first as i8 >> 7));
+            let units = bytes.iter().fold(sign, |units, &byte| units << 8 | i128::from(byte));
+            let mut text = String::new();
+            Number::parse(&format!("{units}e-{}", size.scale))
+                .inspect(|number| number.write(&mut text));
+            json!(text)
+        }
         // Through its shortest text, or 0.1 would show as 0.10000000149011612.
-        Avro::Float(value) => plain(Avro::Double(value.to_string().parse().unwrap_or(f64::NAN)))?,
-        Avro::Double(value) if !value.is_finite() => {
+        (Avro::Float(value), _) => {
+            plain(Avro::Double(value.to_string().parse().unwrap_or(f64::NAN)), schema, top)?
+        }
+        (Avro::Double(value), _) if !value.is_finite() => {
             let mut name = Vec::new();
-            text::write(text::not_finite(value), &ChangeBatch::default(), &mut name);
+            text::write_text(text::not_finite(value), &ChangeBatch::default(), &mut name);
             json!(String::from_utf8_lossy(&name))
         }
-        other => other.try_into().map_err(unreadable)?,
+        (other, _) => other.try_into().map_err(unreadable)?,
     })
 }
 

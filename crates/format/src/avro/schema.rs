@@ -5,12 +5,12 @@
 
 use std::collections::HashMap;
 
-use rowcast_change::{ColumnType, Table};
+use rowcast_change::{Column, ColumnType, Digits};
 use serde_json::{Value, json};
 
-use crate::envelope::{Content, Envelope};
+use crate::{Envelope, Shape, envelope::Content};
 
-/// A schema to register.
+/// A schema of our own.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AvroSchema {
     /// The full name of its top record.
@@ -21,28 +21,49 @@ pub struct AvroSchema {
 
 impl AvroSchema {
     /// The schema of one table's messages.
-    pub fn new(envelope: Envelope, table: &Table) -> Self {
-        let namespace = format!("{}.{}", legal(&table.name.schema), legal(&table.name.table));
-        let mut row = json!({"type": "record", "name": "Row", "fields": columns(table)});
-        let fields = envelope.fields().iter().map(|&(name, content)| match content {
-            Content::TableName | Content::Header(_) => json!({"name": name, "type": "string"}),
+    pub fn new(shape: &Shape) -> Self {
+        let (namespace, [name, row_name]) = record_names(shape);
+        let columns = column_fields(shape);
+        let mut row = json!({"type": "record", "name": row_name, "fields": columns});
+        let fields = shape.fields.iter().map(|(name, content)| match *content {
+            Content::Header(_) => json!({"name": name, "type": "string"}),
             // A record is defined once, and named after that.
-            Content::Image(_) => optional(name, std::mem::replace(&mut row, json!("Row"))),
+            Content::Image(_) => optional(name, std::mem::replace(&mut row, json!(row_name))),
             Content::UnchangedColumns => {
                 optional(name, json!({"type": "array", "items": "string"}))
             }
+            Content::Column(index) => columns[index].clone(),
         });
         let fields: Vec<Value> = fields.collect();
         let text =
-            json!({"type": "record", "name": "Change", "namespace": namespace, "fields": fields});
-        Self { name: format!("{namespace}.Change"), text: text.to_string() }
+            json!({"type": "record", "name": name, "namespace": namespace, "fields": fields});
+        Self { name: format!("{namespace}.{name}"), text: text.to_string() }
     }
 }
 
-fn columns(table: &Table) -> Vec<Value> {
-    let fields = table.columns.iter().zip(field_names(table)).map(|(column, name)| {
-        let mut field = optional(&name, avro_type(&column.column_type));
-        if name != column.name {
+/// The namespace, and the names of the top record and of an image.
+fn record_names(shape: &Shape) -> (String, [String; 2]) {
+    let name = &shape.table.name;
+    let parts = [&name.schema, &name.table].into_iter().filter(|part| !part.is_empty());
+    let parts: Vec<_> = parts.map(|part| legal(part)).collect();
+    match (shape.envelope, shape.style.namespace.clone()) {
+        // Tables may share a key subject, so a key is not named after its table.
+        (Envelope::Key, namespace) => {
+            (namespace.unwrap_or("rowcast".into()), ["Key", ""].map(String::from))
+        }
+        (_, Some(namespace)) => {
+            let name = shape.titles.alias.as_deref().map_or_else(|| parts.join("_"), legal);
+            (namespace, [name.clone(), name + "_Row"])
+        }
+        (Envelope::Row, None) => (parts.join("."), ["Value", ""].map(String::from)),
+        (Envelope::Sqdata, None) => (parts.join("."), ["Change", "Row"].map(String::from)),
+    }
+}
+
+pub(super) fn column_fields(shape: &Shape) -> Vec<Value> {
+    let fields = shape.table.columns.iter().zip(field_names(shape)).map(|(column, name)| {
+        let mut field = optional(&name, column_type(column, shape));
+        if !name.eq_ignore_ascii_case(&column.name) {
             field["source_name"] = json!(column.name);
         }
         field
@@ -50,18 +71,27 @@ fn columns(table: &Table) -> Vec<Value> {
     fields.collect()
 }
 
+pub(super) fn column_type(column: &Column, shape: &Shape) -> Value {
+    match column.digits {
+        Some(Digits { precision: precision @ 1..=38, scale }) if shape.style.logical_decimals => {
+            json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
+        }
+        _ => avro_type(&column.column_type),
+    }
+}
+
 /// Each column's field name.
 ///
 /// `A$1` and `A#1` would both become `A_1`. Such names get a checksum of their own spelling, which
 /// unlike a counter does not depend on column order.
-pub(super) fn field_names(table: &Table) -> Vec<String> {
+pub(super) fn field_names(shape: &Shape) -> Vec<String> {
     let mut uses = HashMap::<String, usize>::new();
-    for column in &table.columns {
-        *uses.entry(legal(&column.name)).or_default() += 1;
+    for name in &shape.column_names {
+        *uses.entry(legal(name)).or_default() += 1;
     }
-    let names = table.columns.iter().map(|column| match legal(&column.name) {
-        name if name == column.name || uses[&name] == 1 => name,
-        name => format!("{name}_{:08x}", crc32fast::hash(column.name.as_bytes())),
+    let names = shape.column_names.iter().map(|own| match legal(own) {
+        name if name == *own || uses[&name] == 1 => name,
+        name => format!("{name}_{:08x}", crc32fast::hash(own.as_bytes())),
     });
     names.collect()
 }
@@ -71,7 +101,7 @@ fn legal(name: &str) -> String {
     if name.starts_with(|first: char| !first.is_ascii_digit()) { name } else { format!("_{name}") }
 }
 
-fn optional(name: &str, avro_type: Value) -> Value {
+pub(super) fn optional(name: &str, avro_type: Value) -> Value {
     json!({"name": name, "type": ["null", avro_type], "default": null})
 }
 

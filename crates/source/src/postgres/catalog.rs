@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rowcast_change::{Column, ColumnType, Table, TableId, TableName};
+use rowcast_change::{Column, ColumnType, Digits, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
 
@@ -20,12 +20,14 @@ pub(super) struct Described {
     pub columns: Vec<DescribedColumn>,
     /// The replica identity's index, or else the primary key.
     key: Vec<String>,
+    whole_row: bool,
 }
 
 #[derive(Debug, Deserialize)]
-pub(super) struct DescribedColumn {
+pub(crate) struct DescribedColumn {
     pub name: String,
-    type_id: u32,
+    pub type_id: u32,
+    pub modifier: i32,
     pub generated: bool,
 }
 
@@ -34,10 +36,10 @@ pub(super) struct DescribedColumn {
 pub(super) struct Relation {
     pub id: TableId,
     pub name: TableName,
-    /// Each column's name and type.
-    pub columns: Vec<(String, u32)>,
+    pub columns: Vec<DescribedColumn>,
     /// The columns of the replica identity, unless that is the whole row.
     pub identity: Vec<usize>,
+    pub whole_row: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,8 +68,9 @@ impl Catalog {
         // A deferrable key is left out: two rows can share a value of it for a while.
         let query = format!(
             "SELECT c.oid::int8 AS id, n.nspname AS schema, c.relname AS table,
+                c.relreplident = 'f' AS whole_row,
                 ARRAY(SELECT json_build_object('name', attname, 'type_id', atttypid::int8,
-                        'generated', attgenerated <> '')
+                        'modifier', atttypmod, 'generated', attgenerated <> '')
                     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
                     ORDER BY attnum) AS columns,
                 ARRAY(SELECT a.attname
@@ -95,17 +98,18 @@ impl Catalog {
         let carried = described.columns.into_iter().filter(|column| {
             !column.generated && published.is_none_or(|names| names.contains(&column.name))
         });
-        let columns: Vec<_> = carried.map(|column| (column.name, column.type_id)).collect();
+        let columns: Vec<_> = carried.collect();
         let key = described.key.iter().map(|part| {
-            columns.iter().position(|(name, _)| name == part).ok_or_else(|| {
+            columns.iter().position(|column| column.name == *part).ok_or_else(|| {
                 Fault::settings(format!(
                     "table {name}: key column {part} is generated or not in the publication, so \
                      PostgreSQL does not send it; publish it, or pass --exclude-tables"
                 ))
             })
         });
-        let key = key.collect::<Result<_>>()?;
-        self.layout(connection, described.id, name, columns, key).await
+        let (identity, id, whole_row) =
+            (key.collect::<Result<_>>()?, described.id, described.whole_row);
+        self.layout(connection, Relation { id, name, columns, identity, whole_row }).await
     }
 
     /// The layout that the log announces. It tells which columns are the identity, but not their
@@ -118,12 +122,12 @@ impl Catalog {
         let today = Self::describe(connection, &[relation.id]).await?.pop();
         let key_today = today.iter().flat_map(|today| {
             today.key.iter().map(|part| {
-                let by_name = relation.columns.iter().position(|(name, _)| name == part);
+                let by_name = relation.columns.iter().position(|column| column.name == *part);
                 // A column that has been renamed since is still in its place.
                 let mut carried = today.columns.iter().filter(|column| !column.generated);
                 by_name.or_else(|| {
                     let place = carried.position(|column| column.name == *part)?;
-                    let (then, _) = relation.columns.get(place)?;
+                    let then = &relation.columns.get(place)?.name;
                     today.columns.iter().all(|column| column.name != *then).then_some(place)
                 })
             })
@@ -131,25 +135,22 @@ impl Catalog {
         let key_today: Vec<usize> = key_today.collect::<Option<_>>().unwrap_or_default();
         let same_columns = key_today.len() == relation.identity.len()
             && key_today.iter().all(|index| relation.identity.contains(index));
-        let key = if same_columns || relation.identity.is_empty() {
-            key_today
-        } else {
-            relation.identity
-        };
-        self.layout(connection, relation.id, relation.name, relation.columns, key).await
+        match same_columns || relation.identity.is_empty() {
+            true => self.layout(connection, Relation { identity: key_today, ..relation }).await,
+            false => self.layout(connection, relation).await,
+        }
     }
 
-    async fn layout(
-        &mut self,
-        connection: &mut Connection,
-        id: TableId,
-        name: TableName,
-        columns: Vec<(String, u32)>,
-        key: Vec<usize>,
-    ) -> Result<Arc<Table>> {
-        self.learn(connection, columns.iter().map(|(_, type_id)| *type_id).collect()).await?;
-        let column = |(name, type_id)| Column { name, column_type: self.column_type(type_id) };
-        Ok(Arc::new(Table { id, name, columns: columns.into_iter().map(column).collect(), key }))
+    async fn layout(&mut self, connection: &mut Connection, keyed: Relation) -> Result<Arc<Table>> {
+        let Relation { id, name, columns, identity: key, whole_row } = keyed;
+        self.learn(connection, columns.iter().map(|column| column.type_id).collect()).await?;
+        let columns = columns.into_iter().map(|column| Column {
+            column_type: self.column_type(column.type_id),
+            digits: digits(&column),
+            name: column.name,
+        });
+        let columns = columns.collect();
+        Ok(Arc::new(Table { id, name, columns, key, before_images: whole_row, inferred: false }))
     }
 
     async fn learn(&mut self, connection: &mut Connection, mut ids: Vec<u32>) -> Result<()> {
@@ -186,6 +187,15 @@ impl Catalog {
             _ => scalar_type(id),
         }
     }
+}
+
+/// A `numeric`'s modifier is 4 more than its precision and scale, 16 bits each. A scale that is
+/// negative, or above the precision, counts as undeclared.
+fn digits(column: &DescribedColumn) -> Option<Digits> {
+    let packed = u32::try_from(column.modifier.checked_sub(4)?).ok()?;
+    let (precision, scale) = ((packed >> 16) as u16, packed as u16);
+    let is_decimal = scalar_type(column.type_id) == ColumnType::Decimal;
+    (is_decimal && scale <= precision).then_some(Digits { precision, scale })
 }
 
 /// By the fixed numbers of the built-in types.

@@ -6,7 +6,10 @@ use bytes::Buf;
 use rowcast_change::{Operation, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 
-use crate::postgres::{catalog::Relation, client::malformed};
+use crate::postgres::{
+    catalog::{DescribedColumn, Relation},
+    client::malformed,
+};
 
 pub(crate) const MICROSECONDS_FROM_1970_TO_2000: i64 = 946_684_800_000_000;
 
@@ -16,6 +19,7 @@ pub(crate) enum Message<'a> {
     Begin {
         commit: u64,
         time: i64,
+        transaction: u32,
     },
     /// Where its commit record ends.
     Commit {
@@ -52,7 +56,7 @@ fn known(kind: u8, mut body: &[u8]) -> Option<Message<'_>> {
         b'B' => {
             let (commit, time) = (body.try_get_u64().ok()?, body.try_get_i64().ok()?);
             let time = time.checked_add(MICROSECONDS_FROM_1970_TO_2000)?;
-            return Some(Message::Begin { commit, time });
+            return Some(Message::Begin { commit, time, transaction: body.try_get_u32().ok()? });
         }
         b'C' => {
             let _flags_and_start = body.split_off(..9)?;
@@ -77,10 +81,11 @@ fn relation(mut body: &[u8]) -> Option<Relation> {
         if body.try_get_u8().ok()? & 1 != 0 && !whole_row {
             identity.push(index.into());
         }
-        columns.push((self::name(&mut body)?, body.try_get_u32().ok()?));
-        let _type_modifier = body.try_get_i32().ok()?;
+        let (name, type_id) = (self::name(&mut body)?, body.try_get_u32().ok()?);
+        let modifier = body.try_get_i32().ok()?;
+        columns.push(DescribedColumn { name, type_id, modifier, generated: false });
     }
-    Some(Relation { id, name, columns, identity })
+    Some(Relation { id, name, columns, identity, whole_row })
 }
 
 fn name(body: &mut &[u8]) -> Option<String> {

@@ -34,6 +34,7 @@ pub struct PostgresDecoder {
     resumed: Position,
     position: Position,
     time: i64,
+    transaction: u64,
     layouts: FxHashMap<TableId, Option<Layout>>,
     copying: Option<Arc<Table>>,
     rows: RowBuffers,
@@ -59,12 +60,10 @@ impl PostgresDecoder {
                 let table = self.copying.as_ref().ok_or_else(|| malformed("copy"))?;
                 let after = Some(self.rows.copied(&bytes[range], table, batch)?);
                 batch.events.push(Event::Change(Change {
-                    table: table.id,
-                    operation: Operation::Copy,
                     time: self.time,
                     position: self.position,
-                    before: None,
                     after,
+                    ..Change::new(table.id, Operation::Copy)
                 }));
             }
             Frame::CopyFinished => {
@@ -82,8 +81,9 @@ impl PostgresDecoder {
 
     fn message(&mut self, message: Message, batch: &mut ChangeBatch) -> Result<()> {
         match message {
-            Message::Begin { commit, time } => {
-                (self.position, self.time) = (Position::at(commit), time)
+            Message::Begin { commit, time, transaction } => {
+                (self.position, self.time) = (Position::at(commit), time);
+                self.transaction = transaction.into();
             }
             Message::Commit { end } => self.boundary(end, batch),
             Message::Row { operation, table, tuples } => {
@@ -120,6 +120,8 @@ impl PostgresDecoder {
             table,
             operation,
             time,
+            transaction: self.transaction,
+            user: None,
             position,
             before,
             after,

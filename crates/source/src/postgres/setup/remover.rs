@@ -41,6 +41,19 @@ impl Remover {
         Err(Fault::fatal(format!("job {} is running; stop it first", settings.job)))
     }
 
+    pub(crate) fn check_own(&self, bookmark: &Bookmark) -> Result<()> {
+        let (state, publications) = (State::of(bookmark)?, self.settings.publication_names());
+        match state.slot == self.settings.slot_name()
+            && state.publications.iter().all(|name| publications.contains(name))
+        {
+            true => Ok(()),
+            false => Err(Fault::settings(format!(
+                "the checkpoint is of slot {}, which this subscription does not read; start the publisher as it was then",
+                state.slot
+            ))),
+        }
+    }
+
     /// Removes the slot and the publications, and says what it did, a line each.
     pub async fn remove(mut self, bookmark: Option<&Bookmark>) -> Result<Vec<String>> {
         let Self { connection, settings } = &mut self;

@@ -98,7 +98,7 @@ impl Scope {
     ) -> Result<Self> {
         let selection = &settings.tables;
         let roots = || listed.values().filter(|table| table.root == table.id);
-        for pattern in &selection.include {
+        for pattern in selection.include.iter().filter(|pattern| pattern.is_required()) {
             if !roots().any(|table| pattern.matches(&table.name())) {
                 let partition = listed.values().find(|table| pattern.matches(&table.name()));
                 let fix = match partition.and_then(|partition| listed.get(&partition.root)) {

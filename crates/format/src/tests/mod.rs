@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use apache_avro::{Schema, types::Value as Avro, writer::datum::GenericDatumWriter};
 use fastrand::Rng;
-use rowcast_change::{
-    Cell, Change, ChangeBatch, ColumnType, Date, NotFinite, Operation, Position, Table,
-};
+use rowcast_change::{Cell, Change, ChangeBatch, ColumnType, Date, NotFinite, Operation, Table};
 use serde_json::{Value, json};
 
-use crate::{AvroReader, AvroSchema, Envelope, Scratch, TableEncoder};
+use crate::*;
+
+mod existing_schemas;
+mod styles;
 
 /// 2025-03-04 09:15:30.123456 UTC.
 const TIME: i64 = 1_741_079_730_123_456;
@@ -25,14 +26,27 @@ fn encode(
     [before, after]: [Option<&[Cell]>; 2],
 ) -> rowcast_fault::Result<Vec<Encoded>> {
     let (before, after) = (before.map(|r| batch.add_cells(r)), after.map(|r| batch.add_cells(r)));
-    let change =
-        Change { table: 1, operation, time: TIME, position: Position::at(1), before, after };
+    let change = Change { time: TIME, transaction: 88, before, after, ..Change::new(1, operation) };
     let mut records = Vec::new();
-    encoder.encode(&change, batch, &mut Scratch::default(), |record| {
-        records.push((record.key.map(Vec::from), record.value.to_vec()));
+    encoder.encode(&change, batch, None, &mut Scratch::default(), |record| {
+        records.push((record.key.map(Vec::from), record.value.unwrap_or(b"tombstone").to_vec()));
         Ok(())
     })?;
     Ok(records)
+}
+
+fn styled(envelope: Envelope, table: Arc<Table>, style: Style) -> rowcast_fault::Result<Shape> {
+    let titles = Titles { object_name: table.name.to_string(), alias: None };
+    Shape::new(envelope, table, titles, style)
+}
+
+fn shape(table: Arc<Table>) -> Shape {
+    styled(Envelope::Sqdata, table, Style::default()).unwrap()
+}
+
+fn avro(shape: Shape, framing: Framing) -> TableEncoder {
+    let writer = Fit::new(&shape, &AvroSchema::new(&shape).text).unwrap().writer(framing).unwrap();
+    TableEncoder::avro(shape, writer, None)
 }
 
 fn stock() -> Arc<Table> {
@@ -74,7 +88,7 @@ fn each_operation_has_its_sqdata_shape() {
         (Delete, [Some(&[Integer(7), Absent]), None], &[("7\0", r#""D","before_image":{"id":7}"#)]),
         (Truncate, [None, None], &[("shop.stock", r#""T""#)]),
     ];
-    let encoder = TableEncoder::json(Envelope::Sqdata, stock());
+    let encoder = TableEncoder::json(shape(stock()));
     let header =
         format!(r#""object_name":"shop.stock","stck":"{STORE_CLOCK}","timestamp":"{TIMESTAMP}""#);
     for (operation, images, expected) in cases {
@@ -92,8 +106,7 @@ fn each_operation_has_its_sqdata_shape() {
 #[test]
 fn key_parts_are_text_in_key_order_and_each_ends_in_a_zero() {
     let columns = [("n", ColumnType::Integer32), ("s", ColumnType::Text)];
-    let encoder =
-        TableEncoder::json(Envelope::Sqdata, Table::sample("t", &columns, &[1, 0]).into());
+    let encoder = TableEncoder::json(shape(Table::sample("t", &columns, &[1, 0]).into()));
     let mut batch = ChangeBatch::default();
     let row = [Cell::Integer(7), Cell::Text(batch.add_text("AB"))];
     let records = encode(&encoder, &mut batch, Operation::Insert, [None, Some(&row)]).unwrap();
@@ -106,14 +119,14 @@ fn key_parts_are_text_in_key_order_and_each_ends_in_a_zero() {
 
 #[test]
 fn an_unchanged_value_is_a_placeholder_in_avro_never_null() {
-    let encoder = TableEncoder::avro(Envelope::Sqdata, stock(), 258);
+    let encoder = avro(shape(stock()), Framing::Confluent(258));
     let row = [Cell::Integer(7), Cell::Unchanged];
     let records =
         encode(&encoder, &mut ChangeBatch::default(), Operation::Update, [None, Some(&row)])
             .unwrap();
     assert_eq!(records[0].1[..5], [0, 0, 0, 1, 2]);
-    let reader = AvroReader::new(&AvroSchema::new(Envelope::Sqdata, &stock())).unwrap();
-    let value = reader.to_json(&records[0].1).unwrap();
+    let reader = AvroReader::new(&AvroSchema::new(&shape(stock())).text).unwrap();
+    let value = reader.to_json(&records[0].1[5..]).unwrap();
     assert_eq!(value["after_image"], json!({"id": 7, "note": "__rowcast_unchanged__"}));
     assert_eq!(value["unchanged"], json!(["note"]));
 }
@@ -122,7 +135,7 @@ fn an_unchanged_value_is_a_placeholder_in_avro_never_null() {
 fn illegal_and_colliding_names_become_distinct_avro_names() {
     let names = ["A$1", "A#1", "A_1", "row.values ", "1st", "größe"];
     let table = Table::sample("order lines", &names.map(|name| (name, ColumnType::Text)), &[]);
-    let schema = AvroSchema::new(Envelope::Sqdata, &table);
+    let schema = AvroSchema::new(&shape(table.into()));
     Schema::parse_str(&schema.text).unwrap();
     assert_eq!(schema.name, "shop.order_lines.Change");
     let schema: Value = serde_json::from_str(&schema.text).unwrap();
@@ -147,7 +160,7 @@ fn extreme_values_keep_their_meaning_in_json() {
         (Cell::NotFinite(NotFinite::Infinity), r#""Infinity""#),
     ] {
         let mut out = Vec::new();
-        crate::json::write_value(cell, &ChangeBatch::default(), &mut out);
+        crate::json::write_value(cell, &ChangeBatch::default(), Lettering::default(), &mut out);
         assert_eq!(String::from_utf8(out).unwrap(), expected);
     }
 }
@@ -252,15 +265,15 @@ fn random_rows_give_apache_avros_bytes_and_json_that_reads_back() {
             ("unchanged", null()),
         ];
         let message = Avro::Record(message.map(|(name, value)| (name.to_owned(), value)).into());
-        let schema = Schema::parse_str(&AvroSchema::new(Envelope::Sqdata, &table).text).unwrap();
+        let schema = Schema::parse_str(&AvroSchema::new(&shape(table.clone())).text).unwrap();
         let writer = GenericDatumWriter::builder(&schema).build().unwrap();
         let expected = writer.write_value_to_vec(message).unwrap();
 
-        let encoder = TableEncoder::avro(Envelope::Sqdata, table.clone(), 1);
+        let encoder = avro(shape(table.clone()), Framing::Confluent(1));
         let found = encode(&encoder, batch, Operation::Update, images).unwrap();
         assert_eq!(found[0].1[5..], expected, "seed {seed}");
 
-        let encoder = TableEncoder::json(Envelope::Sqdata, table);
+        let encoder = TableEncoder::json(shape(table));
         let found = encode(&encoder, batch, Operation::Update, images).unwrap();
         let found: Value = serde_json::from_slice(&found[0].1).unwrap();
         assert_eq!(found["after_image"], json_row, "seed {seed}");

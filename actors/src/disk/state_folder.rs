@@ -1,0 +1,72 @@
+//! A job's files in `--state-dir`: its lock, its list of target files and, without Kafka, its
+//! checkpoint.
+//!
+//! Invariant: one process has a job's state at a time, and a file is replaced whole or not at all.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+};
+
+use rowcast_fault::{Fault, Result};
+
+use super::{failed, sync_folder_of};
+
+pub(crate) struct StateFolder {
+    folder: PathBuf,
+    job: String,
+    _lock: File,
+}
+
+impl StateFolder {
+    pub fn lock(folder: &Path, job: &str) -> Result<Self> {
+        let path = folder.join(format!("{job}.lock"));
+        let lock = fs::create_dir_all(folder).and_then(|()| File::create(&path));
+        let lock = lock.map_err(|error| {
+            Fault::settings(format!(
+                "cannot write in {}: {error}; pass --state-dir with a folder that the job may use",
+                folder.display()
+            ))
+        })?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { folder: folder.into(), job: job.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Fault::fatal(format!(
+                "job {job} is running, and has its state in {}; stop it first",
+                folder.display()
+            ))),
+            Err(TryLockError::Error(error)) => Err(failed("lock", &path)(error)),
+        }
+    }
+
+    pub fn path(&self, kind: &str) -> PathBuf {
+        self.folder.join(format!("{}.{kind}", self.job))
+    }
+
+    pub fn read(&self, kind: &str) -> Result<Option<Vec<u8>>> {
+        match fs::read(self.path(kind)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => read.map(Some).map_err(failed("read", &self.path(kind))),
+        }
+    }
+
+    pub fn write(&self, kind: &str, content: &[u8]) -> Result<()> {
+        let (draft, path) = (self.path("draft"), self.path(kind));
+        let write = || {
+            let mut file = File::create(&draft)?;
+            file.write_all(content)?;
+            file.sync_data()?;
+            fs::rename(&draft, &path)?;
+            sync_folder_of(&path)
+        };
+        write().map_err(failed("write", &path))
+    }
+
+    /// Tells whether it was there.
+    pub fn remove(&self, kind: &str) -> Result<bool> {
+        match fs::remove_file(self.path(kind)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => removed.map(|()| true).map_err(failed("remove", &self.path(kind))),
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Writes file targets exactly once.
+//!
+//! Invariant: a checkpoint holds each file's length, synced before it commits, and a start cuts
+//! the file back to that. A file is listed in the state folder before it is made, so the job never
+//! cuts or removes one that is somebody else's.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use rowcast_fault::{Fault, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{StateFolder, failed, sync_folder_of};
+
+const CLAIMS: &str = "files";
+const TAIL_BYTES: u64 = 256;
+const WAYS_OUT: &str = "put it back, name another file, or start the job over with `rowcast drop`";
+
+/// How far each file is committed, by its whole path. It is part of the checkpoint's format.
+pub(crate) type FileMarks = BTreeMap<String, FileMark>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FileMark {
+    /// A file has one format and one header. When they change, `out.avro` goes on as `out.1.avro`.
+    part: u32,
+    length: u64,
+    /// Checksums of that format and header, and of the last committed bytes.
+    form: u32,
+    tail: u32,
+}
+
+/// Bytes for the end of a file.
+pub(crate) struct Piece {
+    pub path: String,
+    pub format: String,
+    pub header: Vec<u8>,
+    pub bytes: Vec<u8>,
+}
+
+/// The list in the state folder: each path, and the latest of its parts that the job has made.
+#[derive(Default, Serialize, Deserialize)]
+struct Claims {
+    version: u64,
+    parts: BTreeMap<String, u32>,
+}
+
+pub(crate) struct Disk {
+    pub state: StateFolder,
+    claims: BTreeMap<String, u32>,
+    marks: FileMarks,
+    unsynced: BTreeSet<String>,
+    /// Files that are not as the checkpoint says. That matters only if the job writes to them.
+    spoiled: BTreeSet<String>,
+}
+
+impl Disk {
+    pub fn new(state: StateFolder) -> Self {
+        let (claims, marks, unsynced, spoiled) = Default::default();
+        Self { state, claims, marks, unsynced, spoiled }
+    }
+
+    /// Takes back what was written after the checkpoint. `None` is a job that starts anew.
+    pub fn restore(&mut self, marks: Option<FileMarks>, paths: &[String]) -> Result<()> {
+        let stored = self.state.read(CLAIMS)?.filter(|_| marks.is_some());
+        let stored = stored
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .filter(|claims: &Claims| claims.version == 1);
+        (self.claims, self.marks) = (stored.unwrap_or_default().parts, marks.unwrap_or_default());
+        (self.unsynced, self.spoiled) = Default::default();
+        if let Some((path, _)) = self
+            .marks
+            .iter()
+            .find(|(path, mark)| self.claims.get(*path).is_none_or(|&part| part < mark.part))
+        {
+            let list = self.state.path(CLAIMS);
+            return Err(Fault::settings(format!(
+                "the job has written {path}, and {} does not say so; pass the --state-dir that it ran with",
+                list.display()
+            )));
+        }
+        for (path, &last) in &self.claims {
+            let mark = self.marks.get(path);
+            for part in mark.map_or(0, |mark| mark.part + 1)..=last {
+                fs::remove_file(part_path(path, part)).ok();
+            }
+            if mark
+                .is_some_and(|mark| !cut_back(&part_path(path, mark.part), mark).unwrap_or(false))
+            {
+                self.spoiled.insert(path.clone());
+            }
+        }
+        self.claims = self.marks.iter().map(|(path, mark)| (path.clone(), mark.part)).collect();
+        self.save_claims()?;
+        paths.iter().try_for_each(|path| self.check(path))
+    }
+
+    pub fn forget(&self) -> Result<bool> {
+        self.state.remove(CLAIMS)
+    }
+
+    fn save_claims(&self) -> Result<()> {
+        self.state.write(
+            CLAIMS,
+            serde_json::json!(Claims { version: 1, parts: self.claims.clone() })
+                .to_string()
+                .as_bytes(),
+        )
+    }
+
+    fn check(&self, path: &str) -> Result<()> {
+        match self.marks.get(path) {
+            Some(mark) if self.spoiled.contains(path) => Err(Fault::fatal(format!(
+                "{} is gone, or no longer holds the {} bytes that the job committed to it; {WAYS_OUT}",
+                part_path(path, mark.part).display(),
+                mark.length
+            ))),
+            Some(_) => Ok(()),
+            None => check_unused(Path::new(path)),
+        }
+    }
+
+    pub fn append(&mut self, Piece { path, format, header, bytes }: Piece) -> Result<()> {
+        self.check(&path)?;
+        let form = crc32fast::hash(&[format.as_bytes(), &header].concat());
+        if self.marks.get(&path).is_none_or(|mark| mark.form != form) {
+            self.sync()?;
+            let part = self.marks.get(&path).map_or(0, |mark| mark.part + 1);
+            let file = part_path(&path, part);
+            check_unused(&file)?;
+            self.claims.insert(path.clone(), part);
+            self.save_claims()?;
+            let create = || {
+                file.parent().map(fs::create_dir_all).transpose()?;
+                fs::write(&file, &header)?;
+                sync_folder_of(&file)
+            };
+            create().map_err(failed("create", &file))?;
+            if part > 0 {
+                tracing::warn!(
+                    "the schema or format of {path} has changed, so it goes on in {}",
+                    file.display()
+                );
+            }
+            self.marks.insert(
+                path.clone(),
+                FileMark { part, length: header.len() as u64, form, tail: 0 },
+            );
+        }
+        let mark = self.marks.entry(path.clone()).or_default();
+        let file = part_path(&path, mark.part);
+        let mut open = File::options().append(true).open(&file).map_err(failed("write", &file))?;
+        if open.metadata().map_err(failed("write", &file))?.len() != mark.length {
+            return Err(Fault::fatal(format!(
+                "{} was changed by another program while the job wrote it; {WAYS_OUT}",
+                file.display()
+            )));
+        }
+        open.write_all(&bytes).map_err(failed("write", &file))?;
+        mark.length += bytes.len() as u64;
+        self.unsynced.insert(path);
+        Ok(())
+    }
+
+    /// Makes all that was appended last, and gives the marks to commit.
+    pub fn sync(&mut self) -> Result<FileMarks> {
+        for path in std::mem::take(&mut self.unsynced) {
+            let Some(mark) = self.marks.get_mut(&path) else { continue };
+            let path = part_path(&path, mark.part);
+            let synced = File::open(&path)
+                .and_then(|file| file.sync_data().and_then(|()| tail(&file, mark.length)));
+            mark.tail = synced.map_err(failed("sync", &path))?;
+        }
+        Ok(self.marks.clone())
+    }
+}
+
+fn check_unused(path: &Path) -> Result<()> {
+    match fs::metadata(path) {
+        Ok(found) if !found.is_file() => Err(Fault::settings(format!(
+            "{} is no regular file; name one, or print the records with --dry-run",
+            path.display()
+        ))),
+        Ok(found) if found.len() > 0 => Err(Fault::settings(format!(
+            "{} exists, and this job did not write it; remove it, or name another file",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn part_path(path: &str, part: u32) -> PathBuf {
+    let path = Path::new(path);
+    match (part, path.extension()) {
+        (0, _) => path.into(),
+        (_, Some(extension)) => path.with_extension(format!("{part}.{}", extension.display())),
+        (_, None) => path.with_extension(part.to_string()),
+    }
+}
+
+fn tail(file: &File, length: u64) -> io::Result<u32> {
+    let mut bytes = vec![0; length.min(TAIL_BYTES) as usize];
+    file.read_exact_at(&mut bytes, length.saturating_sub(TAIL_BYTES))?;
+    Ok(crc32fast::hash(&bytes))
+}
+
+/// Whether it is the file that was committed.
+fn cut_back(path: &Path, mark: &FileMark) -> io::Result<bool> {
+    let file = File::options().read(true).write(true).open(path)?;
+    let is_ours = tail(&file, mark.length)? == mark.tail;
+    if is_ours && file.metadata()?.len() > mark.length {
+        file.set_len(mark.length)?;
+    }
+    Ok(is_ours)
+}

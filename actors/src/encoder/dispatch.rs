@@ -1,0 +1,104 @@
+//! Hands what the encoder has made to the producers, the disk and standard output.
+//!
+//! Invariant: what waits in a producer or an open batch is charged to the budget. The disk and
+//! standard output hold nothing, because the encoder waits for them.
+
+use std::{
+    collections::hash_map::Entry,
+    io::{self, ErrorKind, Write},
+};
+
+use rowcast_fault::{Fault, Result};
+use rustc_hash::FxHashMap;
+
+use super::sinks::Sinks;
+use crate::{
+    Control,
+    disk::{Disk, FileMarks},
+    producer::{Batch, Producer, ProducerSupplies},
+    runtime::{Budget, Charge, Mailbox, Worker},
+};
+
+pub(crate) struct Dispatch {
+    supplies: Option<ProducerSupplies>,
+    /// By the outbox's number for the partition; each is started with its first batch.
+    producers: FxHashMap<usize, Mailbox<Producer>>,
+    batches_sent: u64,
+    budget: Budget,
+    open_batches: Charge,
+    disk: Option<Worker<Disk>>,
+    output: Option<Worker<()>>,
+    control: Control,
+}
+
+impl Dispatch {
+    pub fn new(
+        supplies: Option<ProducerSupplies>,
+        disk: Option<Worker<Disk>>,
+        budget: Budget,
+        control: Control,
+    ) -> Self {
+        Self {
+            supplies,
+            producers: FxHashMap::default(),
+            batches_sent: 0,
+            open_batches: budget.charge(0),
+            budget,
+            disk,
+            output: None,
+            control,
+        }
+    }
+
+    pub(super) async fn send(&mut self, sinks: &mut Sinks, transaction: u64) -> Result<()> {
+        while let Some(((number, records), supplies)) =
+            sinks.outbox.pop_closed().zip(self.supplies.as_ref())
+        {
+            let producer = match self.producers.entry(number) {
+                Entry::Occupied(started) => started.into_mut(),
+                Entry::Vacant(free) => {
+                    free.insert(supplies.start(sinks.outbox.partition(number).clone()))
+                }
+            };
+            let charge = self.budget.charge(records.footprint());
+            producer.send(Batch { records, transaction, charge }).await;
+            self.batches_sent += 1;
+        }
+        self.open_batches = self.budget.charge(sinks.outbox.footprint());
+        match (&self.disk, sinks.files.take_pieces()) {
+            (Some(disk), pieces) if !pieces.is_empty() => {
+                disk.call(|disk| pieces.into_iter().try_for_each(|piece| disk.append(piece))).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn print(&mut self, sinks: &mut Sinks) -> Result<()> {
+        if sinks.lines.is_empty() {
+            return Ok(());
+        }
+        let output = match self.output.take() {
+            Some(output) => output,
+            None => Worker::start("output", ())?,
+        };
+        let lines = std::mem::take(&mut sinks.lines);
+        match self.output.insert(output).call(move |()| Ok(io::stdout().write_all(&lines))).await? {
+            Ok(()) => {}
+            // As after `| head`.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.control.stop(),
+            Err(error) => {
+                return Err(Fault::fatal(format!("cannot write to standard output: {error}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives how many batches the transaction has, and how far the files are safely written.
+    pub(super) async fn close(&mut self) -> Result<(u64, FileMarks)> {
+        let files = match &self.disk {
+            Some(disk) => disk.call(Disk::sync).await?,
+            None => FileMarks::new(),
+        };
+        Ok((std::mem::take(&mut self.batches_sent), files))
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs a Replicator's exit program for one table.
+//!
+//! Invariant: the table's name is one argument and reaches no shell, whatever it holds.
+
+use std::{
+    io::Read,
+    process::{Command, Stdio},
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use rowcast_fault::{Fault, Result};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+const MOST_OUTPUT: u64 = 1 << 20;
+
+/// Gives what it printed. Blocks.
+pub(super) fn run(command: &[String], table: &str) -> Result<Vec<u8>> {
+    let (deadline, child) = (
+        Instant::now() + TIME_LIMIT,
+        Command::new(&command[0])
+            .args(&command[1..])
+            .arg(table)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn(),
+    );
+    let mut child = child.map_err(|error| {
+        Fault::settings(format!(
+            "cannot start it: {error}; check its path, and that it is executable"
+        ))
+    })?;
+    let (output, (sender, printed)) = (child.stdout.take(), mpsc::sync_channel(1));
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        output.map(|output| output.take(MOST_OUTPUT).read_to_end(&mut bytes));
+        sender.send(bytes).ok();
+    });
+    let printed = printed.recv_timeout(TIME_LIMIT).ok();
+    while Instant::now() < deadline && matches!(child.try_wait(), Ok(None)) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    match (child.try_wait(), printed) {
+        (Ok(Some(status)), Some(printed)) if status.success() => Ok(printed),
+        (Ok(Some(status)), Some(_)) => Err(Fault::fatal(format!(
+            r#"it ended with {status}; to skip a table, have it print {{"action":"ignore"}}"#
+        ))),
+        _ => {
+            child.kill().and_then(|()| child.wait()).ok();
+            Err(Fault::fatal(format!(
+                "it did not finish in {} seconds; have it print its answer and end",
+                TIME_LIMIT.as_secs()
+            )))
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! Decides which records a change gives, by the job's mappings or its script.
+//!
+//! Invariant: it numbers routes, and lists each new one in `unrouted`, which the router empties
+//! before any record is encoded. A table's fate is settled at its layout, not at its rows.
+
+use std::{collections::HashMap, rc::Rc, sync::Arc};
+
+use rowcast_change::{Change, ChangeBatch, Position, Span, Table, TableId};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::Envelope;
+use rowcast_plan::{JobPlan, Location, Routing, Stream, TableRules, TopicUrl, Unmapped};
+use rowcast_script::{Carried, Emitted, Machine, Naming};
+use rustc_hash::FxHashMap;
+
+use super::exit;
+
+const MOST_URLS: usize = 10_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Write {
+        route: usize,
+        change: Change,
+        key: Option<Span>,
+    },
+    /// Only a capture file keeps these.
+    Boundary(Position),
+}
+
+struct Known {
+    table: Arc<Table>,
+    is_wanted: bool,
+    /// A Replicator's one route.
+    route: Option<usize>,
+    /// A script's, by output and by the number of the `SETURL`.
+    routes: FxHashMap<(usize, Option<usize>), usize>,
+    /// The commit that its latest change is in.
+    last_commit: Option<u64>,
+}
+
+pub(crate) struct Mapper {
+    plan: Rc<JobPlan>,
+    tables: FxHashMap<TableId, Known>,
+    pub(super) unrouted: Vec<(usize, Stream)>,
+    routes_made: usize,
+    /// The table of a job that has only one.
+    sole_table: Option<TableId>,
+    /// How many tables and static mappings have each `TOPIC`.
+    topic_uses: HashMap<String, usize>,
+    machine: Option<Machine>,
+    described: Vec<Stream>,
+    emitted: Vec<Emitted>,
+    urls: FxHashMap<String, (usize, Location)>,
+    /// Why a table, as it is now, does not suit its description.
+    pub misfit: Option<Fault>,
+}
+
+impl Mapper {
+    pub async fn new(plan: Rc<JobPlan>, tables: &[Arc<Table>]) -> Result<Self> {
+        let wanted: Vec<_> =
+            tables.iter().filter(|table| plan.selection.contains(&table.name)).collect();
+        let mut mapper = Self {
+            plan: plan.clone(),
+            tables: FxHashMap::default(),
+            unrouted: Vec::new(),
+            routes_made: 0,
+            sole_table: if let [table] = wanted[..] { Some(table.id) } else { None },
+            topic_uses: HashMap::new(),
+            machine: None,
+            described: plan.described_streams(),
+            emitted: Vec::new(),
+            urls: FxHashMap::default(),
+            misfit: None,
+        };
+        match &plan.routing {
+            Routing::Script(program) => {
+                mapper.machine = Some(Machine::new(program.clone(), plan.style.clone()))
+            }
+            Routing::Tables(rules) => rules
+                .topics()
+                .for_each(|topic| *mapper.topic_uses.entry(topic.to_owned()).or_default() += 1),
+        }
+        for table in tables {
+            match mapper.announce(table).await {
+                Err(fault) if mapper.machine.is_some() => drop(mapper.misfit.get_or_insert(fault)),
+                announced => announced?,
+            }
+        }
+        for (_, stream) in &mut mapper.unrouted {
+            stream.shares_topic |=
+                mapper.topic_uses.get(&stream.topic_part()).is_some_and(|&uses| uses > 1);
+            plan.name_of(stream)?;
+        }
+        Ok(mapper)
+    }
+
+    pub fn resume(&mut self, carried: &Carried) {
+        self.machine.iter_mut().for_each(|machine| machine.resume(carried));
+    }
+
+    pub(super) fn carried(&self) -> Result<Carried> {
+        self.machine.as_ref().map_or(Ok(Carried::new()), Machine::carried)
+    }
+
+    pub(super) fn carries_any(&self) -> bool {
+        self.machine.as_ref().is_some_and(Machine::carries_any)
+    }
+
+    pub(super) fn has_changes_in(&self, table: TableId, commit: u64) -> bool {
+        self.tables.get(&table).is_some_and(|known| known.last_commit == Some(commit))
+    }
+
+    pub(super) fn knows(&self, table: &Table) -> bool {
+        self.tables.get(&table.id).is_some_and(|known| *known.table == *table)
+    }
+
+    pub(super) async fn announce(&mut self, table: &Arc<Table>) -> Result<()> {
+        let (plan, is_wanted) = (self.plan.clone(), self.plan.selection.contains(&table.name));
+        let mut known = Known {
+            table: table.clone(),
+            is_wanted,
+            route: None,
+            routes: FxHashMap::default(),
+            last_commit: None,
+        };
+        match (&plan.routing, &mut self.machine) {
+            _ if !is_wanted => {}
+            (Routing::Tables(rules), _) => known.route = self.map_table(rules, table).await?,
+            (Routing::Script(program), Some(machine)) => {
+                for output in machine
+                    .bind(table)?
+                    .into_iter()
+                    .filter(|&output| !program.redirects(program.outputs[output].target))
+                {
+                    known.routes.insert((output, None), self.route_output(output, table, None)?);
+                }
+            }
+            (Routing::Script(_), None) => {}
+        }
+        self.tables.insert(table.id, known);
+        Ok(())
+    }
+
+    fn new_route(&mut self, stream: Stream) -> usize {
+        self.unrouted.push((self.routes_made, stream));
+        self.routes_made += 1;
+        self.routes_made - 1
+    }
+
+    async fn naming(
+        &mut self,
+        rules: &TableRules,
+        table: &Table,
+    ) -> Result<Result<Naming, Unmapped>> {
+        match (rules.mapping(&table.name), rules.exit.first()) {
+            (Some(naming), _) => Ok(Ok(naming.clone())),
+            (None, None) => Ok(Err(rules.unmapped)),
+            (None, Some(program)) => {
+                let (command, name) = (rules.exit.clone(), table.name.to_string());
+                let printed = tokio::task::spawn_blocking(move || exit::run(&command, &name)).await;
+                let printed = printed.unwrap_or_else(|_| Err(Fault::fatal("its thread has ended")));
+                let naming = printed.and_then(|printed| rules.read_exit(&printed));
+                let naming = naming.map_err(|fault| {
+                    fault.at(format!("table {}: exit program {program}", table.name))
+                })?;
+                if let Some(topic) = naming
+                    .as_ref()
+                    .ok()
+                    .and_then(|naming| naming.topic.clone())
+                    .filter(|_| !self.tables.contains_key(&table.id))
+                {
+                    *self.topic_uses.entry(topic).or_default() += 1;
+                }
+                Ok(naming)
+            }
+        }
+    }
+
+    async fn map_table(
+        &mut self,
+        rules: &TableRules,
+        source: &Arc<Table>,
+    ) -> Result<Option<usize>> {
+        let name = &source.name;
+        let naming = match self.naming(rules, source).await? {
+            Ok(naming) => naming,
+            Err(Unmapped::Replicate) => Naming::default(),
+            Err(Unmapped::Ignore) => {
+                if self.plan.notices.is_new(("ignored", name)) {
+                    tracing::info!("table {name} has no mapping, so its changes are skipped");
+                }
+                return Ok(None);
+            }
+            Err(Unmapped::Terminate) => {
+                return Err(Fault::fatal(format!(
+                    "table {name} has no mapping, and the job is to terminate at that; add MAPPINGS SOURCE '{name}', or OPTIONS IGNORE NOMAPPING"
+                )));
+            }
+        };
+        let mut table = source.clone();
+        if let Some(key) = rules.key_of(source)? {
+            if !(source.before_images
+                || source.inferred
+                || key.iter().all(|index| source.key.contains(index)))
+            {
+                return Err(unsent_key(source));
+            }
+            Arc::make_mut(&mut table).key = key;
+        }
+        let earlier = self.tables.get(&table.id).into_iter().flat_map(|known| &known.table.columns);
+        let dropped = earlier
+            .filter(|old| table.columns.iter().all(|column| column.name != old.name))
+            .map(|old| old.name.clone())
+            .collect();
+        let is_fixed = self.plan.targets[0].location.is_fixed();
+        let shares_topic = (is_fixed && self.sole_table != Some(table.id))
+            || naming
+                .topic
+                .as_ref()
+                .and_then(|topic| self.topic_uses.get(topic))
+                .is_some_and(|&uses| uses > 1);
+        let stream = Stream {
+            target: 0,
+            envelope: Envelope::Sqdata,
+            table,
+            object_name: name.to_string(),
+            naming,
+            shares_topic,
+            elsewhere: None,
+            dropped,
+        };
+        Ok(Some(match self.tables.get(&source.id).and_then(|known| known.route) {
+            Some(route) => {
+                self.unrouted.push((route, stream));
+                route
+            }
+            None => self.new_route(stream),
+        }))
+    }
+
+    fn route_output(
+        &mut self,
+        output: usize,
+        source: &Table,
+        elsewhere: Option<Location>,
+    ) -> Result<usize> {
+        let written = self.machine.as_ref().and_then(|machine| machine.written(output, source.id));
+        let (mut written, described) = (
+            written.ok_or_else(|| Fault::fatal("a change came before its layout"))?,
+            &self.described[output],
+        );
+        let is_keyed = self.plan.targets[described.target].is_keyed()
+            || matches!(&elsewhere, Some(Location::Kafka(url)) if url.placement == rowcast_plan::Placement::Keyed);
+        if is_keyed && !written.is_key_sent {
+            return Err(unsent_key(source));
+        }
+        // Without a use for the key, only the source's own tells a row that moved from one that changed.
+        if !is_keyed && (!written.is_key_sent || described.envelope == Envelope::Row) {
+            written.table.key.clear();
+        }
+        let stream = Stream {
+            table: Arc::new(written.table),
+            object_name: written.object_name,
+            elsewhere,
+            ..described.clone()
+        };
+        Ok(self.new_route(stream))
+    }
+
+    /// Appends a change's records, all or none, and tells whether there were any.
+    pub(super) fn map(
+        &mut self,
+        change: &Change,
+        commit: u64,
+        batch: &mut ChangeBatch,
+        steps: &mut Vec<Step>,
+    ) -> Result<bool> {
+        let known = self
+            .tables
+            .get_mut(&change.table)
+            .ok_or_else(|| Fault::fatal("a change came before its layout"))?;
+        known.last_commit = Some(commit);
+        let Some(machine) = self.machine.as_mut().filter(|_| known.is_wanted) else {
+            steps.extend(known.route.map(|route| Step::Write {
+                route,
+                change: *change,
+                key: None,
+            }));
+            return Ok(known.route.is_some());
+        };
+        self.emitted.clear();
+        machine.run(change, batch, &mut self.emitted)?;
+        let start = steps.len();
+        for index in 0..self.emitted.len() {
+            let Emitted { output, change, key, url } = self.emitted[index];
+            let route = self.route_of(output, change.table, url.map(|url| batch.text(url)));
+            let route = route.inspect_err(|_| steps.truncate(start))?;
+            steps.push(Step::Write { route, change, key });
+        }
+        Ok(steps.len() > start)
+    }
+
+    fn route_of(&mut self, output: usize, table: TableId, url: Option<&str>) -> Result<usize> {
+        let number =
+            url.map(|url| self.url_number(url, self.described[output].target)).transpose()?;
+        let known = &self.tables[&table];
+        if let Some(&route) = known.routes.get(&(output, number)) {
+            return Ok(route);
+        }
+        let route = self.route_output(
+            output,
+            &known.table.clone(),
+            url.map(|url| self.urls[url].1.clone()),
+        )?;
+        self.tables
+            .entry(table)
+            .and_modify(|known| known.routes.extend([((output, number), route)]));
+        Ok(route)
+    }
+
+    /// A URL may be made from rows, so it can name a topic and nothing else: no file, no other host.
+    fn url_number(&mut self, text: &str, target: usize) -> Result<usize> {
+        let target = &self.plan.targets[target];
+        let refuse = |fault: Fault| Fault::fatal(format!("SETURL of {}: {fault}", target.alias));
+        if let Location::File(_) = target.location {
+            return Err(refuse(Fault::fatal(
+                "Rowcast does not support it for files; put a `*` in the path, or define a DATASTORE for each",
+            )));
+        }
+        if let Some((number, _)) = self.urls.get(text) {
+            return Ok(*number);
+        }
+        if self.urls.len() >= MOST_URLS {
+            return Err(refuse(Fault::fatal(format!(
+                "it has named {MOST_URLS} URLs; spread records by key, with SETURLKEY"
+            ))));
+        }
+        let url = TopicUrl::parse(text)
+            .and_then(|url| url.check_cluster(&self.plan.brokers).map(|()| url))
+            .map_err(refuse)?;
+        self.urls.insert(text.to_owned(), (self.urls.len(), Location::Kafka(url)));
+        Ok(self.urls.len() - 1)
+    }
+}
+
+fn unsent_key(source: &Table) -> Fault {
+    Fault::settings(format!(
+        "table {0}: its deletes do not carry all columns of the key that the job gives it; on PostgreSQL, run: ALTER TABLE {0} REPLICA IDENTITY FULL",
+        source.name
+    ))
+}

@@ -1,0 +1,14 @@
+-- The tables of the examples, as Db2 would define them.
+CREATE TABLE SHOP.CUSTOMER (
+  CUSTOMER_NO INTEGER       NOT NULL PRIMARY KEY,
+  NAME        VARCHAR(40)   NOT NULL,
+  CARD        CHAR(16)
+);
+
+CREATE TABLE SHOP.INVOICE (
+  INVOICE_NO  INTEGER       NOT NULL PRIMARY KEY,
+  CUSTOMER_NO INTEGER       NOT NULL,
+  NET         DECIMAL(11,2) NOT NULL,
+  DUE         DATE,
+  STATE       CHAR(4)       NOT NULL
+);

@@ -1,0 +1,152 @@
+//! Dates and times: reading them as people and Db2 write them, and counting days.
+//!
+//! Invariant: a spelling that could mean two days, such as 01/02/2025, is not read, and no digit of
+//! a fraction is dropped.
+
+use jiff::civil;
+
+use crate::Date;
+
+/// A day, in microseconds.
+pub const DAY: i64 = 86_400_000_000;
+const EPOCH: civil::Date = civil::date(1970, 1, 1);
+
+impl Date {
+    /// Days since 1970; `None` if there is no such day in the years -9999 to 9999.
+    pub fn days(self) -> Option<i64> {
+        let date = civil::Date::new(self.year.try_into().ok()?, self.month as i8, self.day as i8);
+        Some(date.ok()?.duration_since(EPOCH).as_secs() / 86_400)
+    }
+}
+
+/// A date and a time of day.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Moment {
+    /// The day.
+    pub date: Date,
+    /// Microseconds since its midnight.
+    pub time: u64,
+}
+
+impl Moment {
+    /// From microseconds since 1970.
+    pub fn at(microseconds: i64) -> Option<Self> {
+        let days = jiff::SignedDuration::from_hours(microseconds.div_euclid(DAY) * 24);
+        let date = EPOCH.checked_add(days).ok()?;
+        let date =
+            Date { year: date.year().into(), month: date.month() as u8, day: date.day() as u8 };
+        Some(Self { date, time: microseconds.rem_euclid(DAY) as u64 })
+    }
+
+    /// Microseconds since 1970.
+    pub fn microseconds(self) -> Option<i64> {
+        Some(self.date.days()? * DAY + self.time as i64)
+    }
+
+    /// Reads a date, then perhaps a time, then perhaps an offset, by which it is moved to UTC.
+    pub fn parse(text: &str) -> Option<Self> {
+        let rest = &mut text.trim_ascii().as_bytes();
+        let date = take_date(rest)?;
+        if rest.is_empty() {
+            return Some(Self { date, time: 0 });
+        }
+        take_one_of(rest, b"-Tt ");
+        let moment = Self { date, time: take_time(rest)? };
+        take_one_of(rest, b" ");
+        let offset = match *rest {
+            b"" | b"Z" | b"z" | b"UTC" => return Some(moment),
+            [sign @ (b'+' | b'-'), offset @ ..] => {
+                *rest = offset;
+                let hours = take_digits(rest, 2..=2)?;
+                take_one_of(rest, b":");
+                let minutes = if rest.is_empty() { 0 } else { take_digits(rest, 2..=2)? };
+                (hours * 60 + minutes) as i64 * if *sign == b'+' { 1 } else { -1 }
+            }
+            _ => return None,
+        };
+        Self::at(moment.microseconds()? - offset * 60_000_000).filter(|_| rest.is_empty())
+    }
+}
+
+/// Reads a time of day as microseconds since midnight.
+pub fn parse_time(text: &str) -> Option<u64> {
+    let rest = &mut text.trim_ascii().as_bytes();
+    take_time(rest).filter(|_| rest.is_empty())
+}
+
+fn take_date(rest: &mut &[u8]) -> Option<Date> {
+    let year_first = rest.iter().take_while(|byte| byte.is_ascii_digit()).count() >= 4;
+    let (year, month, day);
+    if year_first {
+        year = take_digits(rest, 4..=4)?;
+        let width = if take_one_of(rest, b"-/.") { 1 } else { 2 };
+        month = take_digits(rest, width..=2)?;
+        take_one_of(rest, b"-/.");
+        day = take_digits(rest, width..=2)?;
+    } else {
+        // With dots, as in Db2's EUR format, the day is always first.
+        day = take_digits(rest, 1..=2).filter(|_| take_one_of(rest, b"."))?;
+        month = take_digits(rest, 1..=2).filter(|_| take_one_of(rest, b"."))?;
+        year = take_digits(rest, 4..=4)?;
+    }
+    let date = Date { year: year as i32, month: month as u8, day: day as u8 };
+    date.days().map(|_| date)
+}
+
+fn take_time(rest: &mut &[u8]) -> Option<u64> {
+    let hour = take_digits(rest, 1..=2)?;
+    take_one_of(rest, b":.");
+    let minute = take_digits(rest, 2..=2)?;
+    take_one_of(rest, b":.");
+    let second = take_digits(rest, 0..=2)?;
+    take_one_of(rest, b".,");
+    let length = rest.len();
+    let fraction = take_digits(rest, 0..=6)? * 10_u64.pow(6 - (length - rest.len()) as u32);
+    while take_one_of(rest, b"0") {}
+    let time = ((hour * 60 + minute) * 60 + second) * 1_000_000 + fraction;
+    (minute < 60 && second < 60 && time <= DAY as u64).then_some(time)
+}
+
+fn take_digits(rest: &mut &[u8], count: std::ops::RangeInclusive<usize>) -> Option<u64> {
+    let found = rest.iter().take(*count.end()).take_while(|byte| byte.is_ascii_digit()).count();
+    let digits = rest.split_off(..found).filter(|_| count.contains(&found))?;
+    Some(digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')))
+}
+
+fn take_one_of(rest: &mut &[u8], bytes: &[u8]) -> bool {
+    rest.first().is_some_and(|first| bytes.contains(first)) && rest.split_off_first().is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_unambiguous_spelling_gives_the_same_moment() {
+        for text in [
+            "2025-03-04-09.15.30.120000",
+            "2025-03-04-09.15.30.120000000000",
+            "2025-03-04 09:15:30.12",
+            "2025/3/4 9:15:30,12",
+            "4.3.2025 09:15:30.12",
+            "20250304091530120000",
+            "2025-03-04T09:15:30.120Z",
+            "2025-03-03T23:45:30.12-09:30",
+            "2025-03-04 10:15:30.12 +01",
+        ] {
+            let found = Moment::parse(text).and_then(Moment::microseconds);
+            assert_eq!(found, Some(1_741_079_730_120_000), "{text}");
+        }
+        for text in
+            ["03/04/2025", "2025-02-30", "2025-03-04 25:00", "2025-03-04 09:15:30.1234567", ""]
+        {
+            assert_eq!(Moment::parse(text), None, "{text}");
+        }
+        let first = Moment::parse("0001-01-01").unwrap();
+        assert_eq!(Moment::at(first.microseconds().unwrap()), Some(first));
+        assert_eq!(
+            (parse_time("24.00.00"), parse_time("0:01")),
+            (Some(DAY as u64), Some(60_000_000))
+        );
+    }
+}

@@ -1,0 +1,213 @@
+//! Exact decimal numbers of up to 38 digits, which take no allocation.
+//!
+//! Invariant: an operation gives the exact result or none. Only division and [`Number::cut`] drop
+//! digits, and both toward zero, as Db2 and COBOL do.
+
+use std::cmp::Ordering;
+
+const MOST_DIGITS: u32 = 38;
+/// How many more places a quotient gets than its dividend has.
+const QUOTIENT_PLACES: u32 = 15;
+
+/// `units` divided by ten to the power of `scale`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Number {
+    units: i128,
+    scale: u32,
+}
+
+impl From<i64> for Number {
+    fn from(value: i64) -> Self {
+        Self { units: value.into(), scale: 0 }
+    }
+}
+
+impl Number {
+    fn new(units: i128, scale: u32) -> Option<Self> {
+        let fits = units.unsigned_abs() < 10_u128.pow(MOST_DIGITS) && scale <= MOST_DIGITS;
+        fits.then_some(Self { units, scale })
+    }
+
+    /// Reads a sign, digits, a fraction and an exponent, with blanks round them.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim_ascii();
+        let (text, exponent) = match text.bytes().position(|byte| byte | 0x20 == b'e') {
+            Some(at) => (&text[..at], text[at + 1..].parse::<i16>().ok()?),
+            None => (text, 0),
+        };
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (mut units, mut places, mut any) = (0_i128, None, false);
+        for byte in unsigned.bytes() {
+            match (byte, &mut places) {
+                (b'.', None) => places = Some(0_i64),
+                (b'0'..=b'9', _) if units < 10_i128.pow(MOST_DIGITS - 1) => {
+                    (units, any) = (units * 10 + i128::from(byte - b'0'), true);
+                    places = places.map(|places| places + 1);
+                }
+                _ => return None,
+            }
+        }
+        let units = any.then_some(if text.starts_with('-') { -units } else { units })?;
+        match places.unwrap_or(0) - i64::from(exponent) {
+            scale @ 0.. => Self::new(units, scale.try_into().ok()?),
+            scale => Self::new(units.checked_mul(10_i128.checked_pow(-scale as u32)?)?, 0),
+        }
+    }
+
+    /// Its digits without the point.
+    pub fn units(self) -> i128 {
+        self.units
+    }
+
+    /// Whether it has at most so many digits.
+    pub fn fits(self, precision: u16) -> bool {
+        10_u128.checked_pow(precision.into()).is_none_or(|limit| self.units.unsigned_abs() < limit)
+    }
+
+    /// With so many places, dropping any further ones.
+    pub fn cut(self, scale: u32) -> Option<Self> {
+        match scale.cmp(&self.scale) {
+            Ordering::Equal => Some(self),
+            Ordering::Less => Self::new(self.units / 10_i128.pow(self.scale - scale), scale),
+            Ordering::Greater => {
+                Self::new(self.units.checked_mul(10_i128.checked_pow(scale - self.scale)?)?, scale)
+            }
+        }
+    }
+
+    /// With so many places, if that is the same number.
+    pub fn exactly(self, scale: u32) -> Option<Self> {
+        self.cut(scale).filter(|cut| scale >= self.scale || cut.compare(self).is_eq())
+    }
+
+    /// As an integer, if it is written as one and fits.
+    pub fn integer(self) -> Option<i64> {
+        self.units.try_into().ok().filter(|_| self.scale == 0)
+    }
+
+    fn aligned(self, other: Self) -> Option<(i128, i128, u32)> {
+        let scale = self.scale.max(other.scale);
+        Some((self.cut(scale)?.units, other.cut(scale)?.units, scale))
+    }
+
+    /// By value, whatever the scales.
+    pub fn compare(self, other: Self) -> Ordering {
+        match self.aligned(other) {
+            Some((left, right, _)) => left.cmp(&right),
+            // The one that could not be widened is the further from zero.
+            None if self.scale < other.scale => self.units.cmp(&0),
+            None => 0.cmp(&other.units),
+        }
+    }
+
+    /// With the other sign.
+    pub fn negated(self) -> Self {
+        Self { units: -self.units, ..self }
+    }
+
+    /// The sum.
+    pub fn plus(self, other: Self) -> Option<Self> {
+        let (left, right, scale) = self.aligned(other)?;
+        Self::new(left.checked_add(right)?, scale)
+    }
+
+    /// The product.
+    pub fn times(self, other: Self) -> Option<Self> {
+        Self::new(self.units.checked_mul(other.units)?, self.scale + other.scale)
+    }
+
+    /// The remainder, with the dividend's sign.
+    pub fn modulo(self, other: Self) -> Option<Self> {
+        let (left, right, scale) = self.aligned(other)?;
+        Self::new(left.checked_rem(right)?, scale)
+    }
+
+    /// The quotient, with the dividend's places and as many more as it needs, up to a limit.
+    pub fn over(self, other: Self) -> Option<Self> {
+        let dividend = self.units.checked_mul(10_i128.pow(other.scale))?;
+        let mut quotient = Self::new(dividend.checked_div(other.units)?, self.scale)?;
+        let mut rest = dividend % other.units;
+        while rest != 0 && quotient.scale < self.scale + QUOTIENT_PLACES {
+            let Some((wider, carried)) = quotient.cut(quotient.scale + 1).zip(rest.checked_mul(10))
+            else {
+                break;
+            };
+            quotient = Self { units: wider.units + carried / other.units, ..wider };
+            rest = carried % other.units;
+        }
+        Some(quotient)
+    }
+
+    /// Appends it in the form of [`Cell::Decimal`](crate::Cell::Decimal).
+    pub fn write(self, out: &mut String) {
+        let (mut buffer, scale) = (itoa::Buffer::new(), self.scale as usize);
+        let digits = match u64::try_from(self.units.unsigned_abs()) {
+            Ok(small) => buffer.format(small),
+            Err(_) => buffer.format(self.units.unsigned_abs()),
+        };
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        out.extend((self.units < 0).then_some('-'));
+        out.push_str(if whole.is_empty() { "0" } else { whole });
+        if scale > 0 {
+            out.push('.');
+            out.extend(std::iter::repeat_n('0', scale - fraction.len()));
+            out.push_str(fraction);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(number: Option<Number>) -> String {
+        let mut text = String::new();
+        number.inspect(|number| number.write(&mut text));
+        text
+    }
+
+    #[test]
+    fn numbers_read_as_typed_or_not_at_all() {
+        let (most, too_many) = ("9".repeat(38), "9".repeat(39));
+        for (typed, expected) in [
+            (" +007.50 ", "7.50"),
+            ("-.05", "-0.05"),
+            ("-0", "0"),
+            ("1.5E3", "1500"),
+            ("15e-3", "0.015"),
+            (&most, &most),
+            (&too_many, ""),
+            ("1e99", ""),
+            ("1,5", ""),
+            ("1.2.3", ""),
+            ("-", ""),
+        ] {
+            assert_eq!(text(Number::parse(typed)), expected, "{typed}");
+        }
+    }
+
+    #[test]
+    fn arithmetic_is_exact_or_refused() {
+        let big = "9".repeat(38);
+        type Operation = fn(Number, Number) -> Option<Number>;
+        let cases: [(&str, Operation, &str, &str); 10] = [
+            ("0.1", Number::plus, "0.20", "0.30"),
+            (&big, Number::plus, "1", ""),
+            ("99999999999999999.99", Number::times, "1.1", "109999999999999999.989"),
+            (&big, Number::times, "2", ""),
+            ("10.00", Number::over, "4", "2.50"),
+            ("7", Number::over, "-0.4", "-17.5"),
+            ("-2", Number::over, "3", "-0.666666666666666"),
+            ("1", Number::over, "0", ""),
+            ("-7.5", Number::modulo, "2", "-1.5"),
+            ("1", Number::modulo, "0", ""),
+        ];
+        for (left, operation, right, expected) in cases {
+            let result = operation(Number::parse(left).unwrap(), Number::parse(right).unwrap());
+            assert_eq!(text(result), expected, "{left}, {right}");
+        }
+        let (big, small) = (Number::parse(&big).unwrap(), Number::parse("0.001").unwrap());
+        assert!(big.compare(small).is_gt() && small.compare(big.negated()).is_gt());
+        assert_eq!((text(small.cut(2)), small.exactly(2)), ("0.00".to_owned(), None));
+    }
+}

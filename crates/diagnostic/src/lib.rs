@@ -1,0 +1,11 @@
+//! Files that people type, and how mistakes in them are shown.
+//!
+//! Invariant: a mistake is shown with its file, line and text, and never with a password.
+
+mod notices;
+mod report;
+mod texts;
+
+pub use notices::Notices;
+pub use report::{Report, nearest};
+pub use texts::{Place, Texts, clean};

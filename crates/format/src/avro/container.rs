@@ -1,0 +1,51 @@
+//! Avro's object container format, uncompressed.
+//!
+//! Invariant: the header follows from the schema alone, so a later run can add blocks to a file.
+
+use super::value::{write_bytes, write_long};
+
+/// The fixed parts of a container.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Container {
+    /// What it starts with. The last 16 bytes are its sync marker.
+    pub header: Vec<u8>,
+    is_union: bool,
+}
+
+impl Container {
+    /// For data of one schema, or of a union of several.
+    pub fn new(schemas: &[&str]) -> Self {
+        let is_union = schemas.len() != 1;
+        let schema = if is_union { format!("[{}]", schemas.join(",")) } else { schemas.concat() };
+        let mut header = b"Obj\x01".to_vec();
+        write_long(2, &mut header);
+        for text in ["avro.codec", "null", "avro.schema", &schema] {
+            write_bytes(text.as_bytes(), &mut header);
+        }
+        write_long(0, &mut header);
+        for _ in 0..4 {
+            header.extend(
+                crc32fast::hash(&[&header[..], &[header.len() as u8]].concat()).to_be_bytes(),
+            );
+        }
+        Self { header, is_union }
+    }
+
+    /// Adds a datum of the schema with this index to a block's data.
+    pub fn add_datum(&self, index: usize, datum: &[u8], data: &mut Vec<u8>) {
+        if self.is_union {
+            write_long(index as i64, data);
+        }
+        data.extend_from_slice(datum);
+    }
+
+    /// Makes a block of the data of so many records.
+    pub fn close_block(&self, records: usize, data: &mut Vec<u8>) {
+        let length = data.len();
+        write_long(records as i64, data);
+        write_long(length as i64, data);
+        let prefix = data.len() - length;
+        data.rotate_right(prefix);
+        data.extend_from_slice(&self.header[self.header.len() - 16..]);
+    }
+}

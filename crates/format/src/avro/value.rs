@@ -1,0 +1,195 @@
+//! One cell as Avro, in the form that its field asks for.
+//!
+//! Invariant: a value is written exactly or not at all. Nothing is rounded to fit.
+
+use rowcast_change::{Cell, ChangeBatch, Moment, Number};
+
+use crate::{Lettering, text};
+
+/// Avro cannot leave a field out, and a null would pass for a NULL.
+const UNCHANGED: &[u8] = b"__rowcast_unchanged__";
+pub(super) const END_OF_ARRAY: u8 = 0;
+
+/// How a field's type starts, as bytes that are already zigzag encoded.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Branches {
+    /// The null branch, if the type is a union that has one.
+    pub null: Option<u8>,
+    /// The branch of the value, if the type is a union.
+    pub value: Option<u8>,
+}
+
+impl Branches {
+    pub fn start_value(self, out: &mut Vec<u8>) {
+        if let Some(branch) = self.value {
+            out.push(branch);
+        }
+    }
+
+    pub fn write_null(self, out: &mut Vec<u8>) -> Result<(), &'static str> {
+        out.push(
+            self.null.ok_or("it is NULL or was not sent, and the schema's field takes no null")?,
+        );
+        Ok(())
+    }
+}
+
+/// A type that cells can be written as.
+#[derive(Debug)]
+pub(super) enum Form {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    Bytes,
+    Fixed(usize),
+    Enum(Vec<String>),
+    Decimal {
+        precision: u16,
+        scale: u32,
+        size: Option<usize>,
+    },
+    Days,
+    /// Since midnight or since 1970, in so many nanoseconds.
+    Time(i128),
+    Array(Box<Slot>),
+}
+
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub branches: Branches,
+    pub form: Form,
+}
+
+impl Slot {
+    /// The error is the cause alone.
+    pub fn write(
+        &self,
+        cell: Cell,
+        batch: &ChangeBatch,
+        lettering: Lettering,
+        out: &mut Vec<u8>,
+    ) -> Result<(), &'static str> {
+        if matches!(cell, Cell::Null | Cell::Absent) {
+            return self.branches.write_null(out);
+        }
+        self.branches.start_value(out);
+        match (cell, &self.form) {
+            (Cell::Integer(value), Form::Long) => write_long(value, out),
+            (Cell::Integer(value), Form::Int) if i32::try_from(value).is_ok() => write_long(value, out),
+            (Cell::Text(span) | Cell::Decimal(span), Form::String) => {
+                write_bytes(lettering.text(batch.text(span)).as_bytes(), out);
+            }
+            (Cell::Boolean(value), Form::Boolean) => out.push(value.into()),
+            (Cell::Float32(value), Form::Float) => out.extend_from_slice(&value.to_le_bytes()),
+            (Cell::Float64(value), Form::Double) => out.extend_from_slice(&value.to_le_bytes()),
+            (Cell::Bytes(span), Form::Bytes) => write_bytes(batch.bytes(span), out),
+            (Cell::Unchanged, Form::String | Form::Bytes) => write_bytes(UNCHANGED, out),
+            (Cell::Unchanged, Form::Array(element)) => {
+                if matches!(element.form, Form::String | Form::Bytes) {
+                    write_long(1, out);
+                    element.write(cell, batch, lettering, out)?;
+                }
+                out.push(END_OF_ARRAY);
+            }
+            (Cell::Array(span), Form::Array(slot)) => {
+                let elements = batch.cells(span);
+                if !elements.is_empty() {
+                    write_long(elements.len() as i64, out);
+                }
+                elements.iter().try_for_each(|&element| slot.write(element, batch, lettering, out))?;
+                out.push(END_OF_ARRAY);
+            }
+            (Cell::Array(_), _) => {
+                return Err("an array of several dimensions does not fit the column's Avro type; \
+                     pass --arrays-as-text, or use --format json");
+            }
+            (_, Form::String) => {
+                // The length is written after the text, and then moved in front of it.
+                let start = out.len();
+                text::write(cell, batch, lettering, out);
+                let end = out.len();
+                write_long((end - start) as i64, out);
+                let prefix = out.len() - end;
+                out[start..].rotate_right(prefix);
+            }
+            (_, form) => write_converted(cell, form, batch, out)
+                .ok_or("its value does not fit the type of the schema's field; register a schema that takes it")?,
+        }
+        Ok(())
+    }
+}
+
+fn write_converted(cell: Cell, form: &Form, batch: &ChangeBatch, out: &mut Vec<u8>) -> Option<()> {
+    let number = || match cell {
+        Cell::Integer(value) => Some(Number::from(value)),
+        Cell::Decimal(span) => Number::parse(batch.text(span)),
+        _ => None,
+    };
+    match (cell, form) {
+        (Cell::Float32(value), Form::Double) => out.extend(f64::from(value).to_le_bytes()),
+        (Cell::Bytes(span), Form::Fixed(size)) => {
+            out.extend(Some(batch.bytes(span)).filter(|b| b.len() == *size)?)
+        }
+        (Cell::Text(span), Form::Bytes) => write_bytes(batch.text(span).as_bytes(), out),
+        (Cell::Text(span), Form::Enum(symbols)) => {
+            let text = batch.text(span).trim_end_matches(' ');
+            write_long(symbols.iter().position(|symbol| symbol == text)? as i64, out);
+        }
+        (Cell::Date(date), Form::Days) => write_long(date.days()?, out),
+        (Cell::Time(time), Form::Time(unit)) => write_time(time as i64, *unit, out)?,
+        (Cell::Timestamp(date, time) | Cell::Instant(date, time), Form::Time(unit)) => {
+            write_time(Moment { date, time }.microseconds()?, *unit, out)?;
+        }
+        (_, Form::Long) => write_long(number()?.exactly(0)?.integer()?, out),
+        (_, Form::Int) => {
+            write_long(i32::try_from(number()?.exactly(0)?.integer()?).ok()?.into(), out)
+        }
+        (_, Form::Double) => {
+            // Only if a reader that prints the double gets the same number.
+            let start = out.len();
+            text::write_text(cell, batch, out);
+            let value: f64 = str::from_utf8(&out[start..]).ok()?.parse().ok()?;
+            out.truncate(start);
+            text::write_text(Cell::Float64(value), batch, out);
+            let printed = Number::parse(str::from_utf8(&out[start..]).ok()?)?;
+            out.truncate(start);
+            out.extend(printed.compare(number()?).is_eq().then_some(value)?.to_le_bytes());
+        }
+        (_, Form::Decimal { precision, scale, size }) => {
+            let units = number()?.exactly(*scale).filter(|number| number.fits(*precision))?.units();
+            let needed = (128 - (units ^ (units >> 127)).leading_zeros()) as usize / 8 + 1;
+            match size {
+                Some(size) => {
+                    out.resize(out.len() + size.checked_sub(needed)?, (units >> 127) as u8)
+                }
+                None => write_long(needed as i64, out),
+            }
+            out.extend_from_slice(&units.to_be_bytes()[16 - needed..]);
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+fn write_time(microseconds: i64, unit: i128, out: &mut Vec<u8>) -> Option<()> {
+    let nanoseconds = Some(i128::from(microseconds) * 1000).filter(|time| time % unit == 0)?;
+    write_long((nanoseconds / unit).try_into().ok()?, out);
+    Some(())
+}
+
+pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    write_long(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
+}
+
+pub(super) fn write_long(value: i64, out: &mut Vec<u8>) {
+    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+    while rest >= 0x80 {
+        out.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.push(rest as u8);
+}

@@ -1,0 +1,93 @@
+//! The options that shape a job's messages.
+//!
+//! Invariant: none of them touches a text key, so changing one never moves a row between partitions.
+
+use rowcast_change::Operation;
+
+use crate::Header;
+
+/// How a target's messages are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    /// JSON.
+    Json,
+    /// Avro, after a zero byte and its schema's id.
+    Confluent,
+    /// The same, with a key in Avro and no value for a delete.
+    Tombstone,
+    /// Avro's object container.
+    Container,
+    /// The Avro datum alone.
+    Plain,
+    /// The frames of a capture file.
+    Capture,
+}
+
+impl Format {
+    /// Whether its schemas are in a registry.
+    pub fn is_registered(self) -> bool {
+        matches!(self, Self::Confluent | Self::Tombstone)
+    }
+
+    /// Whether it has schemas.
+    pub fn is_avro(self) -> bool {
+        !matches!(self, Self::Json | Self::Capture)
+    }
+}
+
+/// How values are spelled.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Lettering {
+    /// Whether text loses its trailing spaces.
+    pub strip_trailing_spaces: bool,
+    /// With this, times are ISO 8601's and have so many digits of fraction. Without, they are Db2's.
+    pub iso8601_precision: Option<u8>,
+}
+
+impl Lettering {
+    pub(crate) fn text(self, text: &str) -> &str {
+        if self.strip_trailing_spaces { text.trim_end_matches(' ') } else { text }
+    }
+}
+
+/// All of a job's message options.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Style {
+    /// The codes of an insert, an update and a delete. Letters and digits only.
+    pub operations: [String; 3],
+    /// Whether names are in lower case, with `_` for all but letters and digits.
+    pub compatible_names: bool,
+    /// How values are spelled.
+    pub lettering: Lettering,
+    /// Of Avro's records.
+    pub namespace: Option<String>,
+    /// Whether a decimal of known size is Avro's `decimal`, and not a string.
+    pub logical_decimals: bool,
+    /// Header members to add or rename.
+    pub metadata: Vec<(Header, String)>,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self {
+            operations: ["I", "U", "D"].map(String::from),
+            compatible_names: false,
+            lettering: Lettering::default(),
+            namespace: None,
+            logical_decimals: false,
+            metadata: Vec::new(),
+        }
+    }
+}
+
+impl Style {
+    /// An operation's code.
+    pub fn code(&self, operation: Operation) -> &str {
+        match operation {
+            Operation::Copy | Operation::Insert => &self.operations[0],
+            Operation::Update => &self.operations[1],
+            Operation::Delete => &self.operations[2],
+            Operation::Truncate => "T",
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The frames that capture files and `cdc://` connections are made of; see `docs/frames.md`.
+//!
+//! Invariant: what any release wrote can be read by every later one. `golden/` holds an example of
+//! each version. Nothing here does I/O, and nothing that is read is trusted.
+
+mod cells;
+mod decoder;
+mod frame;
+mod writer;
+
+pub use decoder::FrameDecoder;
+pub use frame::{Frame, Kind, LENGTH_BYTES, PREAMBLE, check_preamble, frame_length, write_frame};
+pub use writer::FrameWriter;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,114 @@
+//! The frames against their golden file, and against damage.
+
+use rowcast_change::*;
+
+use super::*;
+
+const GOLDEN: &[u8] = include_bytes!("../golden/frames-1.bin");
+
+/// Every kind of frame, operation and cell.
+fn sample() -> ChangeBatch {
+    use {Cell as C, ColumnType as T};
+    let mut batch = ChangeBatch::default();
+    let date = Date { year: 2025, month: 3, day: 4 };
+    let columns = [
+        ("id", T::Integer64, C::Integer(-7)),
+        ("small", T::Integer32, C::Null),
+        ("paid", T::Boolean, C::Boolean(true)),
+        ("real", T::Float32, C::Float32(0.5)),
+        ("double", T::Float64, C::Float64(-0.25)),
+        ("price", T::Decimal, C::Decimal(batch.add_text("-12.50"))),
+        ("limit", T::Decimal, C::NotFinite(NotFinite::NegativeInfinity)),
+        ("name", T::Text, C::Text(batch.add_text("größe"))),
+        ("note", T::Text, C::Unchanged),
+        ("raw", T::Bytes, C::Bytes(batch.add_bytes([0, 255]))),
+        ("day", T::Date, C::Date(date)),
+        ("time", T::Time, C::Time(1)),
+        ("local", T::Timestamp, C::Timestamp(date, 2)),
+        ("instant", T::Instant, C::Instant(date, 3)),
+        (
+            "tags",
+            T::Array(Box::new(T::Integer32)),
+            C::Array(batch.add_cells(&[C::Integer(1), C::Null])),
+        ),
+    ];
+    let mut table =
+        Table::sample("every", &columns.clone().map(|(name, kind, _)| (name, kind)), &[0]);
+    table.columns[5].digits = Some(Digits { precision: 7, scale: 2 });
+    let row = Some(batch.add_cells(&columns.map(|(.., cell)| cell)));
+    let key = Some(batch.add_cells(&[&[C::Integer(-7)][..], &[C::Absent; 14]].concat()));
+    let user = Some(batch.add_text("CLERK"));
+    let change = |operation, ordinal, before, after| {
+        let position = Position { commit: 100, ordinal };
+        Event::Change(Change {
+            table: 1,
+            operation,
+            time: 1_741_079_730_123_456,
+            transaction: 88,
+            user,
+            position,
+            before,
+            after,
+        })
+    };
+    batch.events = vec![
+        Event::CopyStarted(1),
+        Event::Layout(table.into()),
+        change(Operation::Copy, 0, None, row),
+        Event::CopyFinished(1),
+        change(Operation::Insert, 1, None, row),
+        change(Operation::Update, 2, key, row),
+        change(Operation::Delete, 3, key, None),
+        change(Operation::Truncate, 4, None, None),
+        Event::Boundary(Position::at(101)),
+    ];
+    batch
+}
+
+fn write(batch: &ChangeBatch) -> Vec<u8> {
+    let (mut writer, mut bytes) = (FrameWriter::default(), PREAMBLE.to_vec());
+    batch.events.iter().for_each(|event| writer.write(event, batch, &mut bytes));
+    bytes
+}
+
+fn read(mut bytes: &[u8], check: fn(&[u8]) -> rowcast_fault::Result<Frame>) -> Option<ChangeBatch> {
+    let (mut decoder, mut batch) = (FrameDecoder::default(), ChangeBatch::default());
+    check_preamble(bytes.split_off(..PREAMBLE.len())?).ok()?.then_some(())?;
+    while !bytes.is_empty() {
+        let frame = check(bytes.split_off(..frame_length(bytes).ok()??)?).ok()?;
+        let event = decoder.decode(frame, &mut batch).ok()?;
+        batch.events.extend(event);
+    }
+    Some(batch)
+}
+
+#[test]
+fn version_1_reads_whole_and_is_what_we_write() {
+    assert_eq!(write(&sample()), GOLDEN);
+    assert_eq!(write(&read(GOLDEN, |bytes| Frame::check(bytes)).unwrap()), GOLDEN);
+    assert!(check_preamble(b"ROWCAST\x02").unwrap_err().to_string().contains("version 2"));
+}
+
+#[test]
+fn any_damaged_byte_is_noticed_and_none_panics_even_past_the_checksum() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for index in (0..GOLDEN.len()).cycle().take(8 * GOLDEN.len()) {
+        let mut bytes = GOLDEN.to_vec();
+        bytes[index] ^= rng.u8(1..);
+        assert!(read(&bytes, |bytes| Frame::check(bytes)).is_none(), "byte {index}");
+        read(&bytes, |bytes| Frame::trusted(bytes)).inspect(|batch| drop(write(batch)));
+    }
+}
+
+#[test]
+fn a_decimal_that_would_break_json_is_refused() {
+    for text in ["1,\"a\":2", "01", "1.", ".5", "-", "1e5"] {
+        let mut batch = ChangeBatch::default();
+        let cell = Cell::Decimal(batch.add_text(text));
+        let change =
+            Change { after: Some(batch.add_cells(&[cell])), ..Change::new(1, Operation::Insert) };
+        let table = Table::sample("t", &[("n", ColumnType::Decimal)], &[]);
+        batch.events = vec![Event::Layout(table.into()), Event::Change(change)];
+        assert!(read(&write(&batch), |bytes| Frame::check(bytes)).is_none(), "{text}");
+    }
+}

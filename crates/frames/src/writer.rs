@@ -1,0 +1,79 @@
+//! Writes events as frames.
+//!
+//! Invariant: a change is preceded by a `Begin` frame that is its own, so writing can start, or
+//! start again, anywhere.
+
+use bytes::BufMut;
+use rowcast_change::{Change, ChangeBatch, Event, Operation};
+
+use crate::{Kind, cells::write_cells, write_frame};
+
+pub(crate) const OPERATIONS: [(u8, Operation); 5] = [
+    (b'I', Operation::Insert),
+    (b'U', Operation::Update),
+    (b'D', Operation::Delete),
+    (b'R', Operation::Copy),
+    (b'T', Operation::Truncate),
+];
+pub(crate) const HAS_BEFORE: u8 = 1;
+pub(crate) const HAS_AFTER: u8 = 2;
+
+/// Remembers the last `Begin` frame.
+#[derive(Debug, Default)]
+pub struct FrameWriter {
+    begun: Option<(u64, i64, u64)>,
+    user: String,
+}
+
+impl FrameWriter {
+    /// Appends an event's frames.
+    pub fn write(&mut self, event: &Event, batch: &ChangeBatch, out: &mut Vec<u8>) {
+        match event {
+            Event::Change(change) => self.write_change(change, batch, out),
+            Event::Boundary(position) => {
+                write_frame(Kind::Boundary, out, |out| out.put_u64(position.commit))
+            }
+            Event::Layout(table) => {
+                write_frame(Kind::Layout, out, |out| {
+                    out.extend(serde_json::json!(table).to_string().bytes())
+                });
+            }
+            Event::CopyStarted(table) => {
+                write_frame(Kind::CopyStarted, out, |out| out.put_u32(*table))
+            }
+            Event::CopyFinished(table) => {
+                write_frame(Kind::CopyFinished, out, |out| out.put_u32(*table))
+            }
+        }
+    }
+
+    fn write_change(&mut self, change: &Change, batch: &ChangeBatch, out: &mut Vec<u8>) {
+        let begin = (change.position.commit, change.time, change.transaction);
+        let user = change.user.map_or("", |user| batch.text(user));
+        if self.begun.replace(begin) != Some(begin) || self.user != user {
+            user.clone_into(&mut self.user);
+            write_frame(Kind::Begin, out, |out| {
+                out.put_u64(change.position.commit);
+                out.put_i64(change.time);
+                out.put_u64(change.transaction);
+                out.extend_from_slice(user.as_bytes());
+            });
+        }
+        write_frame(Kind::Change, out, |out| {
+            out.put_u32(change.table);
+            out.put_u64(change.position.ordinal);
+            out.extend(
+                OPERATIONS
+                    .iter()
+                    .find(|(_, operation)| *operation == change.operation)
+                    .map(|found| found.0),
+            );
+            out.push(
+                change.before.map_or(0, |_| HAS_BEFORE) | change.after.map_or(0, |_| HAS_AFTER),
+            );
+            for row in [change.before, change.after].into_iter().flatten() {
+                write_cells(batch.cells(row), batch, out);
+            }
+        });
+    }
+}

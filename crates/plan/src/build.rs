@@ -1,0 +1,196 @@
+//! Puts a plan together, for `replicate` and for scripts alike.
+//!
+//! Invariant: a script can be parsed where it cannot yet be run, so what only a run needs is
+//! checked apart, by [`JobPlan::check_runnable`].
+
+use std::time::Duration;
+
+use rowcast_change::{TableName, TablePattern, TableSelection};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::Format;
+use rowcast_source::SourceSettings;
+
+use crate::{
+    Environment, JobArguments, JobPlan, Location, Routing, TableRules, Target, Unmapped, job_name,
+    producer_conf, settled::Settled, source::Origin,
+};
+
+impl JobPlan {
+    /// Plans `rowcast replicate`.
+    pub fn replicate(arguments: &JobArguments, environment: Environment) -> Result<Self> {
+        let origin = Origin::parse(&arguments.source, environment)?;
+        let location = Location::parse(&arguments.target, environment)?;
+        let settled = Settled::new(arguments.options.parse()?)?;
+        let format = settled.format.unwrap_or(Format::Json);
+        if settled.registry.is_some() && !format.is_registered() {
+            return Err(Fault::settings(
+                "--registry is for Avro; add --format avro, or leave it out",
+            ));
+        }
+        if settled.options.source.is_some() || settled.options.unmapped != Unmapped::Replicate {
+            return Err(Fault::settings("--source and --unmapped are for scripts; leave them out"));
+        }
+        let target = settled.target("TARGET", location, format, None)?;
+        let plan = Self::build(
+            settled,
+            None,
+            origin,
+            vec![target],
+            Routing::Tables(TableRules::default()),
+        )?;
+        plan.check_runnable().map(|()| plan)
+    }
+
+    pub(crate) fn build(
+        settled: Settled,
+        subscription: Option<String>,
+        origin: Origin,
+        targets: Vec<Target>,
+        mut routing: Routing,
+    ) -> Result<Self> {
+        let Settled { options, mut style, registry, topic_settings, keys, .. } = settled;
+        let subscription =
+            subscription.or_else(|| matches!(origin, Origin::Publisher(_)).then(|| origin.stem()));
+        let derived = || {
+            job_name::derived(
+                &origin.stem(),
+                &targets.first().map(|target| target.location.template()).unwrap_or_default(),
+            )
+        };
+        let name = options.job.or(subscription).unwrap_or_else(derived);
+        job_name::check(&name)?;
+        let checkpoint_topic =
+            options.checkpoint_topic.unwrap_or_else(|| job_name::own_checkpoint_topic(&name));
+        let (mut brokers, mut has_topics) = (Vec::new(), false);
+        for target in &targets {
+            let Location::Kafka(url) = &target.location else { continue };
+            if checkpoint_topic == target.location.template() {
+                return Err(Fault::settings(
+                    "--checkpoint-topic is the data topic; choose another",
+                ));
+            }
+            url.check_cluster(&brokers)
+                .map_err(|fault| fault.at(format!("datastore {}", target.alias)))?;
+            brokers.extend(
+                url.brokers
+                    .iter()
+                    .filter(|broker| !brokers.contains(broker))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+            has_topics = true;
+        }
+        if has_topics && !options.dry_run {
+            let listed = producer_conf::read(options.producer_conf.as_deref())?;
+            if brokers.is_empty() {
+                brokers = listed;
+            }
+        }
+        match &mut routing {
+            Routing::Tables(rules) => (rules.keys, rules.unmapped) = (keys, options.unmapped),
+            Routing::Script(_) if !keys.is_empty() || options.unmapped == Unmapped::Terminate => {
+                return Err(Fault::settings(
+                    "--key and --unmapped are for the Replicator; an Apply script has KEY IS and its descriptions",
+                ));
+            }
+            Routing::Script(_) if options.cdcop.is_none() => style.operations[1] = "R".into(),
+            Routing::Script(_) => {}
+        }
+        let mut source =
+            origin.settings(&name, &options.from, (options.until_idle, options.dry_run))?;
+        let selection = match &mut source {
+            SourceSettings::Postgres(settings) => {
+                if settings.tables.include.is_empty() {
+                    settings.tables.include = routing.named_tables();
+                }
+                TableSelection::default()
+            }
+            _ => options.from.selection()?,
+        };
+        Ok(Self {
+            transactional_id: options.transactional_id.unwrap_or_else(|| format!("rowcast-{name}")),
+            name,
+            source,
+            selection,
+            routing,
+            targets,
+            brokers,
+            style,
+            registry,
+            subject_strategy: options.subject_strategy,
+            pins: Vec::new(),
+            topic_settings,
+            checkpoint_topic,
+            state_folder: options.state_dir,
+            commit_interval: Duration::from_millis(options.commit_interval),
+            workers: options.workers.into(),
+            report_every: options.report_every.filter(|&count| count > 0),
+            dry_run: options.dry_run,
+            notices: Default::default(),
+        })
+    }
+
+    /// Checks that the job knows where its servers are.
+    pub fn check_runnable(&self) -> Result<()> {
+        if self.dry_run {
+            return Ok(());
+        }
+        if self.has_topics() && self.brokers.is_empty() {
+            return Err(Fault::settings(
+                "the target names no broker; write kafka://host:9092/topic, or put metadata.broker.list in sqdata_kafka_producer.conf",
+            ));
+        }
+        if self.registry.is_none()
+            && self.pins.is_empty()
+            && self.targets.iter().any(|target| target.format.is_registered())
+        {
+            return Err(Fault::settings(
+                "Confluent's Avro needs a schema registry; pass --registry URL, or in a script add OPTIONS CONFLUENT REPOSITORY",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Settled {
+    pub fn target(
+        &self,
+        alias: &str,
+        location: Location,
+        format: Format,
+        key_subject: Option<String>,
+    ) -> Result<Target> {
+        if format == Format::Capture && matches!(location, Location::Kafka(_)) {
+            return Err(Fault::settings(
+                "changes are recorded to a file, and Rowcast does not support that form in Kafka; write JSON or AVRO there",
+            ));
+        }
+        let key_subject = self.options.key_subject.clone().or(key_subject);
+        Ok(Target {
+            alias: alias.to_owned(),
+            location,
+            format,
+            key_subject,
+            schema_id: self.options.schema_id,
+        })
+    }
+}
+
+impl Routing {
+    /// The only tables that the job could write, so that a database need publish no other.
+    fn named_tables(&self) -> Vec<TablePattern> {
+        match self {
+            Self::Script(program) => {
+                program.source_layouts().map(|layout| TablePattern::naming(&layout.name)).collect()
+            }
+            Self::Tables(rules) if rules.unmapped == Unmapped::Ignore && rules.exit.is_empty() => {
+                rules
+                    .mappings
+                    .keys()
+                    .map(|name| TablePattern::naming(&TableName::parse(name)))
+                    .collect()
+            }
+            Self::Tables(_) => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Turns a source's URL or path into its settings.
+//!
+//! Invariant: text that may be a mistyped URL is never shown as a path, since it may hold a password.
+
+use std::path::PathBuf;
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::TlsClient;
+use rowcast_source::{
+    SourceSettings,
+    file::FileSettings,
+    postgres::{PostgresSettings, PostgresUrl},
+    remote::{PublisherUrl, SubscriberSettings},
+};
+
+use crate::{Environment, files::path_of, options::SourceOptions, settled::patterns};
+
+pub(crate) enum Origin {
+    Postgres(PostgresUrl),
+    Publisher(PublisherUrl),
+    File(PathBuf),
+}
+
+impl Origin {
+    pub fn parse(text: &str, environment: Environment) -> Result<Self> {
+        let lower = text.trim().to_ascii_lowercase();
+        let may_be_url =
+            lower.contains(":/") || (lower.contains(['@', '=']) && !PathBuf::from(text).exists());
+        if PublisherUrl::is_meant(text) {
+            PublisherUrl::parse(text).map(Self::Publisher)
+        } else if lower.starts_with("file://") || !may_be_url {
+            path_of(text, environment).map(Self::File)
+        } else if lower.starts_with("kafka://") {
+            Err(Fault::settings(
+                "Kafka is not a source; save the topic's JSON records to a file, one a line, and read that",
+            ))
+        } else {
+            PostgresUrl::parse(text, environment).map(Self::Postgres)
+        }
+    }
+
+    /// What a job's name is derived from.
+    pub fn stem(&self) -> String {
+        match self {
+            Self::Postgres(url) => url.database.clone(),
+            Self::Publisher(url) => url.subscription.clone(),
+            Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+
+    pub fn settings(
+        self,
+        job: &str,
+        options: &SourceOptions,
+        (until_idle, dry_run): (bool, bool),
+    ) -> Result<SourceSettings> {
+        let SourceOptions {
+            inserts_only,
+            no_snapshot,
+            slot,
+            publication,
+            arrays_as_text,
+            identity,
+            publisher_ca,
+            ..
+        } = options;
+        let of_postgres = [
+            (!inserts_only.is_empty(), "--inserts-only"),
+            (*no_snapshot, "--no-snapshot"),
+            (slot.is_some(), "--slot"),
+            (publication.is_some(), "--publication"),
+            (*arrays_as_text, "--arrays-as-text"),
+        ];
+        if let Some((_, option)) =
+            of_postgres.iter().find(|(is_given, _)| *is_given && !matches!(self, Self::Postgres(_)))
+        {
+            return Err(Fault::settings(format!(
+                "{option} is for a PostgreSQL source; behind cdc://, give it to `rowcast publish`"
+            )));
+        }
+        let is_secure = matches!(&self, Self::Publisher(url) if url.is_secure);
+        if !is_secure && (identity.is_some() || publisher_ca.is_some()) {
+            tracing::warn!(
+                "the source is not cdcs://, so it has no TLS, and --identity and --publisher-ca have no effect"
+            );
+        }
+        Ok(match self {
+            Self::File(path) => SourceSettings::File(FileSettings { path }),
+            Self::Publisher(url) => {
+                let tls = is_secure
+                    .then(|| TlsClient::new(publisher_ca.as_deref(), identity.as_deref()))
+                    .transpose()?;
+                SourceSettings::Remote(SubscriberSettings { url, tls, until_idle, dry_run })
+            }
+            Self::Postgres(url) => {
+                let settings = PostgresSettings {
+                    url,
+                    job: job.to_owned(),
+                    tables: options.selection()?,
+                    inserts_only: patterns("--inserts-only", inserts_only)?,
+                    slot: slot.clone(),
+                    publication: publication.clone(),
+                    snapshot: !no_snapshot,
+                    arrays_as_text: *arrays_as_text,
+                    until_idle,
+                    dry_run,
+                };
+                settings.check()?;
+                SourceSettings::Postgres(settings)
+            }
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! One table's or description's records in one target: their topic, shape and subjects.
+//!
+//! Invariant: `rowcast parse` and a running job both ask here, so they cannot disagree.
+
+use std::{collections::HashMap, sync::Arc};
+
+use rowcast_change::Table;
+use rowcast_fault::Result;
+use rowcast_format::{AvroSchema, Envelope, Format, Shape, Style, Titles};
+use rowcast_registry::{Agreed, Wanted};
+use rowcast_script::Naming;
+
+use crate::{JobPlan, Location, Routing, SubjectStrategy};
+
+/// Records of one layout, bound for one place.
+#[derive(Debug, Clone)]
+pub struct Stream {
+    /// An index into the plan's targets.
+    pub target: usize,
+    /// Their kind.
+    pub envelope: Envelope,
+    /// Their layout and key.
+    pub table: Arc<Table>,
+    /// For the header member.
+    pub object_name: String,
+    /// What its mapping or description says.
+    pub naming: Naming,
+    /// Whether another table's records go to its topic too.
+    pub shares_topic: bool,
+    /// Where `SETURL` sends it instead. Its subjects stay.
+    pub elsewhere: Option<Location>,
+    /// Columns that the table has just lost.
+    pub dropped: Vec<String>,
+}
+
+/// The schemas that a stream needs.
+#[derive(Debug)]
+pub struct Schemas {
+    /// Its values'.
+    pub value: Wanted,
+    /// Its keys', under tombstones.
+    pub key: Option<Wanted>,
+}
+
+impl Stream {
+    /// What takes the place of a `*`.
+    pub fn topic_part(&self) -> String {
+        self.naming.topic.clone().unwrap_or_else(|| self.table.name.to_string())
+    }
+}
+
+impl JobPlan {
+    /// One for each output of an Apply script.
+    pub fn described_streams(&self) -> Vec<Stream> {
+        let Routing::Script(program) = &self.routing else { return Vec::new() };
+        let streams = program.outputs.iter().map(|output| {
+            let description = &program.descriptions[output.description];
+            let mut naming = description.naming.clone();
+            naming.topic.get_or_insert_with(|| description.alias.clone());
+            let (table, object_name) = (output.table.clone(), output.table.name.to_string());
+            Stream {
+                target: output.target,
+                envelope: output.envelope,
+                table,
+                object_name,
+                naming,
+                shares_topic: false,
+                elsewhere: None,
+                dropped: Vec::new(),
+            }
+        });
+        let mut streams: Vec<_> = streams.collect();
+        let mut uses = HashMap::<_, usize>::new();
+        streams.iter().for_each(|stream| {
+            *uses.entry(self.subject_stem(stream)).or_default() +=
+                usize::from(self.targets[stream.target].format.is_registered())
+        });
+        streams
+            .iter_mut()
+            .for_each(|stream| stream.shares_topic = uses[&self.subject_stem(stream)] > 1);
+        streams
+    }
+
+    /// The target's own, or where `SETURL` says.
+    pub fn location_of<'a>(&'a self, stream: &'a Stream) -> &'a Location {
+        stream.elsewhere.as_ref().unwrap_or(&self.targets[stream.target].location)
+    }
+
+    /// A stream's topic or path.
+    pub fn name_of(&self, stream: &Stream) -> Result<String> {
+        self.location_of(stream).name_for(&stream.topic_part()).map_err(|fault| {
+            let fix = "give the table a TOPIC, leave it out with --exclude-tables, or give it a job with a fixed topic";
+            fault.at(format!("table {}", stream.table.name)).with_fix(fix)
+        })
+    }
+
+    /// The shape of its values, or of its keys.
+    pub fn shape_of(&self, stream: &Stream, envelope: Envelope) -> Result<Shape> {
+        let titles =
+            Titles { object_name: stream.object_name.clone(), alias: stream.naming.alias.clone() };
+        let style = Style {
+            namespace: stream.naming.namespace.clone().or_else(|| self.style.namespace.clone()),
+            ..self.style.clone()
+        };
+        Shape::new(envelope, stream.table.clone(), titles, style)
+    }
+
+    fn subject_stem(&self, stream: &Stream) -> String {
+        match &self.targets[stream.target].location {
+            topics @ Location::Kafka(_) => topics.template().replacen('*', &stream.topic_part(), 1),
+            Location::File(_) => stream.topic_part(),
+        }
+    }
+
+    /// What to ask the registry for.
+    pub fn schemas_of(&self, stream: &Stream) -> Result<Schemas> {
+        // The source's name is no part of a schema, and must not make two questions of one.
+        let stream = &Stream { object_name: stream.table.name.to_string(), ..stream.clone() };
+        let (target, topic, shape) = (
+            &self.targets[stream.target],
+            self.subject_stem(stream),
+            self.shape_of(stream, stream.envelope)?,
+        );
+        // Tables that share a topic cannot share a subject: their schemas are no versions of one.
+        let usual =
+            if stream.shares_topic { SubjectStrategy::TopicRecord } else { SubjectStrategy::Topic };
+        let subject = stream.naming.subject.clone().unwrap_or_else(|| {
+            match self.subject_strategy.unwrap_or(usual) {
+                SubjectStrategy::Topic => format!("{topic}-value"),
+                SubjectStrategy::Record => AvroSchema::new(&shape).name,
+                SubjectStrategy::TopicRecord => format!("{topic}-{}", AvroSchema::new(&shape).name),
+            }
+        });
+        let value = Wanted {
+            subject,
+            shape,
+            pinned: stream.naming.schema_id.or(target.schema_id),
+            dropped: stream.dropped.clone(),
+        };
+        let key = (target.format == Format::Tombstone).then(|| -> Result<_> {
+            let subject = target.key_subject.as_ref().map_or_else(
+                || format!("{topic}-key"),
+                |subject| subject.replacen('*', &stream.topic_part(), 1),
+            );
+            Ok(Wanted {
+                subject,
+                shape: self.shape_of(stream, Envelope::Key)?,
+                pinned: None,
+                dropped: Vec::new(),
+            })
+        });
+        Ok(Schemas { value, key: key.transpose()? })
+    }
+
+    /// The schema that a .prc holds for it.
+    pub fn pinned(&self, wanted: &Wanted) -> Option<Agreed> {
+        let pin = self.pins.iter().find(|pin| {
+            pin.description == wanted.shape.table().id && pin.subject == wanted.subject
+        })?;
+        Some(Agreed { id: pin.id, schema: pin.schema.clone() })
+    }
+}

@@ -1,0 +1,135 @@
+//! Settles which schema a table's records are written in.
+//!
+//! Invariant: a subject's latest schema is used whenever the table fits it, and a new version is
+//! that schema with the least change. So consumers of an existing subject keep working.
+
+use rowcast_fault::{Fault, Result};
+use rowcast_format::{AvroSchema, Envelope, Fit, Shape};
+
+use crate::Registry;
+
+/// A table's messages, in need of a schema.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Wanted {
+    /// Where it is looked for and registered.
+    pub subject: String,
+    /// The messages.
+    pub shape: Shape,
+    /// The id of the one schema that will do.
+    pub pinned: Option<i32>,
+    /// Columns that the table has just lost.
+    pub dropped: Vec<String>,
+}
+
+/// A schema that the registry has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Agreed {
+    /// Its id.
+    pub id: i32,
+    /// As JSON.
+    pub schema: String,
+}
+
+impl Registry {
+    /// Finds or registers a schema that the table fits.
+    pub fn agree(&mut self, wanted: &Wanted) -> Result<Agreed> {
+        let agreed = match wanted.pinned {
+            Some(id) => self.pinned(id, &wanted.shape),
+            None if wanted.shape.envelope() == Envelope::Key => self.lasting(wanted),
+            None => self.latest_or_next(wanted),
+        };
+        agreed.map_err(|fault| match fault.is_transient() {
+            true => fault,
+            false => fault.at(format!(
+                "table {}: schema registry at {}, subject {}",
+                wanted.shape.table().name,
+                self.settings.urls[0],
+                wanted.subject
+            )),
+        })
+    }
+
+    fn pinned(&mut self, id: i32, shape: &Shape) -> Result<Agreed> {
+        let fix = "pin a schema that the table fits, or none";
+        let missing = || Fault::settings(format!("there is no schema {id}; {fix}"));
+        let agreed = self.by_id(id)?.ok_or_else(missing)?;
+        let fit = Fit::new(shape, &agreed.schema)?;
+        if !fit.is_exact() {
+            return Err(Fault::fatal(format!("in schema {id}, {}; {fix}", fit.describe())));
+        }
+        Ok(agreed)
+    }
+
+    /// A key's schema id is among its bytes, so another id would move every row to another
+    /// partition. Tables may share a key subject, whose latest version is then no guide.
+    fn lasting(&mut self, Wanted { subject, shape, .. }: &Wanted) -> Result<Agreed> {
+        let own = AvroSchema::new(shape).text;
+        if let Some(agreed) = self.look_up(subject, &own)? {
+            return Ok(agreed);
+        }
+        for version in self.versions(subject)? {
+            let suits = |agreed: &Agreed| {
+                Fit::new(shape, &agreed.schema)
+                    .is_ok_and(|fit| fit.is_exact() && fit.spare_fields().is_empty())
+            };
+            if let Some(agreed) = self.version(subject, version)?.filter(suits) {
+                return Ok(agreed);
+            }
+        }
+        self.add(subject, own, "no version of it has the fields of this key")
+    }
+
+    fn latest_or_next(
+        &mut self,
+        Wanted { subject, shape, dropped, .. }: &Wanted,
+    ) -> Result<Agreed> {
+        let Some(latest) = self.latest(subject)? else {
+            return self.add(subject, AvroSchema::new(shape).text, "it has no schema yet");
+        };
+        let mut fit = Fit::new(shape, &latest.schema)?;
+        if fit.is_exact() {
+            fit.drop_fields_of(dropped);
+            if !fit.is_exact() {
+                match self.add(subject, fit.evolved(), &fit.describe()) {
+                    // The latest serves all the same.
+                    Err(fault) if !fault.is_transient() => {}
+                    added => return added,
+                }
+            }
+            if let spare @ [_, ..] = fit.spare_fields() {
+                let (table, spare) = (&shape.table().name, spare.join(", "));
+                tracing::warn!(
+                    "table {table} lacks fields of subject {subject}, which get null or their default: {spare}"
+                );
+            }
+            return Ok(latest);
+        }
+        fit.drop_fields_of(dropped);
+        self.add(subject, fit.evolved(), &fit.describe())
+    }
+
+    fn add(&mut self, subject: &str, schema: String, why: &str) -> Result<Agreed> {
+        let by_hand = "have a schema that the table fits registered there, or pin the id of one";
+        if !self.settings.auto_register {
+            let forbidden = || {
+                Fault::settings(format!(
+                    "{why}, and --no-auto-register forbids a new one; {by_hand}"
+                ))
+            };
+            return self.look_up(subject, &schema)?.ok_or_else(forbidden);
+        }
+        let answer = self.register(subject, &schema)?;
+        match answer.status {
+            409 => Err(Fault::fatal(format!(
+                "{why}, and the registry rejects that change as incompatible; relax the subject's \
+                 compatibility level, or give the table a new subject. It said {}",
+                answer.words()
+            ))),
+            403 | 405 | 422 => Err(Fault::settings(format!(
+                "{why}, and the registry takes no new schema: {}; {by_hand}",
+                answer.words()
+            ))),
+            _ => answer.agreed(None, Some(&schema)),
+        }
+    }
+}

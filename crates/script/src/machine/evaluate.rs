@@ -1,0 +1,169 @@
+//! Works out expressions.
+//!
+//! Invariant: arithmetic is exact or stops the job. `AND` and `OR` need only the operands that
+//! decide them, so a test of the operation guards a field on either side of it.
+
+use std::cmp::Ordering;
+
+use rowcast_change::{Cell, Operation};
+use rowcast_fault::Fault;
+
+use super::{Image, LATEST, Run, Stop, values::Value};
+use crate::program::{Expression, Field, FieldId, Held, Operator};
+
+impl Run<'_> {
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Result<Value, Stop> {
+        Ok(match expression {
+            Expression::Constant(held) => self.held(held),
+            Expression::Variable(variable)
+                if self.is_shadowing && self.memory.shadows[*variable].0 == self.memory.record =>
+            {
+                self.memory.shadows[*variable].1
+            }
+            Expression::Variable(variable) => match &self.memory.variables[*variable] {
+                Held::Text(text) => Value::Cell(Cell::Text(self.batch.add_text(text))),
+                Held::Number(number) => Value::Number(*number),
+                Held::Null => Value::NULL,
+            },
+            Expression::Field { field, before } => Value::Cell(match self.of_this_record(field) {
+                Some(id) if *before => self.source_cell(id, Image::Old),
+                Some(id) => self.read(id),
+                None => self.of_another_record(field),
+            }),
+            Expression::Assigned(_) if self.is_truncate() => Value::Cell(Cell::Absent),
+            Expression::Assigned(id) => {
+                let old =
+                    self.assigned(*id, Image::Old as usize).filter(|_| self.image == Image::Old);
+                Value::Cell(old.or_else(|| self.assigned(*id, LATEST)).unwrap_or(Cell::Null))
+            }
+            Expression::Call(function, arguments) => self.call(*function, arguments)?,
+            Expression::Not(inner) => Value::truth(!self.test(inner)?),
+            Expression::Chain(first, rest) if matches!(rest[0].0, Operator::And | Operator::Or) => {
+                let (deciding, mut result) = (rest[0].0 == Operator::Or, Ok(()));
+                for operand in [&**first].into_iter().chain(rest.iter().map(|(_, operand)| operand))
+                {
+                    match self.test(operand) {
+                        Ok(truth) if truth == deciding => return Ok(Value::truth(deciding)),
+                        Ok(_) => {}
+                        Err(Stop::NotSent) => result = Err(Stop::NotSent),
+                        Err(fault) => return Err(fault),
+                    }
+                }
+                result.map(|()| Value::truth(!deciding))?
+            }
+            Expression::Chain(first, rest) => {
+                let mut value = self.evaluate(first)?;
+                for (operator, operand) in rest {
+                    let operand = self.evaluate(operand)?;
+                    value = self.operate(*operator, value, operand)?;
+                }
+                value
+            }
+        })
+    }
+
+    pub(super) fn test(&mut self, condition: &Expression) -> Result<bool, Stop> {
+        let value = self.evaluate(condition)?;
+        self.is_true(value)
+    }
+
+    pub(super) fn of_this_record(&self, field: &Field) -> Option<FieldId> {
+        let description = self.binding.description;
+        match field {
+            Field::One(id) => Some(*id).filter(|id| id.description == description),
+            Field::OfCurrent(owners) => {
+                owners.get(&description).map(|&index| FieldId { description, index })
+            }
+        }
+    }
+
+    fn of_another_record(&self, field: &Field) -> Cell {
+        let (current, id) = (self.binding.description, field.any());
+        if self.program.notices.is_new(("another", current, id)) {
+            let (name, current) = (self.field_name(id), &self.program.descriptions[current].alias);
+            tracing::warn!(
+                "{name} is read in a record of {current}, and is NULL there; test RECNAME first"
+            );
+        }
+        Cell::Null
+    }
+
+    /// A field of this record, in the chosen image, with what has been assigned to it.
+    pub(super) fn read(&mut self, id: FieldId) -> Cell {
+        self.assigned(id, self.image as usize).unwrap_or_else(|| self.source_cell(id, self.image))
+    }
+
+    fn source_cell(&mut self, id: FieldId, image: Image) -> Cell {
+        // An update that comes without its old row has kept its key.
+        let kept_key = || {
+            self.change.after.filter(|_| {
+                self.change.operation == Operation::Update && self.binding.key.contains(&id.index)
+            })
+        };
+        let cell = self
+            .row(image)
+            .or_else(kept_key)
+            .map_or(Cell::Absent, |row| self.batch.cells(row)[id.index]);
+        if matches!(cell, Cell::Absent | Cell::Unchanged) {
+            self.not_sent = Some(id);
+        }
+        cell
+    }
+
+    pub(super) fn operate(
+        &mut self,
+        operator: Operator,
+        left: Value,
+        right: Value,
+    ) -> Result<Value, Stop> {
+        use {Operator::*, Ordering as Is};
+        let wanted: &[Ordering] = match operator {
+            Equal | Unequal => &[Is::Equal],
+            Less => &[Is::Less],
+            Greater => &[Is::Greater],
+            AtMost => &[Is::Less, Is::Equal],
+            AtLeast => &[Is::Greater, Is::Equal],
+            _ => return self.calculate(operator, left, right),
+        };
+        let is_so = self.compare(left, right)?.is_some_and(|order| wanted.contains(&order));
+        Ok(Value::truth(is_so != (operator == Unequal)))
+    }
+
+    fn calculate(&mut self, operator: Operator, left: Value, right: Value) -> Result<Value, Stop> {
+        if left.sent()?.is_null() | right.sent()?.is_null() {
+            return Ok(Value::NULL);
+        }
+        let (left, right) = (self.number(left)?, self.number(right)?);
+        let result = match operator {
+            Operator::Divide | Operator::Modulo if right.units() == 0 => {
+                return Err(
+                    Fault::fatal("a number is divided by zero; test the divisor first").into()
+                );
+            }
+            Operator::Subtract => left.plus(right.negated()),
+            Operator::Multiply => left.times(right),
+            Operator::Divide => left.over(right),
+            Operator::Modulo => left.modulo(right),
+            _ => left.plus(right),
+        };
+        let too_long = || {
+            Fault::fatal(
+                "a result has more than 38 digits; assign a step of it to a field with fewer places",
+            )
+        };
+        Ok(Value::Number(result.ok_or_else(too_long)?))
+    }
+}
+
+impl Field {
+    /// One of the fields that it stands for, always the same.
+    fn any(&self) -> FieldId {
+        match self {
+            Self::One(id) => *id,
+            Self::OfCurrent(owners) => {
+                let (&description, &index) = owners.iter().next().unwrap_or((&0, &0));
+                FieldId { description, index }
+            }
+        }
+    }
+}

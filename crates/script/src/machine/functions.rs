@@ -1,0 +1,254 @@
+//! What each function gives.
+//!
+//! Invariant: lengths and positions count characters, from 1. NULL in gives NULL out, but for
+//! `STRING`, `PRINTF` and `ISNULL`.
+
+use std::{
+    fmt::Write,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use rowcast_change::{Cell, Moment, Operation};
+use rowcast_fault::Fault;
+use rowcast_format::Lettering;
+
+use super::{Image, Run, Stop, values::Value};
+use crate::{
+    function::{Function, Metadata},
+    program::Expression,
+};
+
+impl Run<'_> {
+    pub(super) fn call(
+        &mut self,
+        function: Function,
+        arguments: &[Expression],
+    ) -> Result<Value, Stop> {
+        match function {
+            Function::Metadata(which) => return self.metadata(which),
+            Function::Join | Function::Print => {
+                return self.join(arguments, function == Function::Print);
+            }
+            Function::Arithmetic(operator) => {
+                let first = self.evaluate(&arguments[0])?;
+                return arguments[1..].iter().try_fold(first, |value, operand| {
+                    let operand = self.evaluate(operand)?;
+                    self.operate(operator, value, operand)
+                });
+            }
+            _ => {}
+        }
+        let mut values = [None; 3];
+        for (value, argument) in values.iter_mut().zip(arguments) {
+            *value = Some(self.evaluate(argument)?.sent()?);
+        }
+        let has_null = values.iter().flatten().any(|value| value.is_null());
+        match (function, values) {
+            (Function::IsNull, _) => Ok(Value::truth(has_null)),
+            _ if has_null => Ok(Value::NULL),
+            (
+                Function::Date | Function::Time | Function::Timestamp | Function::DayOfWeek,
+                [value, ..],
+            ) => self.calendar(function, value),
+            (Function::SetImage, [Some(image), ..]) => {
+                let image = self.text(image)?;
+                let wants_old = self.batch.text(image).eq_ignore_ascii_case("BEFORE");
+                let has_old = self.change.operation == Operation::Update;
+                self.image = if wants_old && has_old { Image::Old } else { Image::Current };
+                Ok(Value::truth(has_old || !wants_old))
+            }
+            (Function::Absolute, [Some(value), ..]) => {
+                let number = self.number(value)?;
+                Ok(Value::Number(if number.units() < 0 { number.negated() } else { number }))
+            }
+            (Function::Length, [Some(Value::Cell(Cell::Bytes(bytes))), ..]) => {
+                Ok(Value::Cell(Cell::Integer(self.batch.bytes(bytes).len() as i64)))
+            }
+            (Function::ToHex | Function::FromHex, [Some(value), ..]) => {
+                self.hexadecimal(value, function == Function::ToHex)
+            }
+            (_, [first, second, third]) => {
+                self.edit_text(function, first.unwrap_or(Value::NULL), second, third)
+            }
+        }
+    }
+
+    fn finish_text(&mut self) -> Result<Value, Stop> {
+        self.check_room(self.memory.text.len())?;
+        Ok(Value::Cell(Cell::Text(self.batch.add_text(&self.memory.text))))
+    }
+
+    fn metadata(&mut self, which: Metadata) -> Result<Value, Stop> {
+        let (change, clock) = (&self.change, &mut self.memory.clock);
+        let text = match which {
+            Metadata::Epoch => {
+                return Ok(Value::Cell(Cell::Integer(change.time.div_euclid(1_000_000))));
+            }
+            Metadata::User => return Ok(Value::Cell(change.user.map_or(Cell::Null, Cell::Text))),
+            Metadata::Transaction => {
+                self.memory.text.clear();
+                write!(self.memory.text, "{}", change.transaction).ok();
+                return self.finish_text();
+            }
+            Metadata::Operation => self.memory.style.code(change.operation),
+            Metadata::Table => &self.binding.name.table,
+            Metadata::Schema => &self.binding.name.schema,
+            Metadata::Alias => &self.program.descriptions[self.binding.description].alias,
+            Metadata::Timestamp | Metadata::PackedTimestamp | Metadata::StoreClock => {
+                clock.set(change.time, Lettering::default())?;
+                let bytes = if which == Metadata::StoreClock {
+                    &clock.store_clock()[2..]
+                } else {
+                    clock.timestamp()
+                };
+                let kept = bytes
+                    .iter()
+                    .filter(|byte| which == Metadata::Timestamp || byte.is_ascii_alphanumeric());
+                self.memory.text.clear();
+                self.memory.text.extend(kept.map(|&byte| char::from(byte)));
+                &self.memory.text
+            }
+        };
+        Ok(Value::Cell(Cell::Text(self.batch.add_text(text))))
+    }
+
+    fn join(&mut self, arguments: &[Expression], has_format: bool) -> Result<Value, Stop> {
+        let start = self.memory.arguments.len();
+        let gathered = arguments.iter().try_fold(0, |length, argument| {
+            let value = self.evaluate(argument)?;
+            let text = self.text(value)?;
+            self.memory.arguments.push(text);
+            let length = length + self.batch.text(text).len();
+            self.check_room(length).map(|()| length).map_err(Stop::Fault)
+        });
+        let (out, batch) = (&mut self.memory.text, &*self.batch);
+        let mut parts = self.memory.arguments.drain(start..).map(|text| batch.text(text));
+        gathered?;
+        out.clear();
+        if has_format {
+            let mut format = parts.next().unwrap_or_default();
+            while let Some((before, after)) = format.split_once('%') {
+                out.push_str(before);
+                format = after.get(1..).unwrap_or_default();
+                match after.as_bytes().first() {
+                    Some(b'%') => out.push('%'),
+                    Some(b's' | b'd' | b'i' | b'u') => out.extend(parts.next()),
+                    _ => {
+                        return Err(Fault::fatal(
+                            "PRINTF knows %s, %d and %% alone; shape a value before passing it",
+                        )
+                        .into());
+                    }
+                }
+            }
+            out.push_str(format);
+        }
+        out.extend(parts);
+        self.finish_text()
+    }
+
+    fn count(&mut self, value: Option<Value>) -> Result<usize, Stop> {
+        let Some(value) = value else { return Ok(usize::MAX) };
+        let count =
+            self.number(value)?.cut(0).and_then(|count| usize::try_from(count.units()).ok());
+        Ok(count
+            .ok_or_else(|| Fault::fatal("a length or position is below zero; test it first"))?)
+    }
+
+    fn edit_text(
+        &mut self,
+        function: Function,
+        text: Value,
+        second: Option<Value>,
+        third: Option<Value>,
+    ) -> Result<Value, Stop> {
+        let text = self.text(text)?;
+        if let (Function::Translate, Some(from), Some(to)) = (function, second, third) {
+            let (from, to) = (self.text(from)?, self.text(to)?);
+            let [text, from, to] = [text, from, to].map(|span| self.batch.text(span));
+            let translated =
+                text.chars().map(|letter| match from.chars().position(|own| own == letter) {
+                    Some(index) => to.chars().nth(index).unwrap_or(' '),
+                    None => letter,
+                });
+            self.memory.text.clear();
+            self.memory.text.extend(translated);
+            return self.finish_text();
+        }
+        let (second, third) = (self.count(second)?, self.count(third)?);
+        let (text, out) = (self.batch.text(text), &mut self.memory.text);
+        out.clear();
+        match function {
+            Function::Length => return Ok(Value::Cell(Cell::Integer(text.chars().count() as i64))),
+            Function::Trim { start, end } => {
+                let text = if start { text.trim_start_matches(' ') } else { text };
+                out.push_str(if end { text.trim_end_matches(' ') } else { text });
+            }
+            Function::Left => out.extend(text.chars().take(second)),
+            Function::Right => {
+                out.extend(text.chars().skip(text.chars().count().saturating_sub(second)))
+            }
+            Function::Substring if second == 0 => {
+                return Err(Fault::fatal("SUBSTRING counts from 1, and is given 0").into());
+            }
+            Function::Substring => out.extend(text.chars().skip(second - 1).take(third)),
+            Function::Upper | Function::Lower if text.is_ascii() => {
+                out.push_str(text);
+                if function == Function::Upper {
+                    out.make_ascii_uppercase()
+                } else {
+                    out.make_ascii_lowercase()
+                }
+            }
+            Function::Upper => out.extend(text.chars().flat_map(char::to_uppercase)),
+            _ => out.extend(text.chars().flat_map(char::to_lowercase)),
+        }
+        self.finish_text()
+    }
+
+    fn hexadecimal(&mut self, value: Value, to_digits: bool) -> Result<Value, Stop> {
+        let bytes = self.bytes(value);
+        let bytes = self.batch.bytes(bytes);
+        if to_digits {
+            self.memory.text.clear();
+            bytes.iter().try_for_each(|byte| write!(self.memory.text, "{byte:02X}")).ok();
+            return self.finish_text();
+        }
+        self.memory.bytes.clear();
+        for pair in bytes.trim_ascii().chunks(2) {
+            let digit = |index: usize| char::from(*pair.get(index)?).to_digit(16);
+            let (high, low) = digit(0)
+                .zip(digit(1))
+                .ok_or_else(|| Fault::fatal("X2C takes pairs of hexadecimal digits"))?;
+            self.memory.bytes.push((high * 16 + low) as u8);
+        }
+        Ok(Value::Cell(Cell::Bytes(self.batch.add_bytes(self.memory.bytes.iter().copied()))))
+    }
+
+    /// Without a value, the present moment in UTC.
+    fn calendar(&mut self, function: Function, value: Option<Value>) -> Result<Value, Stop> {
+        if let Some(time) =
+            value.filter(|_| function == Function::Time).and_then(|value| self.try_time(value))
+        {
+            return Ok(Value::Cell(Cell::Time(time)));
+        }
+        let now =
+            || Moment::at(SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_micros() as i64);
+        let no_date = || {
+            Fault::fatal(
+                "a value that is no date is used as one; write dates year first, as in 2025-03-04",
+            )
+        };
+        let Moment { date, time } =
+            value.map_or_else(now, |value| self.try_moment(value)).ok_or_else(no_date)?;
+        Ok(Value::Cell(match function {
+            Function::Date => Cell::Date(date),
+            Function::Time => Cell::Time(time - time % 1_000_000),
+            // As in Db2, Sunday is 1. The first day of 1970 was a Thursday.
+            Function::DayOfWeek => {
+                Cell::Integer((date.days().ok_or_else(no_date)? + 4).rem_euclid(7) + 1)
+            }
+            _ => Cell::Timestamp(date, time),
+        }))
+    }
+}

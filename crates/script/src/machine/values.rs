@@ -1,0 +1,195 @@
+//! What an expression gives, and how it is read as text, as a number or as a time.
+//!
+//! Invariant: a value that the source did not send may be copied, but reading it stops the
+//! statement. It never passes for NULL or for empty text.
+
+use std::cmp::Ordering;
+
+use rowcast_change::{Cell, Moment, Number, Span, parse_time};
+use rowcast_fault::Fault;
+use rowcast_format::write_text;
+
+use super::{Run, Stop};
+use crate::program::Held;
+
+const MOST_BYTES_A_RECORD: usize = 256 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Value {
+    Cell(Cell),
+    /// A result, not yet written out as digits.
+    Number(Number),
+}
+
+impl Value {
+    pub const NULL: Self = Self::Cell(Cell::Null);
+
+    pub fn truth(is_true: bool) -> Self {
+        Self::Cell(Cell::Integer(is_true.into()))
+    }
+
+    pub fn is_null(self) -> bool {
+        matches!(self, Self::Cell(Cell::Null))
+    }
+
+    pub fn sent(self) -> Result<Self, Stop> {
+        if matches!(self, Self::Cell(Cell::Absent | Cell::Unchanged)) {
+            Err(Stop::NotSent)
+        } else {
+            Ok(self)
+        }
+    }
+
+    fn is_float(self) -> bool {
+        matches!(self, Self::Cell(Cell::Float32(_) | Cell::Float64(_) | Cell::NotFinite(_)))
+    }
+
+    pub fn is_numeric(self) -> bool {
+        self.is_float()
+            || matches!(
+                self,
+                Self::Number(_)
+                    | Self::Cell(Cell::Integer(_) | Cell::Decimal(_) | Cell::Boolean(_))
+            )
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn held(&mut self, held: &Held) -> Value {
+        match held {
+            Held::Null => Value::NULL,
+            Held::Number(number) => Value::Number(*number),
+            Held::Text(text) => Value::Cell(Cell::Text(self.batch.add_text(text))),
+        }
+    }
+
+    pub(super) fn check_room(&self, more: usize) -> Result<(), Fault> {
+        match self.batch.growth(self.start.0) + more > MOST_BYTES_A_RECORD {
+            true => Err(Fault::fatal(format!(
+                "the script makes more than {} MiB of text from one record; look for a value that is joined to itself",
+                MOST_BYTES_A_RECORD >> 20
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// NULL is empty. Bytes that are not UTF-8 have no text.
+    pub(super) fn try_text(&mut self, value: Value) -> Option<Span> {
+        let cell = match value {
+            Value::Cell(Cell::Text(span) | Cell::Decimal(span)) => return Some(span),
+            Value::Number(number) => return Some(self.batch.add_number(number)),
+            Value::Cell(cell) => cell,
+        };
+        let bytes = &mut self.memory.bytes;
+        bytes.clear();
+        match cell {
+            Cell::Bytes(span) => bytes.extend_from_slice(self.batch.bytes(span)),
+            _ => write_text(cell, self.batch, bytes),
+        }
+        Some(self.batch.add_text(str::from_utf8(bytes).ok()?))
+    }
+
+    pub(super) fn text(&mut self, value: Value) -> Result<Span, Stop> {
+        self.try_text(value.sent()?)
+            .ok_or_else(|| Fault::fatal("binary data is used as text; put it through C2X").into())
+    }
+
+    pub(super) fn try_number(&mut self, value: Value) -> Option<Number> {
+        match value {
+            Value::Number(number) => Some(number),
+            Value::Cell(Cell::Integer(value)) => Some(value.into()),
+            Value::Cell(Cell::Boolean(value)) => Some(i64::from(value).into()),
+            _ => self.try_text(value).and_then(|text| Number::parse(self.batch.text(text))),
+        }
+    }
+
+    pub(super) fn number(&mut self, value: Value) -> Result<Number, Stop> {
+        let number = self.try_number(value.sent()?);
+        number.ok_or_else(|| Fault::fatal("a value that is no number of up to 38 digits is used as one; test it first, or to join text use STRING").into())
+    }
+
+    pub(super) fn try_float(&mut self, value: Value) -> Option<f64> {
+        self.try_text(value).and_then(|text| self.batch.text(text).trim_ascii().parse().ok())
+    }
+
+    pub(super) fn try_moment(&mut self, value: Value) -> Option<Moment> {
+        match value {
+            Value::Cell(Cell::Date(date)) => Some(Moment { date, time: 0 }),
+            Value::Cell(Cell::Timestamp(date, time) | Cell::Instant(date, time)) => {
+                Some(Moment { date, time })
+            }
+            _ => self.try_text(value).and_then(|text| Moment::parse(self.batch.text(text))),
+        }
+    }
+
+    pub(super) fn try_time(&mut self, value: Value) -> Option<u64> {
+        match value {
+            Value::Cell(Cell::Time(time)) => Some(time),
+            _ => self.try_text(value).and_then(|text| parse_time(self.batch.text(text))),
+        }
+    }
+
+    pub(super) fn is_true(&mut self, value: Value) -> Result<bool, Stop> {
+        match value.sent()? {
+            Value::Cell(Cell::Integer(value)) => Ok(value != 0),
+            Value::Cell(Cell::Null) => Ok(false),
+            _ => Ok(self.number(value)?.units() != 0),
+        }
+    }
+
+    /// By number if either is one and the other reads as one, likewise by time, and otherwise as
+    /// text without its trailing spaces. NULL equals NULL, and has no order with anything else.
+    pub(super) fn compare(&mut self, left: Value, right: Value) -> Result<Option<Ordering>, Stop> {
+        let (left, right) = (left.sent()?, right.sent()?);
+        let either = |is: fn(Value) -> bool| is(left) || is(right);
+        if either(Value::is_null) {
+            return Ok((left.is_null() && right.is_null()).then_some(Ordering::Equal));
+        }
+        if either(Value::is_numeric) {
+            if !either(Value::is_float)
+                && let Some((left, right)) = self.try_number(left).zip(self.try_number(right))
+            {
+                return Ok(Some(left.compare(right)));
+            }
+            if let Some((left, right)) = self.try_float(left).zip(self.try_float(right)) {
+                return Ok(left.partial_cmp(&right));
+            }
+        } else if either(|value| {
+            matches!(value, Value::Cell(Cell::Date(_) | Cell::Timestamp(..) | Cell::Instant(..)))
+        }) {
+            if let Some((left, right)) = self.try_moment(left).zip(self.try_moment(right)) {
+                let order = |Moment { date, time }| (date.year, date.month, date.day, time);
+                return Ok(Some(order(left).cmp(&order(right))));
+            }
+        } else if either(|value| matches!(value, Value::Cell(Cell::Time(_))))
+            && let Some((left, right)) = self.try_time(left).zip(self.try_time(right))
+        {
+            return Ok(Some(left.cmp(&right)));
+        }
+        let [left, right] = [left, right].map(|value| self.byte_cell(value));
+        let [left, right] = [left, right].map(|cell| match cell {
+            Cell::Bytes(span) => self.batch.bytes(span),
+            Cell::Text(span) => self.batch.text(span).trim_end_matches(' ').as_bytes(),
+            _ => &[],
+        });
+        Ok(Some(left.cmp(right)))
+    }
+
+    fn byte_cell(&mut self, value: Value) -> Cell {
+        match value {
+            Value::Cell(bytes @ Cell::Bytes(_)) => bytes,
+            _ => self.try_text(value).map_or(Cell::Null, Cell::Text),
+        }
+    }
+
+    /// Binary data as it is, and anything else as its text.
+    pub(super) fn bytes(&mut self, value: Value) -> Span {
+        self.memory.text.clear();
+        match self.byte_cell(value) {
+            Cell::Bytes(span) => return span,
+            Cell::Text(span) => self.memory.text.push_str(self.batch.text(span)),
+            _ => {}
+        }
+        self.batch.add_bytes(self.memory.text.bytes())
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads expressions.
+//!
+//! Invariant: operators bind as in SQL, and those of one level from left to right.
+
+use super::Parser;
+use crate::{
+    Word,
+    program::Operator::{self, *},
+    syntax::{Expression, Reference},
+};
+
+/// From the loosest to the tightest. `NOT` comes just before the comparisons.
+const LEVELS: [&[(&str, Operator)]; 5] = [
+    &[("OR", Or)],
+    &[("AND", And)],
+    &[
+        ("<>", Unequal),
+        ("!=", Unequal),
+        ("¬=", Unequal),
+        ("<=", AtMost),
+        (">=", AtLeast),
+        ("<", Less),
+        (">", Greater),
+        ("=", Equal),
+    ],
+    &[("+", Add), ("-", Subtract)],
+    &[("*", Multiply), ("/", Divide)],
+];
+const COMPARISONS: usize = 2;
+
+impl Parser<'_> {
+    pub(super) fn expression(&mut self) -> Option<Expression> {
+        self.nested(|parser| parser.level(0))
+    }
+
+    fn level(&mut self, level: usize) -> Option<Expression> {
+        let Some(operators) = LEVELS.get(level) else { return self.operand() };
+        if level == COMPARISONS && self.scanner.eat("NOT") {
+            return Some(Expression::Not(self.nested(|parser| parser.level(level))?.into()));
+        }
+        let (first, mut rest) = (self.level(level + 1)?, Vec::new());
+        while let Some(operator) = self.scanner.eat_one_of(operators) {
+            rest.push((operator, self.level(level + 1)?));
+        }
+        Some(if rest.is_empty() { first } else { Expression::Chain(first.into(), rest) })
+    }
+
+    fn operand(&mut self) -> Option<Expression> {
+        if self.scanner.sees("'") {
+            return self.scanner.quoted().map(Expression::Text);
+        }
+        if let Some(sign) = self.scanner.eat_one_of(&[("-", Subtract), ("+", Add)]) {
+            let place = self.scanner.last;
+            if let Some(digits) = self.scanner.digits() {
+                let text = if sign == Subtract { format!("-{}", digits.text) } else { digits.text };
+                return Some(Expression::Number(Word { text, ..digits }));
+            }
+            let zero = Expression::Number(Word { text: "0".into(), place });
+            return Some(Expression::Chain(zero.into(), vec![(sign, self.nested(Self::operand)?)]));
+        }
+        if self.scanner.eat("(") {
+            return self.expression().filter(|_| self.scanner.expect(")").is_some());
+        }
+        if let Some(digits) = self.scanner.digits() {
+            return Some(Expression::Number(digits));
+        }
+        let reference = self.reference()?;
+        Some(match reference.qualifier.is_none() && self.scanner.sees("(") {
+            true => Expression::Call(reference.name, self.arguments()?),
+            false => Expression::Reference(reference),
+        })
+    }
+
+    pub(super) fn arguments(&mut self) -> Option<Vec<Expression>> {
+        let mut arguments = Vec::new();
+        self.scanner.expect("(")?;
+        while !self.scanner.eat(")") {
+            if !arguments.is_empty() && !self.scanner.eat(",") {
+                return self.scanner.expected("`,` or `)`");
+            }
+            arguments.push(self.expression()?);
+        }
+        Some(arguments)
+    }
+
+    pub(super) fn reference(&mut self) -> Option<Reference> {
+        let (mut qualifier, mut name) = (None, self.scanner.name("a name or a value")?);
+        if self.scanner.eat(".") {
+            qualifier = Some(std::mem::replace(&mut name, self.scanner.name("a field's name")?));
+        }
+        Some(Reference { qualifier, name, before: self.scanner.eat("@BEFORE") })
+    }
+}

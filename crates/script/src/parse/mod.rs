@@ -1,0 +1,230 @@
+//! Reads the commands of either language into one tree.
+//!
+//! Invariant: after a mistake it goes on at the next command, so that one pass shows them all.
+
+mod datastores;
+mod expressions;
+mod options;
+mod replicator;
+mod statements;
+
+pub use options::OptionName;
+
+use crate::{
+    Setting, Word,
+    program::{Remedy, Trouble},
+    scanner::Scanner,
+    syntax::Tree,
+};
+
+const DEEPEST: usize = 64;
+
+struct Parser<'a> {
+    scanner: Scanner<'a>,
+    options: &'a [OptionName],
+    tree: Tree,
+    group: Option<usize>,
+    depth: usize,
+}
+
+type Command = fn(&mut Parser) -> Option<()>;
+
+const COMMANDS: [(&str, Command); 19] = [
+    ("JOBNAME", |parser| parser.set("job")),
+    ("REPORT EVERY", |parser| parser.set("report-every")),
+    // SQData too commits changes by their units of work, whatever this says.
+    ("COMMIT EVERY", |parser| parser.scanner.value("a number").map(drop)),
+    ("OPTIONS", |parser| parser.options()),
+    ("BEGIN GROUP", |parser| parser.begin_group()),
+    ("END GROUP", |parser| parser.end_group()),
+    ("DESCRIPTION", |parser| parser.description()),
+    ("DATASTORE", |parser| parser.datastore()),
+    ("DECLARE", |parser| parser.declare()),
+    ("INVALID", |parser| parser.rule(Trouble::Invalid)),
+    ("IFINVALID", |parser| parser.rule(Trouble::Invalid)),
+    ("IFNULL", |parser| parser.rule(Trouble::Null)),
+    ("IFSPACES", |parser| parser.rule(Trouble::Spaces)),
+    ("DATEFORMAT", |parser| parser.date_format()),
+    ("CREATE PROC", |parser| parser.proc()),
+    ("CREATE PROCEDURE", |parser| parser.proc()),
+    ("PROCESS", |parser| parser.process()),
+    ("REPLICATE", |parser| parser.replicate()),
+    ("MAPPINGS", |parser| parser.mappings()),
+];
+
+const NO_DATABASES: &str = "it writes to Kafka and to files, and queries no database";
+const UNSUPPORTED: [(&str, &str); 9] = [
+    ("RDBMS", NO_DATABASES),
+    ("CREATE RDBMS CURSOR", NO_DATABASES),
+    ("CREATE FUNCTION", "use a proc and DECLARE variables"),
+    ("EXTTYPE", "give the field that type in a target description"),
+    ("RETYPE", "give the field that type in a target description"),
+    ("INITIALIZE", "assign the field its value"),
+    ("LABEL", "rename the field in a target description"),
+    ("GROUP BY", "aggregate in a consumer"),
+    ("AUTOMAP", "APPLY maps fields of the same name by itself"),
+];
+
+pub(crate) fn parse<'a>(scanner: Scanner<'a>, options: &'a [OptionName]) -> Tree {
+    let tree = Tree { start: scanner.last, ..Tree::default() };
+    let mut parser = Parser { scanner, options, tree, group: None, depth: 0 };
+    while !parser.scanner.is_done() {
+        if !parser.scanner.eat(";") && parser.command().is_none() {
+            parser.scanner.is_incomplete = true;
+            parser.skip_command();
+        }
+    }
+    if let Some(group) = parser.group.filter(|_| !parser.scanner.is_incomplete) {
+        parser
+            .scanner
+            .report
+            .error(parser.tree.groups[group].place, "this group is not closed; add END GROUP;");
+    }
+    Tree { is_incomplete: parser.scanner.is_incomplete, ..parser.tree }
+}
+
+impl Parser<'_> {
+    fn command(&mut self) -> Option<()> {
+        self.refuse_one_of(&UNSUPPORTED)?;
+        let Some(command) = self.scanner.eat_one_of(&COMMANDS) else {
+            let advice =
+                "a script has commands such as DESCRIPTION, DATASTORE and PROCESS, or REPLICATE";
+            self.scanner.unknown::<()>("command", COMMANDS.map(|(name, _)| name), advice);
+            self.scanner.skip_piece();
+            return None;
+        };
+        command(self)?;
+        // Each command starts with a keyword, so a `;` that is left out changes nothing.
+        if self.at_end_of_command() { Some(()) } else { self.scanner.expected("`;`") }
+    }
+
+    fn at_end_of_command(&mut self) -> bool {
+        self.scanner.sees(";") || self.scanner.is_done() || self.sees_command()
+    }
+
+    fn sees_command(&mut self) -> bool {
+        let mut names =
+            COMMANDS.iter().map(|(name, _)| name).chain(UNSUPPORTED.iter().map(|(name, _)| name));
+        names.any(|name| self.scanner.sees(name)) && !self.scanner.sees("REPLICATE (")
+    }
+
+    fn skip_command(&mut self) {
+        let mut open_blocks = 0_usize;
+        while !(self.scanner.is_done()
+            || (open_blocks == 0 && self.scanner.sees(";"))
+            || (self.scanner.starts_line() && self.sees_command()))
+        {
+            open_blocks = (open_blocks + usize::from(self.scanner.sees("{")))
+                .saturating_sub(self.scanner.sees("}").into());
+            self.scanner.skip_piece();
+        }
+    }
+
+    /// Gives `None`, and says so, if one of these phrases comes next.
+    fn refuse_one_of(&mut self, phrases: &[(&str, &str)]) -> Option<()> {
+        let Some((phrase, instead)) = phrases.iter().find(|(phrase, _)| self.scanner.eat(phrase))
+        else {
+            return Some(());
+        };
+        self.scanner.report.unsupported(self.scanner.last, phrase, instead);
+        None
+    }
+
+    fn nested<T>(&mut self, inside: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        if self.depth >= DEEPEST {
+            let message = format!(
+                "this nests more than {DEEPEST} deep; move a part into a proc or a variable"
+            );
+            self.scanner.report.error(self.scanner.last, message);
+            self.scanner.is_incomplete = true;
+            while !self.scanner.is_done() {
+                self.scanner.skip_piece();
+            }
+            return None;
+        }
+        self.depth += 1;
+        let result = inside(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn names(&mut self, what: &str) -> Option<Vec<Word>> {
+        let mut names = vec![self.scanner.name(what)?];
+        while self.scanner.eat(",") {
+            names.push(self.scanner.name(what)?);
+        }
+        Some(names)
+    }
+
+    /// Reads the value of a command line option.
+    fn set(&mut self, name: &str) -> Option<()> {
+        self.scanner.eat("=");
+        let Word { text, place } = self.scanner.value("a value")?;
+        self.tree.settings.push(Setting { name: name.to_owned(), value: Some(text), place });
+        Some(())
+    }
+
+    fn begin_group(&mut self) -> Option<()> {
+        if self.group.replace(self.tree.groups.len()).is_some() {
+            self.scanner.report.error(
+                self.scanner.last,
+                "the group before this one is not closed; add END GROUP;",
+            );
+        }
+        let name = self.scanner.name("the group's name");
+        self.tree.groups.push(name.clone().unwrap_or_default());
+        name.map(drop)
+    }
+
+    fn end_group(&mut self) -> Option<()> {
+        if self.group.take().is_none() && !self.scanner.is_incomplete {
+            self.scanner.report.error(
+                self.scanner.last,
+                "no group is open; add BEGIN GROUP name; before its descriptions",
+            );
+        }
+        Some(())
+    }
+
+    fn declare(&mut self) -> Option<()> {
+        let name = self.scanner.name("the variable's name")?;
+        self.scanner.digits().or_else(|| self.scanner.expected("the variable's length"))?;
+        let first = if self.at_end_of_command() { None } else { Some(self.expression()?) };
+        self.tree.variables.push((name, first));
+        Some(())
+    }
+
+    fn rule(&mut self, trouble: Trouble) -> Option<()> {
+        const REMEDIES: [(&str, Remedy); 6] = [
+            ("SETNULL", Remedy::Null),
+            ("SETSPACE", Remedy::Fill(' ')),
+            ("SETSPACES", Remedy::Fill(' ')),
+            ("SETZERO", Remedy::Zero),
+            ("SETFZERO", Remedy::Fill('0')),
+            ("KEEP", Remedy::Keep),
+        ];
+        let field = self.reference()?;
+        let instead = "use SETNULL, SETZERO or SETSPACE, or test the field with IF";
+        self.refuse_one_of(&[("SETEXP", instead), ("EXCEPTION", instead)])?;
+        let remedy = match self.scanner.eat_one_of(&REMEDIES) {
+            Some(remedy) => remedy,
+            None if self.scanner.eat("SET") => {
+                let filler = self.scanner.value("a character")?;
+                let one = filler.text.parse().map_err(|_| {
+                    self.scanner.report.error(filler.place, "SET takes one character")
+                });
+                Remedy::Fill(one.ok()?)
+            }
+            None => return self.scanner.unknown("action", REMEDIES.map(|(name, _)| name), instead),
+        };
+        self.tree.rules.push((trouble, field, remedy));
+        Some(())
+    }
+
+    fn date_format(&mut self) -> Option<()> {
+        let message = "DATEFORMAT is for relational targets, and has no effect; OPTIONS ISO8601 PRECISION changes how times are written";
+        self.scanner.report.warning(self.scanner.last, message);
+        self.skip_command();
+        Some(())
+    }
+}

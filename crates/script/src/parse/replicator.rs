@@ -1,0 +1,98 @@
+//! Reads the Replicator's `REPLICATE` and `MAPPINGS`.
+//!
+//! Invariant: the exit's command is split into words here, once. No shell ever sees it.
+
+use super::Parser;
+use crate::{Naming, Setting, Target};
+
+const TABLES_ONLY: &str = "it replicates tables: write DB2, whatever the publisher's database";
+
+impl Parser<'_> {
+    pub(super) fn replicate(&mut self) -> Option<()> {
+        if self.tree.replicate.is_some() || self.scanner.sees("(") {
+            let message =
+                "a Replicator script has one REPLICATE command; REPLICATE(…) goes inside PROCESS";
+            self.scanner.report.error(self.scanner.last, message);
+            return None;
+        }
+        self.refuse_one_of(&[("IMS", TABLES_ONLY), ("VSAM", TABLES_ONLY)])?;
+        self.scanner.expect("DB2")?;
+        let source = self.location()?;
+        self.scanner.expect("TO")?;
+        let format = self.format()?;
+        let target = Target {
+            alias: "TARGET".into(),
+            location: self.location()?,
+            format,
+            key_subject: None,
+            rotation: None,
+        };
+        self.tree.replicate = Some((source, target));
+        if self.scanner.eat("WITH") {
+            let count = self.scanner.value("a number")?;
+            self.tree.settings.push(Setting {
+                name: "workers".into(),
+                value: Some(count.text),
+                place: count.place,
+            });
+            if !self.scanner.eat("WORKER") {
+                self.scanner.expect("WORKERS")?;
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn mappings(&mut self) -> Option<()> {
+        while !self.at_end_of_mappings() {
+            if self.scanner.eat("EXIT") {
+                self.exit()?;
+            } else if self.scanner.eat("SOURCE") {
+                let table = self.scanner.value("a table's name")?;
+                self.tree.mappings.entries.push((table, Naming::default()));
+            } else if !self.scanner.eat(",") {
+                self.mapping_clause()?;
+            }
+        }
+        Some(())
+    }
+
+    /// The vendor's own sample has a stray `;` inside an entry.
+    fn at_end_of_mappings(&mut self) -> bool {
+        let stray = ["; ALIAS", "; TOPIC", "; SUBJECT", "; NAMESPACE", "; SOURCE", "; ,"];
+        if stray.iter().any(|next| self.scanner.sees(next)) {
+            self.scanner.eat(";");
+        }
+        self.at_end_of_command()
+    }
+
+    fn mapping_clause(&mut self) -> Option<()> {
+        self.refuse_one_of(&[("ROOTKEYLEN", "it is for IMS, so remove it")])?;
+        let Some((table, mut naming)) = self.tree.mappings.entries.pop() else {
+            return self.scanner.expected("SOURCE or EXIT");
+        };
+        let is_known = self.naming(&mut naming)?;
+        self.tree.mappings.entries.push((table, naming));
+        let known = ["SOURCE", "TOPIC", "SUBJECT", "ALIAS", "NAMESPACE", "SCHEMA ID"];
+        if is_known {
+            Some(())
+        } else {
+            self.scanner.unknown("clause", known, "an entry is SOURCE 'schema.table' TOPIC name")
+        }
+    }
+
+    fn exit(&mut self) -> Option<()> {
+        let command = if self.scanner.eat("/+") {
+            self.scanner.raw_text()?
+        } else {
+            self.scanner.value("a command")?
+        };
+        let words = shlex::split(&command.text).filter(|words| !words.is_empty());
+        let needs_a_shell =
+            |word: &String| ["|", "||", "&&", ";", "<", ">", ">>", "2>&1"].contains(&&**word);
+        match words {
+            Some(words) if !words.iter().any(needs_a_shell) => self.tree.mappings.exit = words,
+            _ => self.scanner.report.error(command.place, "the exit is a program and its arguments, and gets no shell; put anything more in a script of its own"),
+        }
+        Some(())
+    }
+}

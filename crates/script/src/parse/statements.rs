@@ -1,0 +1,166 @@
+//! Reads procs, `PROCESS`, and the statements in them.
+//!
+//! Invariant: after a mistake it goes on at the next line of the same block.
+
+use super::Parser;
+use crate::syntax::{Block, Expression, Statement};
+
+impl Parser<'_> {
+    pub(super) fn proc(&mut self) -> Option<()> {
+        let name = self.scanner.name("the proc's name")?;
+        if self.scanner.eat("(") {
+            self.scanner.report.unsupported(
+                self.scanner.last,
+                "a proc with parameters",
+                "pass values in DECLARE variables",
+            );
+            return None;
+        }
+        self.scanner.expect("AS")?;
+        let block = self.selects()?;
+        self.tree.procs.push((name, block));
+        Some(())
+    }
+
+    pub(super) fn process(&mut self) -> Option<()> {
+        if self.tree.process.is_some() {
+            self.scanner
+                .report
+                .error(self.scanner.last, "a script has one PROCESS; join the two with UNION");
+        }
+        self.scanner.expect("INTO")?;
+        let targets = self.names("a datastore's alias")?;
+        self.scanner.eat(";");
+        self.tree.process = Some((targets, self.selects()?));
+        Some(())
+    }
+
+    fn selects(&mut self) -> Option<Block> {
+        let mut block = Block::new();
+        loop {
+            self.scanner.expect("SELECT")?;
+            if self.scanner.eat("*") {
+                block.push((self.scanner.last, Statement::Everything));
+            } else if self.sees_block() {
+                block.extend(self.block()?);
+            } else {
+                block.extend(self.statements_until("FROM"));
+            }
+            self.scanner.expect("FROM")?;
+            let source = self.scanner.name("the source's alias")?;
+            self.tree.sources.push(source);
+            if !self.scanner.eat("UNION") {
+                return Some(block);
+            }
+        }
+    }
+
+    fn sees_block(&mut self) -> bool {
+        self.scanner.sees("{") || self.scanner.sees("DO")
+    }
+
+    fn block(&mut self) -> Option<Block> {
+        self.scanner.eat(",");
+        let closing = self
+            .scanner
+            .eat_one_of(&[("{", "}"), ("DO", "END")])
+            .or_else(|| self.scanner.expected("`{`"))?;
+        let opening = self.scanner.last;
+        let block = self.nested(|parser| Some(parser.statements_until(closing)))?;
+        if !self.scanner.eat(closing) {
+            if !self.scanner.is_incomplete {
+                self.scanner
+                    .report
+                    .error(opening, format!("this block is not closed; add its `{closing}`"));
+            }
+            self.scanner.is_incomplete = true;
+            return None;
+        }
+        Some(block)
+    }
+
+    fn sees_keyword(&mut self, keyword: &str) -> bool {
+        self.scanner.sees(keyword) && !self.scanner.sees(&format!("{keyword} ="))
+    }
+
+    fn statements_until(&mut self, closing: &str) -> Block {
+        let mut block = Block::new();
+        while !(self.scanner.is_done() || self.sees_keyword(closing) || self.sees_keyword("FROM")) {
+            if self.scanner.eat(",") || self.scanner.eat(";") {
+                continue;
+            }
+            let place = self.scanner.peek().place;
+            match self.statement() {
+                Some(statement) => block.push((place, statement)),
+                None => self.skip_statement(place, closing),
+            }
+        }
+        block
+    }
+
+    /// The blocks of a broken `IF` or `CASE` are still read, for their own mistakes.
+    fn skip_statement(&mut self, start: rowcast_diagnostic::Place, closing: &str) {
+        while !(self.scanner.is_done() || self.sees_keyword(closing) || self.sees_keyword("FROM")) {
+            let goes_on = ["ELSE", "WHEN", "OTHERWISE", "AND", "OR", ")"]
+                .iter()
+                .any(|word| self.scanner.sees(word));
+            if self.sees_block() {
+                self.block();
+            } else if self.scanner.peek().place == start || goes_on || !self.scanner.starts_line() {
+                self.scanner.skip_piece();
+            } else {
+                break;
+            }
+        }
+    }
+
+    fn statement(&mut self) -> Option<Statement> {
+        if self.scanner.sees("IF") || self.sees_keyword("WHERE") {
+            self.scanner.skip_piece();
+            return self.conditional();
+        }
+        if self.scanner.eat("CASE") {
+            return self.case();
+        }
+        let field = self.reference()?;
+        if field.qualifier.is_none() && self.scanner.sees("(") {
+            return Some(Statement::Call(field.name, self.arguments()?));
+        }
+        if !self.scanner.eat("=") {
+            self.scanner.report.error(
+                field.name.place,
+                "this is no statement; write `field = value`, a function's call, IF or CASE",
+            );
+            return None;
+        }
+        Some(Statement::Assign(field, self.expression()?))
+    }
+
+    fn conditional(&mut self) -> Option<Statement> {
+        let mut branches = vec![(vec![self.expression()?], self.block()?)];
+        while self.scanner.eat("ELSE IF") {
+            branches.push((vec![self.expression()?], self.block()?));
+        }
+        let otherwise = if self.scanner.eat("ELSE") { self.block()? } else { Block::new() };
+        Some(Statement::Choice { subject: None, branches, otherwise })
+    }
+
+    fn case(&mut self) -> Option<Statement> {
+        let subject = if self.scanner.sees("WHEN") { None } else { Some(self.expression()?) };
+        self.scanner.expect("WHEN")?;
+        let mut branches = vec![(self.tests()?, self.block()?)];
+        while self.scanner.eat("WHEN") {
+            branches.push((self.tests()?, self.block()?));
+        }
+        let otherwise = if self.scanner.eat("OTHERWISE") { self.block()? } else { Block::new() };
+        Some(Statement::Choice { subject, branches, otherwise })
+    }
+
+    fn tests(&mut self) -> Option<Vec<Expression>> {
+        let mut tests = vec![self.expression()?];
+        while self.scanner.eat(",") && !self.sees_block() {
+            tests.push(self.expression()?);
+        }
+        Some(tests)
+    }
+}

@@ -1,0 +1,104 @@
+//! Resolves the calls that stand as statements.
+//!
+//! Invariant: a write names a description of its own target, so its schema is known beforehand.
+
+use rowcast_format::Envelope;
+
+use super::{Resolver, missing};
+use crate::{
+    Word,
+    function::{ACTIONS, Function},
+    program::{Expression, Held, Statement, Variable},
+    syntax,
+};
+
+impl Resolver<'_> {
+    pub(super) fn action(
+        &mut self,
+        name: &Word,
+        arguments: Vec<syntax::Expression>,
+    ) -> Option<Statement> {
+        let Some((action, counts)) =
+            ACTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name.text))
+        else {
+            return match self.call(name, arguments)? {
+                text @ Expression::Call(Function::Print, _) => Some(Statement::Message {
+                    code: Expression::Constant(Held::Number(0.into())),
+                    text,
+                }),
+                call @ Expression::Call(Function::SetImage, _) => Some(Statement::Evaluate(call)),
+                _ => self.refuse(name, "only gives a value; assign it to a field or a variable"),
+            };
+        };
+        self.check_count(name, arguments.len(), counts)?;
+        let mut arguments = arguments.into_iter();
+        let (first, second) = (arguments.next()?, arguments.next());
+        if *action == "OUTMSG" {
+            let (code, text) = (self.expression(first), self.expression(second?));
+            return Some(Statement::Message { code: code?, text: text? });
+        }
+        let first = self.bare_name(name, first)?;
+        if *action == "CALLPROC" {
+            let unknown = || {
+                missing(
+                    (self.report, self.is_incomplete),
+                    &first,
+                    "proc",
+                    self.procs.all(),
+                    "define it with CREATE PROC",
+                )
+            };
+            return self.procs.get(&first.text).copied().or_else(unknown).map(Statement::Call);
+        }
+        let target = self.target(&first)?;
+        match (*action, second) {
+            ("SETURL", Some(url)) => {
+                Some(Statement::Set(self.url_variable(target), self.expression(url)?))
+            }
+            ("SETURLKEY", Some(key)) => {
+                self.program.targets[target].sets_keys = true;
+                Some(Statement::SetKey(target, self.expression(key)?))
+            }
+            ("REPLICATE", None) => Some(self.replicate_all(target, name.place)),
+            (_, description) => {
+                let description = match (description, &self.stores[target + 1].descriptions[..]) {
+                    (Some(alias), _) => self
+                        .bare_name(name, alias)
+                        .and_then(|alias| self.description_of(target, &alias))?,
+                    (None, [only]) => *only,
+                    (None, _) => {
+                        return self
+                            .refuse(name, "needs a description's alias after the datastore's");
+                    }
+                };
+                let envelope = if *action == "APPLY" { Envelope::Row } else { Envelope::Sqdata };
+                Some(Statement::Write(self.output(target, description, envelope, name.place)))
+            }
+        }
+    }
+
+    fn description_of(&mut self, target: usize, alias: &Word) -> Option<usize> {
+        let store = &self.stores[target + 1];
+        let mut numbers = self.descriptions.get(&alias.text).into_iter().flatten();
+        numbers.find(|number| store.members.contains(number)).copied().or_else(|| {
+            let known =
+                store.descriptions.iter().map(|&number| &*self.program.descriptions[number].alias);
+            let advice =
+                format!("datastore {} is not DESCRIBED BY it", self.program.targets[target].alias);
+            missing((self.report, self.is_incomplete), alias, "description", known, &advice)
+        })
+    }
+
+    /// The URL lasts from record to record, as a variable does.
+    fn url_variable(&mut self, target: usize) -> usize {
+        let (target, variables) = (&mut self.program.targets[target], &mut self.program.variables);
+        *target.url.get_or_insert_with(|| {
+            variables.push(Variable {
+                name: format!("SETURL({})", target.alias.to_uppercase()),
+                first: Held::Null,
+                is_carried: false,
+            });
+            variables.len() - 1
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! Resolves statements and expressions.
+//!
+//! Invariant: every part is looked at even after a mistake in another, so that all are shown.
+
+use std::ops::RangeInclusive;
+
+use rowcast_change::Number;
+use rustc_hash::FxHashMap;
+
+use super::{Resolver, fields::Access};
+use crate::{
+    Word,
+    function::{ACTIONS, FUNCTIONS, Function, UNSUPPORTED},
+    program::{Block, Choice, Expression, Field, Held, Statement},
+    syntax::{self, Reference},
+};
+
+impl Resolver<'_> {
+    pub(super) fn block(&mut self, block: syntax::Block) -> Block {
+        let mut resolved = Block::new();
+        for (place, statement) in block {
+            let statement = match statement {
+                syntax::Statement::Assign(field, value) => self.assignment(&field, value),
+                syntax::Statement::Call(name, arguments) => self.action(&name, arguments),
+                syntax::Statement::Choice { subject, branches, otherwise } => {
+                    self.choice(subject, branches, otherwise)
+                }
+                syntax::Statement::Everything => {
+                    resolved.extend(
+                        self.into
+                            .clone()
+                            .into_iter()
+                            .map(|target| (place, self.replicate_all(target, place))),
+                    );
+                    None
+                }
+            };
+            resolved.extend(statement.map(|statement| (place, statement)));
+        }
+        resolved
+    }
+
+    fn variable(&self, reference: &Reference) -> Option<usize> {
+        self.variables
+            .get(&reference.name.text)
+            .copied()
+            .filter(|_| reference.qualifier.is_none() && !reference.before)
+    }
+
+    fn assignment(
+        &mut self,
+        reference: &Reference,
+        value: syntax::Expression,
+    ) -> Option<Statement> {
+        let value = self.expression(value);
+        if let Some(variable) = self.variable(reference) {
+            return Some(Statement::Set(variable, value?));
+        }
+        if reference.before {
+            self.report.error(
+                reference.name.place,
+                "@BEFORE cannot be assigned; call SETIMAGE('BEFORE'), then assign the field",
+            );
+        }
+        let (field, _) = self.field(reference, Access::Assign)?;
+        for id in field.each() {
+            self.program.descriptions[id.description].uses[id.index].is_assigned = true;
+        }
+        Some(Statement::Assign(field, value?))
+    }
+
+    fn choice(
+        &mut self,
+        subject: Option<syntax::Expression>,
+        branches: Vec<(Vec<syntax::Expression>, syntax::Block)>,
+        otherwise: syntax::Block,
+    ) -> Option<Statement> {
+        let subject = subject.and_then(|subject| self.expression(subject));
+        let branches = branches
+            .into_iter()
+            .map(|(tests, block)| (self.expressions(tests).unwrap_or_default(), self.block(block)));
+        let branches: Vec<_> = branches.collect();
+        // Backwards, so that the first of two equal texts is the one that stays.
+        let tests = branches
+            .iter()
+            .enumerate()
+            .rev()
+            .flat_map(|(index, (tests, _))| tests.iter().map(move |test| (index, test)));
+        let texts = tests.map(|(index, test)| match test {
+            Expression::Constant(Held::Text(text)) => {
+                Some((text.trim_end_matches(' ').to_owned(), index))
+            }
+            _ => None,
+        });
+        let by_text: Option<FxHashMap<_, _>> = texts.collect();
+        Some(Statement::Choice(Choice {
+            subject,
+            branches,
+            otherwise: self.block(otherwise),
+            by_text,
+        }))
+    }
+
+    fn expressions(&mut self, expressions: Vec<syntax::Expression>) -> Option<Vec<Expression>> {
+        let each: Vec<_> =
+            expressions.into_iter().map(|expression| self.expression(expression)).collect();
+        each.into_iter().collect()
+    }
+
+    pub(super) fn expression(&mut self, expression: syntax::Expression) -> Option<Expression> {
+        Some(match expression {
+            syntax::Expression::Text(text) => Expression::Constant(Held::Text(text.text)),
+            syntax::Expression::Number(digits) => {
+                let Some(number) = Number::parse(&digits.text) else {
+                    self.report
+                        .error(digits.place, "a number has one point, and at most 38 digits");
+                    return None;
+                };
+                Expression::Constant(Held::Number(number))
+            }
+            syntax::Expression::Reference(reference) => self.read(reference)?,
+            syntax::Expression::Call(name, arguments) => self.call(&name, arguments)?,
+            syntax::Expression::Not(inner) => Expression::Not(self.expression(*inner)?.into()),
+            syntax::Expression::Chain(first, rest) => {
+                let (operators, operands): (Vec<_>, _) = rest.into_iter().unzip();
+                let (first, operands) = (self.expression(*first), self.expressions(operands));
+                Expression::Chain(first?.into(), operators.into_iter().zip(operands?).collect())
+            }
+        })
+    }
+
+    fn read(&mut self, reference: Reference) -> Option<Expression> {
+        if let Some(variable) = self.variable(&reference) {
+            return Some(Expression::Variable(variable));
+        }
+        let name = &reference.name;
+        if reference.qualifier.is_none()
+            && self.stores.iter().all(|store| store.fields.get(&name.text).is_none())
+        {
+            let upper = name.text.to_uppercase();
+            if upper == "NULL" {
+                return Some(Expression::Constant(Held::Null));
+            }
+            let is_metadata = FUNCTIONS.iter().any(|(known, function, _)| {
+                *known == upper && matches!(function, Function::Metadata(_))
+            });
+            if is_metadata || UNSUPPORTED.iter().any(|(known, _)| *known == upper) {
+                return self.call(name, Vec::new());
+            }
+        }
+        match self.field(&reference, Access::Read)? {
+            (Field::One(id), false) if !reference.before => Some(Expression::Assigned(id)),
+            (_, false) => {
+                self.report
+                    .error(name.place, "only a field of the source has a @BEFORE; name that one");
+                None
+            }
+            (field, true) => {
+                for id in if reference.before { field.each() } else { Vec::new() } {
+                    self.program.descriptions[id.description].uses[id.index]
+                        .before
+                        .get_or_insert(name.place);
+                }
+                Some(Expression::Field { field, before: reference.before })
+            }
+        }
+    }
+
+    pub(super) fn call(
+        &mut self,
+        name: &Word,
+        mut arguments: Vec<syntax::Expression>,
+    ) -> Option<Expression> {
+        let upper = name.text.to_uppercase();
+        if upper == "CDCBEFORE" {
+            return match (arguments.pop(), arguments.is_empty()) {
+                (Some(syntax::Expression::Reference(field)), true) => {
+                    self.read(Reference { before: true, ..field })
+                }
+                _ => self.refuse(name, "takes one field"),
+            };
+        }
+        let Some((_, function, counts)) = FUNCTIONS.iter().find(|(known, ..)| *known == upper)
+        else {
+            if let Some((_, instead)) = UNSUPPORTED.iter().find(|(known, _)| *known == upper) {
+                self.report.unsupported(name.place, &upper, instead);
+            } else if ACTIONS.iter().any(|(known, _)| *known == upper) {
+                return self.refuse(name, "gives no value; make it a statement of its own");
+            } else {
+                let known = FUNCTIONS
+                    .iter()
+                    .map(|(known, ..)| *known)
+                    .chain(ACTIONS.iter().map(|(known, _)| *known));
+                self.report.unknown(
+                    (name.place, &name.text),
+                    "function",
+                    known,
+                    "if it is SQData's, Rowcast does not support it",
+                );
+            }
+            return None;
+        };
+        self.check_count(name, arguments.len(), counts)?;
+        if let Function::Metadata(_) = function {
+            if let Some(source) = arguments.pop().map(|source| self.bare_name(name, source)) {
+                let source = source?;
+                if self.store_names.get(&source.text) != Some(&0) {
+                    let known = self
+                        .store_names
+                        .0
+                        .iter()
+                        .filter(|(_, store)| **store == 0)
+                        .map(|(alias, _)| &**alias);
+                    self.report.unknown(
+                        (source.place, &source.text),
+                        "source",
+                        known,
+                        "name the datastore that follows FROM",
+                    );
+                }
+            }
+        } else if let (
+            Function::SetImage,
+            [
+                syntax::Expression::Reference(Reference { name: image, .. })
+                | syntax::Expression::Text(image),
+            ],
+        ) = (function, &arguments[..])
+            && self.variables.get(&image.text).is_none()
+        {
+            if !["BEFORE", "AFTER"].contains(&&*image.text.to_uppercase()) {
+                return self.refuse(name, "takes 'BEFORE' or 'AFTER'");
+            }
+            arguments = vec![syntax::Expression::Text(image.clone())];
+        }
+        Some(Expression::Call(*function, self.expressions(arguments)?))
+    }
+
+    pub(super) fn check_count(
+        &mut self,
+        name: &Word,
+        count: usize,
+        counts: &RangeInclusive<usize>,
+    ) -> Option<()> {
+        match (counts.start(), counts.end()) {
+            _ if counts.contains(&count) => Some(()),
+            (1, 1) => self.refuse(name, &format!("takes 1 argument, not {count}")),
+            (least, most) if least == most => {
+                self.refuse(name, &format!("takes {least} arguments, not {count}"))
+            }
+            (least, most) => {
+                self.refuse(name, &format!("takes {least} to {most} arguments, not {count}"))
+            }
+        }
+    }
+
+    /// An argument that names a datastore, a description or a proc.
+    pub(super) fn bare_name(
+        &mut self,
+        function: &Word,
+        argument: syntax::Expression,
+    ) -> Option<Word> {
+        match argument {
+            syntax::Expression::Reference(Reference { qualifier: None, name, before: false })
+            | syntax::Expression::Text(name) => Some(name),
+            _ => self.refuse(function, "takes a name here, not an expression"),
+        }
+    }
+
+    pub(super) fn refuse<T>(&mut self, function: &Word, cause: &str) -> Option<T> {
+        self.report.error(function.place, format!("{} {cause}", function.text.to_uppercase()));
+        None
+    }
+}

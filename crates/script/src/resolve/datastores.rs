@@ -1,0 +1,265 @@
+//! Settles which descriptions each datastore has, and which datastore is the source.
+//!
+//! Invariant: a table of the source has one description, so a record's layout is never a guess.
+
+use std::sync::Arc;
+
+use rowcast_diagnostic::Place;
+use rowcast_format::Format;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Names, Resolver, missing};
+use crate::{
+    Target, Word,
+    program::{Description, FieldUse, TargetUse},
+    syntax,
+};
+
+#[derive(Default)]
+pub(super) struct Store {
+    pub format: Option<Format>,
+    /// In the order written, and as a set.
+    pub descriptions: Vec<usize>,
+    pub members: FxHashSet<usize>,
+    /// For each field's name, its index in each description that has it.
+    pub fields: Names<Arc<FxHashMap<usize, usize>>>,
+    /// `KEY IS`, for the descriptions that have all of its columns.
+    pub keys: FxHashMap<usize, Vec<usize>>,
+    pub replicates_all: bool,
+}
+
+impl Resolver<'_> {
+    /// Gives the groups' descriptions.
+    pub(super) fn describe(
+        &mut self,
+        descriptions: Vec<syntax::Description>,
+        groups: &[Word],
+    ) -> Names<Vec<usize>> {
+        let (mut members, mut taken, mut first_slot) =
+            (vec![Vec::new(); groups.len()], FxHashSet::default(), 0);
+        for syntax::Description { alias, group, layout, key, naming } in descriptions {
+            if !taken.insert((group, alias.text.to_uppercase())) {
+                self.report.error(
+                    alias.place,
+                    format!(
+                        "{} is defined twice; rename one, or put them in two groups",
+                        alias.text
+                    ),
+                );
+            }
+            let Some(layout) = layout else {
+                self.is_incomplete = true;
+                continue;
+            };
+            let names = layout
+                .fields
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(index, field)| (field.column.name.to_uppercase(), index));
+            let (number, width) = (self.program.descriptions.len(), layout.fields.len());
+            let mut description = Description {
+                alias: alias.text.clone(),
+                place: alias.place,
+                naming,
+                fields_by_name: names.collect(),
+                layout,
+                first_slot,
+                is_source: false,
+                has_two_images: false,
+                uses: vec![FieldUse::default(); width],
+            };
+            if !key.is_empty() {
+                let columns = key
+                    .iter()
+                    .filter_map(|name| super::fields::index_in(&description, name, self.report));
+                description.layout.key = columns.collect();
+            }
+            first_slot += width;
+            self.program.descriptions.push(description);
+            self.descriptions.0.entry(alias.text.to_uppercase()).or_default().push(number);
+            group.inspect(|&group| members[group].push(number));
+        }
+        let mut named = Names::default();
+        groups
+            .iter()
+            .zip(members)
+            .for_each(|(name, members)| named.add(name, members, self.report));
+        named
+    }
+
+    pub(super) fn open_stores(
+        &mut self,
+        mut datastores: Vec<syntax::Datastore>,
+        sources: &[Word],
+        groups: &Names<Vec<usize>>,
+        rotation: Option<Place>,
+    ) -> Option<(Word, Vec<Target>)> {
+        let name = sources.last()?;
+        let Some(index) =
+            datastores.iter().position(|store| store.alias.text.eq_ignore_ascii_case(&name.text))
+        else {
+            let known = datastores.iter().map(|store| &*store.alias.text);
+            return missing(
+                (self.report, self.is_incomplete),
+                name,
+                "datastore",
+                known,
+                "define it with DATASTORE … AS",
+            );
+        };
+        for other in sources.iter().filter(|other| !other.text.eq_ignore_ascii_case(&name.text)) {
+            self.report
+                .error(other.place, format!("a script has one source; write FROM {}", name.text));
+        }
+        datastores[..=index].rotate_right(1);
+        for datastore in &datastores {
+            let store = self.store(datastore, groups);
+            self.store_names.add(&datastore.alias, self.stores.len(), self.report);
+            self.stores.push(store);
+        }
+        let source = datastores.remove(0);
+        self.open_source(&source);
+        let targets = datastores.into_iter().map(|datastore| {
+            let has_tombstones = datastore.format == Some(Format::Tombstone);
+            if has_tombstones && datastore.key_subject.is_none() {
+                self.report.error(
+                    datastore.alias.place,
+                    "CONFLUENT TOMBSTONE needs the subject of its keys; add KEY SUBJECT topic-key",
+                );
+            }
+            let syntax::Datastore {
+                alias: Word { text: alias, .. },
+                location,
+                format,
+                key_subject,
+                ..
+            } = datastore;
+            self.program.targets.push(TargetUse {
+                alias: alias.clone(),
+                has_tombstones,
+                ..TargetUse::default()
+            });
+            Target {
+                alias,
+                location,
+                format,
+                key_subject,
+                rotation: datastore.rotation.or(rotation),
+            }
+        });
+        Some((source.location, targets.collect()))
+    }
+
+    fn store(&mut self, datastore: &syntax::Datastore, groups: &Names<Vec<usize>>) -> Store {
+        let mut store = Store { format: datastore.format, ..Store::default() };
+        for name in &datastore.groups {
+            let unknown = || {
+                missing(
+                    (self.report, self.is_incomplete),
+                    name,
+                    "group",
+                    groups.all(),
+                    "define it with BEGIN GROUP",
+                )
+            };
+            let found = groups.get(&name.text).or_else(unknown);
+            store.descriptions.extend(found.into_iter().flatten());
+            self.is_incomplete |= found.is_none();
+        }
+        for name in &datastore.aliases {
+            // The latest before the datastore, where two groups have the alias.
+            let earlier = |numbers: &Vec<usize>| {
+                let is_earlier = |&&number: &&usize| {
+                    self.program.descriptions[number].place.start < name.place.start
+                };
+                numbers.iter().rfind(is_earlier).or(numbers.last()).copied()
+            };
+            let advice = "define it with DESCRIPTION … AS, or for a group write DESCRIBED BY GROUP";
+            let found = self.descriptions.get(&name.text).and_then(earlier);
+            let found = found.or_else(|| {
+                missing(
+                    (self.report, self.is_incomplete),
+                    name,
+                    "description",
+                    self.descriptions.all(),
+                    advice,
+                )
+            });
+            store.descriptions.extend(found);
+            self.is_incomplete |= found.is_none();
+        }
+        store.descriptions.retain(|&number| store.members.insert(number));
+        for &number in &store.descriptions {
+            let description = &self.program.descriptions[number];
+            for (name, &index) in &description.fields_by_name {
+                Arc::make_mut(store.fields.0.entry(name.clone()).or_default())
+                    .insert(number, index);
+            }
+            let key: Option<Vec<_>> =
+                datastore.key.iter().map(|name| description.find(&name.text)).collect();
+            store.keys.extend(key.filter(|key| !key.is_empty()).map(|key| (number, key)));
+        }
+        if let Some(first) = datastore.key.first().filter(|_| store.keys.is_empty()) {
+            let name = datastore
+                .key
+                .iter()
+                .find(|name| store.fields.get(&name.text).is_none())
+                .unwrap_or(first);
+            let known = store.fields.all().filter(|known| !known.eq_ignore_ascii_case(&name.text));
+            missing::<()>(
+                (self.report, self.is_incomplete),
+                name,
+                "key column",
+                known,
+                "one description must have all columns of the key",
+            );
+        }
+        store
+    }
+
+    fn open_source(&mut self, source: &syntax::Datastore) {
+        if !matches!(source.format, Some(Format::Capture | Format::Json)) {
+            self.report.unsupported(
+                source.alias.place,
+                "a source OF AVRO",
+                "save the records as JSON Lines, or read a publisher",
+            );
+        }
+        self.program.accepts_all = source.accepts_all;
+        let mut tables = FxHashMap::default();
+        for &number in &self.stores[0].descriptions {
+            let description = &mut self.program.descriptions[number];
+            description.is_source = true;
+            if let Some(key) = self.stores[0].keys.get(&number) {
+                description.layout.key.clone_from(key);
+            }
+            let name = &description.layout.folded_name;
+            if let Some(other) = tables.insert(name.clone(), description.alias.clone()) {
+                let message = format!(
+                    "{other} already describes the source's table {name}; keep one, or give each table its schema"
+                );
+                self.report.error(description.place, message);
+            }
+            self.program.sources.entry(name.table.to_uppercase()).or_default().push(number);
+        }
+    }
+
+    pub(super) fn target(&mut self, name: &Word) -> Option<usize> {
+        match self.store_names.get(&name.text) {
+            Some(0) => {
+                self.report
+                    .error(name.place, format!("{} is the source; name a target here", name.text));
+                None
+            }
+            Some(store) => Some(store - 1),
+            None => missing(
+                (self.report, self.is_incomplete),
+                name,
+                "datastore",
+                self.store_names.all(),
+                "define it with DATASTORE … AS",
+            ),
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Finds the field or variable that a name means.
+//!
+//! Invariant: what is read is looked for in the source first, and what is assigned in the targets
+//! first. That is how one alias can stand for a source's description and for a target's.
+
+use rowcast_change::{ColumnType, compatible_name};
+use rowcast_diagnostic::Report;
+
+use super::{Resolver, missing};
+use crate::{
+    Word,
+    program::{Description, Field, FieldId, Remedy, Trouble},
+    syntax::Reference,
+};
+
+impl Description {
+    /// A field's index: by its exact name, in any letter case, or by its compatible name.
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
+        let names = || self.layout.fields.iter().map(|field| &field.column.name);
+        match self.fields_by_name.get(&name.to_uppercase()) {
+            Some(_) if self.fields_by_name.len() < self.layout.fields.len() => {
+                self.layout.find(name)
+            }
+            Some(&index) => Some(index),
+            None => names().position(|own| compatible_name(own) == name.to_lowercase()),
+        }
+    }
+}
+
+pub(super) fn index_in(
+    description: &Description,
+    name: &Word,
+    report: &mut Report,
+) -> Option<usize> {
+    description.find(&name.text).or_else(|| {
+        let known = description.layout.fields.iter().map(|field| &*field.column.name);
+        report.unknown(
+            (name.place, &name.text),
+            "field",
+            known,
+            &format!("{} has no such column", description.alias),
+        );
+        None
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Assign,
+}
+
+impl Resolver<'_> {
+    /// The field, and whether it was found in the source.
+    pub(super) fn field(
+        &mut self,
+        Reference { qualifier, name, .. }: &Reference,
+        access: Access,
+    ) -> Option<(Field, bool)> {
+        let mut order: Vec<usize> = (0..self.stores.len()).collect();
+        if access == Access::Assign {
+            order.rotate_left(1);
+        }
+        if let Some(qualifier) = qualifier {
+            if let Some(numbers) = self.descriptions.get(&qualifier.text) {
+                let owned = |&store: &usize| {
+                    numbers.iter().find(|number| self.stores[store].members.contains(number))
+                };
+                let Some(&description) = order.iter().find_map(owned) else {
+                    if !self.is_incomplete {
+                        self.report.error(
+                            qualifier.place,
+                            format!(
+                                "no datastore is DESCRIBED BY {}; add it to one",
+                                qualifier.text
+                            ),
+                        );
+                    }
+                    return None;
+                };
+                if self.is_incomplete {
+                    // The command that was lost may have given the alias to another description.
+                    self.program.descriptions[description].find(&name.text)?;
+                }
+                let index = index_in(&self.program.descriptions[description], name, self.report)?;
+                return Some((
+                    Field::One(FieldId { description, index }),
+                    self.program.descriptions[description].is_source,
+                ));
+            }
+            let Some(&store) = self.store_names.get(&qualifier.text) else {
+                let known = self.descriptions.all().chain(self.store_names.all());
+                return missing(
+                    (self.report, self.is_incomplete),
+                    qualifier,
+                    "alias",
+                    known,
+                    "name a description or a datastore",
+                );
+            };
+            order = vec![store];
+        }
+        let found = order
+            .iter()
+            .filter_map(|&store| Some((store, self.stores[store].fields.get(&name.text)?)));
+        let found: Vec<_> = found.collect();
+        let Some(&(store, owners)) = found.first() else {
+            let known = order
+                .iter()
+                .flat_map(|&store| self.stores[store].fields.all())
+                .chain(self.variables.all());
+            let advice = if name.text.contains('-') {
+                "to subtract, put spaces round the `-`"
+            } else {
+                "DECLARE it, or put text in quotes"
+            };
+            return missing(
+                (self.report, self.is_incomplete),
+                name,
+                "field or variable",
+                known,
+                advice,
+            );
+        };
+        let (&description, &index) = owners.iter().next()?;
+        let in_source = store == 0
+            || (self.stores[0].fields.get(&name.text)).is_some_and(|sources| {
+                std::sync::Arc::ptr_eq(sources, owners)
+                    || (self.stores[store].descriptions == self.stores[0].descriptions)
+            });
+        let has_rival =
+            store > 0 && found.iter().any(|(other, theirs)| *other > 0 && theirs != &owners);
+        if has_rival || (owners.len() > 1 && !in_source) {
+            let alias = &self.program.descriptions[description].alias;
+            self.report.error(
+                name.place,
+                format!(
+                    "several descriptions have this field; qualify it, as in {alias}.{}",
+                    name.text
+                ),
+            );
+            return None;
+        }
+        let field = if owners.len() == 1 {
+            Field::One(FieldId { description, index })
+        } else {
+            Field::OfCurrent(owners.clone())
+        };
+        Some((field, in_source || self.program.descriptions[description].is_source))
+    }
+
+    pub(super) fn rule(
+        &mut self,
+        trouble: Trouble,
+        field: &Reference,
+        remedy: Remedy,
+    ) -> Option<()> {
+        let is_number = |kind: &ColumnType| {
+            use ColumnType::*;
+            matches!(kind, Integer32 | Integer64 | Float32 | Float64 | Decimal)
+        };
+        let wants_numbers = ["ALLCHAR", "ALLNUM"]
+            .iter()
+            .position(|kind| kind.eq_ignore_ascii_case(&field.name.text));
+        let store =
+            field.qualifier.as_ref().map_or(Some(&0), |name| self.store_names.get(&name.text));
+        if let Some((wants_numbers, &store)) = wants_numbers.zip(store) {
+            for &number in &self.stores[store].descriptions {
+                let Description { layout, uses, .. } = &mut self.program.descriptions[number];
+                for (field, uses) in layout.fields.iter().zip(uses) {
+                    let kind = &field.column.column_type;
+                    if if wants_numbers == 1 { is_number(kind) } else { *kind == ColumnType::Text }
+                    {
+                        // A rule for the one field wins, wherever it stands.
+                        uses.remedies[trouble as usize].get_or_insert(remedy);
+                    }
+                }
+            }
+            return Some(());
+        }
+        for id in self.field(field, Access::Read)?.0.each() {
+            self.program.descriptions[id.description].uses[id.index].remedies[trouble as usize] =
+                Some(remedy);
+        }
+        Some(())
+    }
+}
+
+impl Field {
+    pub(super) fn each(&self) -> Vec<FieldId> {
+        match self {
+            Self::One(id) => vec![*id],
+            Self::OfCurrent(owners) => {
+                owners.iter().map(|(&description, &index)| FieldId { description, index }).collect()
+            }
+        }
+    }
+}

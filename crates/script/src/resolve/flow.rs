@@ -1,0 +1,123 @@
+//! Follows a program through its procs: it must end, and some of its variables must be kept.
+//!
+//! Invariant: a variable is carried unless every read of it follows a write for the same record.
+//! Only carried ones go into the checkpoint, so scratch copies of row values stay out of it.
+
+use rowcast_diagnostic::{Place, Report};
+
+use crate::program::{Block, Expression, Program, Statement};
+
+const DEEPEST: usize = 128;
+const MOST_STEPS: usize = 10_000_000;
+
+struct Walk<'a> {
+    program: &'a Program,
+    is_running: Vec<bool>,
+    /// Whether each variable is sure to have been written, and those that are, in order.
+    is_written: Vec<bool>,
+    written: Vec<usize>,
+    is_carried: Vec<bool>,
+    steps: usize,
+}
+
+pub(super) fn check(program: &mut Program, report: &mut Report) {
+    let flags = vec![false; program.variables.len()];
+    let is_running = vec![false; program.procs.len()];
+    let mut walk = Walk {
+        program,
+        is_running,
+        is_written: flags.clone(),
+        written: Vec::new(),
+        is_carried: flags,
+        steps: 0,
+    };
+    if let Err((place, message)) = walk.block(&program.main, 0) {
+        report.error(place, message);
+    }
+    let is_carried = walk.is_carried;
+    program
+        .variables
+        .iter_mut()
+        .zip(is_carried)
+        .for_each(|(variable, is_carried)| variable.is_carried = is_carried);
+}
+
+impl Walk<'_> {
+    fn block(&mut self, block: &Block, depth: usize) -> Result<(), (Place, String)> {
+        let program = self.program;
+        for (place, statement) in block {
+            self.steps += 1;
+            if depth > DEEPEST || self.steps > MOST_STEPS {
+                return Err((
+                    *place,
+                    format!(
+                        "with its procs put in, a script may nest {DEEPEST} deep and have {MOST_STEPS} steps; split it"
+                    ),
+                ));
+            }
+            match statement {
+                Statement::Assign(_, value)
+                | Statement::SetKey(_, value)
+                | Statement::Evaluate(value) => self.expression(value),
+                Statement::Message { code, text } => {
+                    [code, text].into_iter().for_each(|part| self.expression(part))
+                }
+                Statement::Set(variable, value) => {
+                    self.expression(value);
+                    if !std::mem::replace(&mut self.is_written[*variable], true) {
+                        self.written.push(*variable);
+                    }
+                }
+                Statement::Replicate(target) => self.write_to(*target),
+                Statement::Write(output) | Statement::WriteIfAssigned(output) => {
+                    self.write_to(program.outputs[*output].target)
+                }
+                Statement::Call(proc) => {
+                    if std::mem::replace(&mut self.is_running[*proc], true) {
+                        return Err((*place, "this proc would call itself without end; remove one CALLPROC of the circle".into()));
+                    }
+                    self.block(&program.procs[*proc], depth + 1)?;
+                    self.is_running[*proc] = false;
+                }
+                Statement::Choice(choice) => {
+                    let tests = choice.branches.iter().flat_map(|(tests, _)| tests);
+                    choice.subject.iter().chain(tests).for_each(|test| self.expression(test));
+                    for branch in
+                        choice.branches.iter().map(|(_, branch)| branch).chain([&choice.otherwise])
+                    {
+                        let sure = self.written.len();
+                        self.block(branch, depth + 1)?;
+                        self.written
+                            .drain(sure..)
+                            .for_each(|variable| self.is_written[variable] = false);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_to(&mut self, target: usize) {
+        self.program.targets[target]
+            .url
+            .inspect(|&variable| self.expression(&Expression::Variable(variable)));
+    }
+
+    fn expression(&mut self, expression: &Expression) {
+        self.steps += 1;
+        match expression {
+            Expression::Variable(variable) => {
+                self.is_carried[*variable] |= !self.is_written[*variable]
+            }
+            Expression::Call(_, arguments) => {
+                arguments.iter().for_each(|argument| self.expression(argument))
+            }
+            Expression::Not(inner) => self.expression(inner),
+            Expression::Chain(first, rest) => {
+                self.expression(first);
+                rest.iter().for_each(|(_, operand)| self.expression(operand));
+            }
+            Expression::Constant(_) | Expression::Field { .. } | Expression::Assigned(_) => {}
+        }
+    }
+}

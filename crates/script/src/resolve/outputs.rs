@@ -1,0 +1,141 @@
+//! Lists every kind of record that a script can write, each with its key.
+//!
+//! Invariant: a key is the datastore's `KEY IS`, else the description's, else the DDL's primary
+//! key. Only if there is none of them is the source's own key used.
+
+use std::sync::Arc;
+
+use rowcast_change::{Table, TableId};
+use rowcast_diagnostic::Place;
+use rowcast_format::{Envelope, Format};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Resolver;
+use crate::program::{Output, Statement};
+
+impl Resolver<'_> {
+    pub(super) fn output(
+        &mut self,
+        target: usize,
+        number: usize,
+        envelope: Envelope,
+        place: Place,
+    ) -> usize {
+        *self.outputs.entry((target, number, envelope)).or_insert_with(|| {
+            let (description, has_tombstones) = (
+                &mut self.program.descriptions[number],
+                self.program.targets[target].has_tombstones,
+            );
+            description.has_two_images |= envelope == Envelope::Sqdata || has_tombstones;
+            let layout = &description.layout;
+            let table = Table {
+                id: number as TableId,
+                name: layout.folded_name.clone(),
+                columns: layout.fields.iter().map(|field| field.column.clone()).collect(),
+                key: self.stores[target + 1].keys.get(&number).unwrap_or(&layout.key).clone(),
+                before_images: true,
+                inferred: false,
+            };
+            if has_tombstones && table.key.is_empty() {
+                self.report.error(
+                    description.place,
+                    "CONFLUENT TOMBSTONE needs this description's key; add KEY IS and its columns",
+                );
+            }
+            self.output_places.push(place);
+            self.program.outputs.push(Output {
+                target,
+                description: number,
+                envelope,
+                table: Arc::new(table),
+                is_mapped: true,
+            });
+            self.program.outputs.len() - 1
+        })
+    }
+
+    /// Pairs each of the source's descriptions with the target's that is the same one, or has its
+    /// alias, or has its table's name. One on each side make a pair whatever their names.
+    pub(super) fn replicate_all(&mut self, target: usize, place: Place) -> Statement {
+        if std::mem::replace(&mut self.stores[target + 1].replicates_all, true) {
+            return Statement::Replicate(target);
+        }
+        let (sources, store, descriptions) =
+            (&self.stores[0].descriptions, &self.stores[target + 1], &self.program.descriptions);
+        let names = |number: usize| {
+            [
+                descriptions[number].alias.to_uppercase(),
+                descriptions[number].layout.folded_name.table.clone(),
+            ]
+        };
+        let targets_only =
+            store.descriptions.iter().rev().filter(|&&number| !descriptions[number].is_source);
+        let by_name: FxHashMap<_, _> = targets_only
+            .flat_map(|&number| (0..).zip(names(number)).map(move |name| (name, number)))
+            .collect();
+        let pairs = sources.iter().filter_map(|&source| {
+            let same = store.members.get(&source);
+            let named = || (0..).zip(names(source)).find_map(|name| by_name.get(&name));
+            let only = || {
+                store
+                    .descriptions
+                    .first()
+                    .filter(|_| sources.len() == 1 && store.descriptions.len() == 1)
+            };
+            Some((source, *same.or_else(named).or_else(only)?))
+        });
+        let pairs: Vec<_> = pairs.collect();
+        if pairs.is_empty() && !self.is_incomplete {
+            self.report.error(place, "the target has no description of any source table; name one: REPLICATE(datastore, description)");
+        }
+        for (source, description) in pairs {
+            let output = self.output(target, description, Envelope::Sqdata, place);
+            self.program.targets[target].replicas.insert(source, output);
+        }
+        Statement::Replicate(target)
+    }
+
+    pub(super) fn finish_outputs(&mut self, into: &[(usize, Place)]) {
+        let written: FxHashSet<_> =
+            self.program.outputs.iter().map(|output| output.target).collect();
+        for &(target, place) in into.iter().filter(|(target, _)| !written.contains(target)) {
+            self.apply_unasked(target, place);
+        }
+        let mut envelopes = FxHashMap::default();
+        for (output, &place) in self.program.outputs.iter_mut().zip(&self.output_places) {
+            let is_confluent =
+                self.stores[output.target + 1].format.is_none_or(Format::is_registered);
+            if *envelopes.entry(output.target).or_insert(output.envelope) != output.envelope
+                && is_confluent
+            {
+                self.report.error(place, "one Confluent target cannot take both APPLY and REPLICATE; define a second DATASTORE");
+            }
+            let description = &self.program.descriptions[output.description];
+            let fields = description.layout.fields.iter().zip(&description.uses);
+            let mut unmapped = fields.filter(|(field, uses)| {
+                !uses.is_assigned && self.stores[0].fields.get(&field.column.name).is_none()
+            });
+            if let Some((field, _)) = unmapped.next().filter(|_| output.envelope == Envelope::Row) {
+                let (alias, name) = (&description.alias, &field.column.name);
+                self.report.warning(place, format!("{alias}.{name} is not mapped, so no {alias} is written; assign it, if only NULL"));
+                output.is_mapped = false;
+            }
+        }
+    }
+
+    /// A target that is only mapped to is written when the record's statements end.
+    fn apply_unasked(&mut self, target: usize, place: Place) {
+        let mut assigned = self.stores[target + 1].descriptions.clone();
+        assigned.retain(|&number| {
+            self.program.descriptions[number].uses.iter().any(|uses| uses.is_assigned)
+        });
+        if assigned.is_empty() {
+            self.report
+                .warning(place, "nothing is written to this datastore; add REPLICATE or APPLY");
+        }
+        for description in assigned {
+            let output = self.output(target, description, Envelope::Row, place);
+            self.program.main.push((place, Statement::WriteIfAssigned(output)));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A script as it was written, before any name is looked up.
+//!
+//! Invariant: a run of operators is one list, so a tree is only as deep as its brackets.
+
+use rowcast_diagnostic::Place;
+use rowcast_format::Format;
+use rowcast_layout::Layout;
+
+use crate::{
+    Mappings, Naming, Setting, Target, Word,
+    program::{Operator, Remedy, Trouble},
+};
+
+#[derive(Default)]
+pub(crate) struct Tree {
+    /// The start of the script, for what is missing from all of it.
+    pub start: Place,
+    /// Whether a command was lost to a mistake.
+    pub is_incomplete: bool,
+    pub settings: Vec<Setting>,
+    pub rotation: Option<Place>,
+    /// A Replicator's `REPLICATE`: its source and target.
+    pub replicate: Option<(Word, Target)>,
+    pub mappings: Mappings,
+    pub descriptions: Vec<Description>,
+    pub groups: Vec<Word>,
+    pub datastores: Vec<Datastore>,
+    /// Each name, and its first value.
+    pub variables: Vec<(Word, Option<Expression>)>,
+    pub rules: Vec<(Trouble, Reference, Remedy)>,
+    pub procs: Vec<(Word, Block)>,
+    /// Its `INTO` list, and all of its selects.
+    pub process: Option<(Vec<Word>, Block)>,
+    /// The name after each `FROM`.
+    pub sources: Vec<Word>,
+}
+
+pub(crate) struct Description {
+    pub alias: Word,
+    pub group: Option<usize>,
+    /// `None` if it could not be read.
+    pub layout: Option<Layout>,
+    pub key: Vec<Word>,
+    pub naming: Naming,
+}
+
+#[derive(Default)]
+pub(crate) struct Datastore {
+    pub alias: Word,
+    pub location: Word,
+    pub format: Option<Format>,
+    pub groups: Vec<Word>,
+    pub aliases: Vec<Word>,
+    pub key: Vec<Word>,
+    pub key_subject: Option<String>,
+    pub accepts_all: bool,
+    pub rotation: Option<Place>,
+}
+
+pub(crate) struct Reference {
+    pub qualifier: Option<Word>,
+    pub name: Word,
+    pub before: bool,
+}
+
+pub(crate) enum Expression {
+    Text(Word),
+    Number(Word),
+    Reference(Reference),
+    Call(Word, Vec<Expression>),
+    Not(Box<Expression>),
+    Chain(Box<Expression>, Vec<(Operator, Expression)>),
+}
+
+pub(crate) type Block = Vec<(Place, Statement)>;
+
+pub(crate) enum Statement {
+    Assign(Reference, Expression),
+    Call(Word, Vec<Expression>),
+    /// `IF`, `WHERE` and both forms of `CASE`. Without a subject, each test is a condition.
+    Choice {
+        subject: Option<Expression>,
+        branches: Vec<(Vec<Expression>, Block)>,
+        otherwise: Block,
+    },
+    /// `SELECT *`.
+    Everything,
+}

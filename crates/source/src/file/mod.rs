@@ -1,0 +1,284 @@
+//! A capture file as a source: our frames, or JSON Lines in the `sqdata` envelope.
+//!
+//! Invariant: a position holds a count of what lies behind it and a checksum of that. So a rerun
+//! goes on after what was committed, however the file has grown, and notices if it is another file.
+
+mod framed;
+mod inference;
+mod line;
+mod lines;
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use rowcast_change::{ChangeBatch, Event, Position, Progress, Table, TableId};
+use rowcast_fault::{Fault, Result};
+use rowcast_frames::check_preamble;
+use serde_json::json;
+
+use crate::{Bookmark, Capture, Decode, Flow, Frames, Source};
+
+const READ_BYTES: usize = 128 << 10;
+
+/// A job's capture file.
+#[derive(Debug, Clone)]
+pub struct FileSettings {
+    /// Where it is.
+    pub path: PathBuf,
+}
+
+/// Either kind of file, from its start.
+trait Events: Send {
+    /// Appends the next events, and gives how many bytes they took; 0 at the end of the file.
+    fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize>;
+}
+
+/// The place after so many transactions or lines, whose checksum this is.
+fn place(count: u64, checksum: u32) -> Result<u64> {
+    let count = u32::try_from(count)
+        .map_err(|_| Fault::fatal("it has more than 4,294,967,295 transactions; split it"))?;
+    Ok(u64::from(count) << 32 | u64::from(checksum))
+}
+
+fn unreadable(error: std::io::Error) -> Fault {
+    Fault::fatal(format!("cannot read it: {error}"))
+}
+
+/// A capture file, as one job's source.
+pub struct FileSource(FileSettings);
+
+/// An open capture file.
+pub struct FileCapture {
+    /// Away while a read is under way.
+    reading: Option<Reading>,
+    name: String,
+    tables: Vec<TableId>,
+}
+
+struct Reading {
+    events: Box<dyn Events>,
+    /// Until it has been passed, the position that the job has committed.
+    resumed: Option<Position>,
+    /// The boundary passed last.
+    reached: u64,
+    flow: Flow,
+    /// Kept for the next read, so that what precedes it is delivered first.
+    fault: Option<Fault>,
+}
+
+impl FileSource {
+    /// Opens nothing yet.
+    pub fn new(settings: FileSettings) -> Self {
+        Self(settings)
+    }
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Fault::fatal("the file's reader has ended"))
+}
+
+type Opened = (Box<dyn Events>, Vec<Arc<Table>>);
+
+fn open(path: PathBuf) -> Result<Opened> {
+    let file = File::open(&path).map_err(|error| {
+        Fault::settings(format!(
+            "cannot open it: {error}; check the path, which starts at the working directory"
+        ))
+    })?;
+    if !file.metadata().map_err(unreadable)?.is_file() {
+        return Err(Fault::settings("it is no regular file; save the records in one"));
+    }
+    let mut file = BufReader::with_capacity(READ_BYTES, file);
+    let start = file.fill_buf().map_err(unreadable)?;
+    if check_preamble(start)? {
+        let (framed, tables) = framed::Framed::new(file).map_err(unreadable)?;
+        return Ok((Box::new(framed), tables));
+    }
+    if start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff") {
+        return Err(Fault::settings("it is UTF-16; save it as UTF-8"));
+    }
+    let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    if !first_line.trim_ascii_start().starts_with(b"{")
+        && start.iter().take(4096).any(|byte| matches!(byte, 0..9))
+    {
+        return Err(Fault::settings(
+            "it is neither a Rowcast capture file nor JSON Lines. Precisely does not publish the bytes of its \
+             UTSCDC files, so Rowcast cannot read them; have SQData write the records OF JSON, and read that",
+        ));
+    }
+    let (lines, tables) = lines::Lines::new(file)?;
+    Ok((Box::new(lines), tables))
+}
+
+impl Source for FileSource {
+    type Survey = FileCapture;
+    type Capture = FileCapture;
+
+    async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)> {
+        let (path, name) = (self.0.path.clone(), self.0.path.display().to_string());
+        let (events, tables) = off_thread(|| open(path)).await?.map_err(|fault| fault.at(&name))?;
+        let reading =
+            Some(Reading { events, resumed: None, reached: 0, flow: Flow::Between, fault: None });
+        Ok((
+            FileCapture { reading, name, tables: tables.iter().map(|table| table.id).collect() },
+            tables,
+        ))
+    }
+
+    async fn resume(
+        &mut self,
+        capture: &mut FileCapture,
+        stored: Option<Bookmark>,
+    ) -> Result<Bookmark> {
+        let source = json!({"kind": "file"});
+        if stored.as_ref().is_some_and(|stored| stored.source != source) {
+            return Err(Fault::settings(
+                "the job's checkpoint is of another kind of source than a file; choose another --job",
+            ));
+        }
+        let (position, tables) = (
+            stored.and_then(|stored| stored.progress.position),
+            capture.tables.iter().copied().collect(),
+        );
+        Ok(Bookmark { source, progress: Progress { position, tables, ..Progress::default() } })
+    }
+
+    async fn open(&mut self, mut capture: FileCapture, bookmark: &Bookmark) -> Result<FileCapture> {
+        if let Some((reading, position)) = capture.reading.as_mut().zip(bookmark.progress.position)
+        {
+            tracing::info!(
+                "going on in {} after what was committed; `rowcast drop` would start the job over",
+                capture.name
+            );
+            reading.resumed = Some(position);
+        }
+        Ok(capture)
+    }
+
+    async fn clean_up(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Reading {
+    fn fill(&mut self, batch: &mut ChangeBatch) {
+        let mut bytes = 0;
+        while bytes < READ_BYTES && self.fault.is_none() && self.flow != Flow::Finished {
+            match self.step(batch) {
+                Ok(length) => bytes += length,
+                Err(fault) => self.fault = Some(fault),
+            }
+        }
+        // Half a transaction would keep the whole ones before it from being committed.
+        if let Some(last) = self
+            .fault
+            .as_ref()
+            .and(batch.events.iter().rposition(|event| matches!(event, Event::Boundary(_))))
+        {
+            batch.events.truncate(last + 1);
+        }
+    }
+
+    fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
+        let (start, mark) = (batch.events.len(), batch.mark());
+        let length = self.events.read(batch)?;
+        match batch.events[start..].last() {
+            _ if length == 0 => self.flow = Flow::Finished,
+            Some(Event::Boundary(_)) => self.flow = Flow::Between,
+            Some(Event::Change(_)) => self.flow = Flow::Inside,
+            _ => {}
+        }
+        let Some(resumed) = self.resumed else { return Ok(length) };
+        let was_there = self.reached == resumed.commit;
+        if let Some(Event::Boundary(position)) = batch.events[start..].last() {
+            self.reached = position.commit;
+        }
+        let is_new = |event: &Event| match event {
+            Event::Change(change) => change.position > resumed,
+            Event::Boundary(position) => *position > resumed,
+            _ => false,
+        };
+        batch
+            .events
+            .extract_if(start.., |event| !is_new(event) && !matches!(event, Event::Layout(_)))
+            .for_each(drop);
+        if length > 0 && !batch.events[start..].iter().any(is_new) {
+            batch.rewind(mark);
+        } else if was_there {
+            self.resumed = None;
+        } else {
+            batch.events.clear();
+            return Err(Fault::fatal(
+                "it does not start with what the job has committed from it, so it is another file or was \
+                 edited; choose another --job, or start over with `rowcast drop`",
+            ));
+        }
+        Ok(length)
+    }
+}
+
+impl Capture for FileCapture {
+    type Decoder = AlreadyDecoded;
+
+    fn decoder(&self) -> AlreadyDecoded {
+        AlreadyDecoded
+    }
+
+    fn rows_to_copy(&self) -> u64 {
+        0
+    }
+
+    async fn read(&mut self, frames: &mut ChangeBatch) -> Result<Flow> {
+        let mut reading =
+            self.reading.take().ok_or_else(|| Fault::fatal("a read was cancelled"))?;
+        if let Some(fault) = reading.fault {
+            return Err(fault.at(&self.name));
+        }
+        let mut batch = std::mem::take(frames);
+        let (reading, batch) = off_thread(move || {
+            reading.fill(&mut batch);
+            (reading, batch)
+        })
+        .await?;
+        let flow = if reading.fault.is_some() { Flow::Between } else { reading.flow };
+        (self.reading, *frames) = (Some(reading), batch);
+        Ok(flow)
+    }
+
+    async fn keep_alive(&mut self, _: Option<Position>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn close(self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A file is decoded on the thread that reads it, where the offset of a fault is known.
+pub struct AlreadyDecoded;
+
+impl Frames for ChangeBatch {
+    fn is_empty(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    fn footprint(&self) -> usize {
+        self.footprint()
+    }
+}
+
+impl Decode for AlreadyDecoded {
+    type Frames = ChangeBatch;
+
+    fn decode(&mut self, frames: &mut ChangeBatch, batch: &mut ChangeBatch) -> Result<()> {
+        std::mem::swap(frames, batch);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,170 @@
+//! Capture files: as people save them, resumed, and damaged.
+
+use std::{fs, path::Path};
+
+use rowcast_change::{Cell, Operation};
+use rowcast_frames::{FrameWriter, PREAMBLE};
+
+use super::*;
+
+const LINES: [&str; 3] = [
+    r#"{"object_name":"SHOP.STOCK","timestamp":"2025-03-04-09.15.30.000000","change_op":"I","after_image":{"SKU":"é","PRICE":12.50,"TAGS":[1]}}"#,
+    r#"{"object_name":"SHOP.STOCK","stck":"00e0890ff91b080000","change_op":"R","after_image":{"SKU":"é","PRICE":3},"unchanged":["TAGS"],"before_image":{"SKU":"é","PRICE":12.50,"TAGS":[1]}}"#,
+    r#"{"object_name":"SHOP.STOCK","timestamp":"2025-03-04-09.15.30.000000","change_op":"D","before_image":{"SKU":"é","PRICE":null}}"#,
+];
+
+/// All that is read, and what ended it.
+fn read(bytes: &[u8], resumed: Option<Position>) -> (ChangeBatch, Option<String>) {
+    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
+    fs::write(&path, bytes).unwrap();
+    let (opened, mut batch) = (open(path.clone()), ChangeBatch::default());
+    fs::remove_file(Path::new(&path)).unwrap();
+    let fault = opened.and_then(|(events, _)| {
+        let mut reading = Reading { events, resumed, reached: 0, flow: Flow::Between, fault: None };
+        reading.fill(&mut batch);
+        reading.fault.map_or(Ok(()), Err)
+    });
+    (batch, fault.err().map(|fault| fault.to_string()))
+}
+
+/// Without positions, which are each file's own.
+fn changes(batch: &ChangeBatch) -> Vec<String> {
+    let show = |&cell: &Cell| match cell {
+        Cell::Text(span) | Cell::Decimal(span) => batch.text(span).to_owned(),
+        Cell::Array(span) => format!("{:?}", batch.cells(span)),
+        _ => format!("{cell:?}"),
+    };
+    let changes = batch
+        .events
+        .iter()
+        .filter_map(|event| if let Event::Change(change) = event { Some(change) } else { None });
+    let changes = changes.map(|change| {
+        let rows = [change.before, change.after].map(|row| {
+            Vec::from_iter(row.iter().flat_map(|&row| batch.cells(row)).map(show)).join(" ")
+        });
+        format!("{:?} {} {}", change.operation, change.time / 1_000_000, rows.join(" > "))
+    });
+    changes.collect()
+}
+
+fn as_frames(batch: &ChangeBatch) -> Vec<u8> {
+    let (mut writer, mut bytes) = (FrameWriter::default(), PREAMBLE.to_vec());
+    batch.events.iter().for_each(|event| writer.write(event, batch, &mut bytes));
+    bytes
+}
+
+#[test]
+fn lines_read_the_same_however_they_are_saved() {
+    let clean = LINES.join("\n");
+    let expected = [
+        "Insert 1741079730  > é 12.50 [Integer(1)]",
+        "Update 1741079730 é 12.50 [Integer(1)] > é Integer(3) Unchanged",
+        "Delete 1741079730 é Null Absent > ",
+    ];
+    for text in [
+        clean.clone(),
+        format!("\u{feff}# Stock, March\r\n\r\n{}\r\n \r\n", LINES.join(" \r\n\t")),
+        clean.replace("2025-03-04-09.15.30.000000", "4.3.2025 9:15:30").replace(r#""R""#, r#""u""#),
+        [LINES[0], LINES[1], &LINES[2].to_lowercase()].join("\n"),
+        LINES.map(|line| format!(r#"{{"topic":"t","key":null,"value":{line}}}"#)).join("\n"),
+    ] {
+        let (batch, fault) = read(text.as_bytes(), None);
+        assert_eq!((changes(&batch), fault), (expected.map(String::from).into(), None), "{text}");
+        assert_eq!(changes(&read(&as_frames(&batch), None).0), expected);
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_after_the_good_ones_are_read() {
+    for (line, cause) in [
+        (&LINES[1][..60], "cut or pretty-printed"),
+        ("Stock changes", "no JSON object"),
+        (&format!("[{}]", LINES[1]), "starts an array"),
+        (&LINES[0].replace("2025-03-04-09.15.30.000000", "03/04/2025"), "two ways"),
+        (&LINES[0].replace("after_image", "after"), "no after_image"),
+        (&LINES[0].replace(r#""I""#, r#""X""#), "change_op"),
+        (&LINES[0].replace("TAGS", "SKU"), "SKU twice"),
+    ] {
+        let (batch, fault) = read([LINES[0], line, LINES[2]].join("\n").as_bytes(), None);
+        let fault = fault.unwrap();
+        assert!(
+            fault.starts_with(&format!("line 2 (offset {}): ", LINES[0].len() + 1))
+                && fault.contains(cause),
+            "{fault}"
+        );
+        assert_eq!(changes(&batch).len(), 1);
+    }
+    assert!(read(b"\0\x9a\0\0\xe4\xe3\xe2\xc3\xc4\xc3", None).1.unwrap().contains("UTSCDC"));
+    assert!(read(b"\xff\xfe{\0", None).1.unwrap().contains("UTF-16"));
+}
+
+#[test]
+fn a_rerun_goes_on_from_any_position_and_notices_another_file() {
+    let lines = LINES.join("\n").into_bytes();
+    let mut one_transaction = read(&lines, None).0;
+    one_transaction.events.remove(2);
+    for (bytes, other) in [
+        (&lines, LINES.join("\n").replace("12.50", "12.51").into_bytes()),
+        (&as_frames(&one_transaction), as_frames(&read(&lines, None).0)),
+    ] {
+        let (whole, mut progress, mut done) = (read(bytes, None).0, Progress::default(), 0);
+        for event in whole.events.iter().filter(|event| !matches!(event, Event::Layout(_))) {
+            progress.advance(event);
+            done += usize::from(matches!(event, Event::Change(_)));
+            let (rest, fault) = read(bytes, progress.position);
+            assert_eq!((changes(&rest), fault), (changes(&whole)[done..].to_vec(), None));
+        }
+        for other in [&other[..], &bytes[..0]] {
+            let (rest, fault) = read(other, progress.position);
+            assert!(rest.events.is_empty() && fault.unwrap().contains("another file"));
+        }
+    }
+}
+
+#[test]
+fn frames_that_are_cut_or_damaged_stop_at_their_offset_with_whole_transactions() {
+    let whole = read(LINES.join("\n").as_bytes(), None).0;
+    let bytes = as_frames(&whole);
+    for at in PREAMBLE.len() + 1..bytes.len() {
+        let mut damaged = bytes.clone();
+        damaged[at] ^= 0x10;
+        for (is_cut, spoiled) in [(true, &bytes[..at]), (false, &damaged)] {
+            let (batch, fault) = read(spoiled, None);
+            assert!(
+                changes(&whole).starts_with(&changes(&batch))
+                    && changes(&batch).len() < 3 + usize::from(fault.is_some())
+            );
+            let offset = fault.as_ref().map(|fault| {
+                fault["offset ".len()..].split(':').next().unwrap().parse::<usize>().unwrap()
+            });
+            let is_whole = matches!(
+                batch
+                    .events
+                    .iter()
+                    .rfind(|event| matches!(event, Event::Change(_) | Event::Boundary(_))),
+                None | Some(Event::Boundary(_))
+            );
+            assert!(offset.map_or(is_cut && is_whole, |offset| offset <= at), "{at}: {fault:?}");
+        }
+    }
+}
+
+#[test]
+fn no_line_panics() {
+    let mut inserts = 0;
+    for seed in 0..3000 {
+        let (mut rng, mut bytes) = (fastrand::Rng::with_seed(seed), LINES.join("\n").into_bytes());
+        for _ in 0..rng.usize(1..4) {
+            let at = rng.usize(..bytes.len());
+            bytes.splice(
+                at..(at + rng.usize(..3)).min(bytes.len()),
+                rng.choice(*b"{}[]\",:\\-e9.\n\xff\0"),
+            );
+        }
+        let events = read(&bytes, None).0.events;
+        inserts += events.iter().filter(|event| matches!(event, Event::Change(change) if change.operation == Operation::Insert)).count();
+    }
+    assert!(inserts > 1000);
+    let deep = LINES[0].replace("[1]", &["[".repeat(100_000), "]".repeat(100_000)].concat());
+    assert_eq!(changes(&read(deep.as_bytes(), None).0).len(), 1);
+}

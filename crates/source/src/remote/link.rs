@@ -1,0 +1,188 @@
+//! One connection between a subscriber and a publisher, and the messages on it.
+//!
+//! Invariant: reading and writing can be cancelled at any point without losing a byte, and memory
+//! is taken only for bytes that have come, whatever length a frame claims.
+
+use std::io;
+
+use bytes::{Buf, BytesMut};
+use rowcast_change::{Position, Table};
+use rowcast_fault::{Fault, Result, Severity};
+use rowcast_frames::{Frame, Kind, PREAMBLE, check_preamble, frame_length, write_frame};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::Bookmark;
+
+const READ_BYTES: usize = 128 << 10;
+/// Of a message from a subscriber, whose bookmark lists its tables.
+pub(super) const LARGEST_REQUEST: usize = 4 << 20;
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Message {
+    // From the subscriber.
+    Hello { publisher: String, subscription: String },
+    Survey { until_idle: bool, dry_run: bool },
+    Resume { bookmark: Option<Bookmark> },
+    Open,
+    Confirm { position: Option<Position> },
+    Close,
+    CheckStopped,
+    Remove { bookmark: Option<Bookmark> },
+    // From the publisher.
+    Welcome,
+    Tables { tables: Vec<Table> },
+    Bookmark { bookmark: Bookmark },
+    Opened { rows_to_copy: u64 },
+    Alive,
+    Finished,
+    Done { report: Vec<String> },
+    Fault { action: Action, message: String },
+}
+
+/// What a subscriber is to do about a fault.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Action {
+    Retry,
+    FixSettings,
+    Stop,
+}
+
+impl Message {
+    pub fn of_fault(fault: &Fault) -> Self {
+        let action = match fault.severity {
+            Severity::Transient => Action::Retry,
+            Severity::Settings => Action::FixSettings,
+            Severity::Fatal => Action::Stop,
+        };
+        Self::Fault { action, message: fault.to_string() }
+    }
+
+    /// A fault that the peer sent becomes ours.
+    pub fn parse(frame: Frame) -> Result<Self> {
+        match serde_json::from_slice(frame.body).ok().filter(|_| frame.kind == Kind::Message) {
+            Some(Self::Fault { action, message }) => {
+                let severity = match action {
+                    Action::Retry => Severity::Transient,
+                    Action::FixSettings => Severity::Settings,
+                    Action::Stop => Severity::Fatal,
+                };
+                Err(Fault::new(severity, message.replace(char::is_control, " ")))
+            }
+            message => message.ok_or_else(out_of_turn),
+        }
+    }
+}
+
+pub(super) fn out_of_turn() -> Fault {
+    Fault::fatal(
+        "the other side sent a frame that is malformed or out of turn; check that it follows Rowcast's cdc:// protocol",
+    )
+}
+
+pub(super) fn broken(error: io::Error) -> Fault {
+    match rowcast_security::is_refusal(&error) {
+        true => Fault::settings(format!(
+            "TLS failed: {error}; check that both sides use cdcs://, and --identity, --publisher-ca and --tls-client-ca"
+        )),
+        false => Fault::transient(format!("the connection broke: {error}")),
+    }
+}
+
+pub(super) struct Link {
+    stream: Box<dyn Stream>,
+    pub incoming: BytesMut,
+    pub outgoing: Vec<u8>,
+    /// How much of `outgoing` has gone.
+    sent: usize,
+    largest_frame: usize,
+}
+
+impl Link {
+    pub fn new(stream: Box<dyn Stream>, largest_frame: usize) -> Self {
+        Self {
+            stream,
+            incoming: BytesMut::new(),
+            outgoing: PREAMBLE.to_vec(),
+            sent: 0,
+            largest_frame,
+        }
+    }
+
+    /// Whether the other side starts as Rowcast does.
+    pub async fn is_rowcast(&mut self) -> Result<bool> {
+        while self.incoming.len() < PREAMBLE.len() && PREAMBLE.starts_with(&self.incoming) {
+            self.fill().await?;
+        }
+        let is_ours = check_preamble(&self.incoming)?;
+        self.incoming.advance(if is_ours { PREAMBLE.len() } else { 0 });
+        Ok(is_ours)
+    }
+
+    pub async fn fill(&mut self) -> Result<()> {
+        self.incoming.reserve(READ_BYTES);
+        match self.stream.read_buf(&mut self.incoming).await.map_err(broken)? {
+            0 => Err(Fault::transient("the other side closed the connection")),
+            _ => Ok(()),
+        }
+    }
+
+    /// The length of the next frame, if all of it has come.
+    pub fn whole_frame(&self) -> Result<Option<usize>> {
+        match frame_length(&self.incoming)? {
+            Some(length) if length > self.largest_frame => Err(out_of_turn()),
+            length => Ok(length.filter(|&length| length <= self.incoming.len())),
+        }
+    }
+
+    /// Damage on the way may not happen again.
+    pub fn frame(&self, length: usize) -> Result<Frame<'_>> {
+        Frame::check(&self.incoming[..length]).map_err(|fault| Fault::transient(fault.to_string()))
+    }
+
+    pub async fn receive(&mut self) -> Result<Message> {
+        loop {
+            if let Some(length) = self.whole_frame()? {
+                let message = Message::parse(self.frame(length)?);
+                self.incoming.advance(length);
+                return message;
+            }
+            self.fill().await?;
+        }
+    }
+
+    pub fn put(&mut self, message: &Message) {
+        write_frame(Kind::Message, &mut self.outgoing, |out| {
+            out.extend(serde_json::json!(message).to_string().bytes())
+        });
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        while self.sent < self.outgoing.len() {
+            match self.stream.write(&self.outgoing[self.sent..]).await.map_err(broken)? {
+                0 => return Err(broken(io::ErrorKind::WriteZero.into())),
+                length => self.sent += length,
+            }
+        }
+        self.stream.flush().await.map_err(broken)?;
+        self.outgoing.clear();
+        self.outgoing.shrink_to(2 * READ_BYTES + (1 << 20));
+        self.sent = 0;
+        Ok(())
+    }
+
+    pub async fn send(&mut self, message: &Message) -> Result<()> {
+        self.put(message);
+        self.flush().await
+    }
+
+    pub async fn ask(&mut self, message: &Message) -> Result<Message> {
+        self.send(message).await?;
+        self.receive().await
+    }
+}

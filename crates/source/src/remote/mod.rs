@@ -1,0 +1,14 @@
+//! `cdc://`: a source on one host, read by a job on another; see `docs/frames.md`.
+//!
+//! Invariant: a publisher keeps nothing. The job's checkpoint holds the source's bookmark, the
+//! source holds the changes, and the messages are the steps of [`Source`](crate::Source).
+
+mod link;
+mod publisher;
+mod session;
+mod subscriber;
+mod url;
+
+pub use publisher::{Publication, PublisherSettings, publish};
+pub use subscriber::{Subscriber, SubscriberSettings};
+pub use url::PublisherUrl;

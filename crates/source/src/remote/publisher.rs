@@ -1,0 +1,164 @@
+//! Listens for subscribers, and gives each a source of its own.
+//!
+//! Invariant: without TLS it listens on loopback alone, and with TLS it serves only those who have
+//! a certificate. One subscriber's fault ends that connection and no other.
+
+use std::{rc::Rc, time::Duration};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::TlsServer;
+use tokio::{
+    net::{TcpListener, TcpStream, lookup_host},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+
+use super::{
+    PublisherUrl,
+    link::{LARGEST_REQUEST, Link, Message, Stream, broken, out_of_turn},
+    session::Session,
+};
+use crate::{Source, SourceSettings, SourceUser};
+
+const MOST_CONNECTIONS: usize = 256;
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A source, under the names that subscribers ask for it by.
+#[derive(Debug, Clone)]
+pub struct Publication {
+    /// Its names, and the address, which all of a publisher's share.
+    pub url: PublisherUrl,
+    /// What is served.
+    pub source: SourceSettings,
+}
+
+/// What `rowcast publish` serves.
+#[derive(Debug, Clone)]
+pub struct PublisherSettings {
+    /// At least one.
+    pub publications: Vec<Publication>,
+    /// For `cdcs://`.
+    pub tls: Option<TlsServer>,
+}
+
+struct Trial;
+
+impl SourceUser for Trial {
+    async fn use_source(self, mut source: impl Source) -> Result<()> {
+        source.survey().await.map(drop)
+    }
+}
+
+/// Serves until it is dropped.
+pub async fn publish(settings: PublisherSettings) -> Result<()> {
+    let Some(Publication { url: PublisherUrl { address, .. }, .. }) = settings.publications.first()
+    else {
+        return Ok(());
+    };
+    let cannot = |error| {
+        Fault::settings(format!("cannot listen on {address}: {error}; choose another host or port"))
+    };
+    let places: Vec<_> =
+        lookup_host((address.host.as_str(), address.port)).await.map_err(cannot)?.collect();
+    if settings.tls.is_none() && !places.iter().all(|place| place.ip().is_loopback()) {
+        return Err(Fault::settings(format!(
+            "anyone who can reach {address} could read every change; listen on localhost, or use cdcs:// \
+             with --tls-certificate, --tls-key and --tls-client-ca"
+        )));
+    }
+    for publication in &settings.publications {
+        publication.source.clone().hand_to(Trial).await?;
+    }
+    let listener = TcpListener::bind(&places[..]).await.map_err(cannot)?;
+    settings
+        .publications
+        .iter()
+        .for_each(|publication| tracing::info!("publishing {}", publication.url));
+    let (settings, mut connections) = (Rc::new(settings), JoinSet::new());
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Ok((socket, peer)) = listener.accept().await else {
+            // Out of file descriptors, most likely.
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let settings = settings.clone();
+        connections.spawn_local(async move {
+            if let Err(fault) = serve(socket, &settings).await {
+                tracing::warn!("subscriber {peer}: {fault}");
+            }
+        });
+    }
+}
+
+async fn serve(socket: TcpStream, settings: &PublisherSettings) -> Result<()> {
+    let greeting = timeout(GREETING_TIMEOUT, greet(socket, settings)).await;
+    let (mut link, hello) =
+        greeting.unwrap_or_else(|_| Err(Fault::transient("it sent no greeting")))?;
+    let served = answer(&mut link, hello, settings).await;
+    if let Err(fault) = &served {
+        // Closing with its confirmations unread would reset the connection, and lose the message.
+        let farewell = async {
+            link.send(&Message::of_fault(fault)).await?;
+            while link.fill().await.is_ok() {
+                link.incoming.clear();
+            }
+            Ok::<_, Fault>(())
+        };
+        timeout(GREETING_TIMEOUT, farewell).await.ok();
+    }
+    served
+}
+
+async fn greet(socket: TcpStream, settings: &PublisherSettings) -> Result<(Link, Message)> {
+    rowcast_network::watch(&socket).map_err(broken)?;
+    let stream: Box<dyn Stream> = match &settings.tls {
+        Some(tls) => Box::new(tls.accept(socket).await.map_err(broken)?),
+        None => Box::new(socket),
+    };
+    let mut link = Link::new(stream, LARGEST_REQUEST);
+    link.flush().await?;
+    if !link.is_rowcast().await? {
+        return Err(Fault::fatal(
+            "it is no Rowcast engine; Precisely's engines cannot read this publisher",
+        ));
+    }
+    let hello = link.receive().await?;
+    Ok((link, hello))
+}
+
+async fn answer(link: &mut Link, hello: Message, settings: &PublisherSettings) -> Result<()> {
+    let Message::Hello { publisher, subscription } = hello else { return Err(out_of_turn()) };
+    let is_named = |found: &&Publication| {
+        found.url.publisher.eq_ignore_ascii_case(&publisher)
+            && found.url.subscription.eq_ignore_ascii_case(&subscription)
+    };
+    let Some(Publication { url, source }) = settings.publications.iter().find(is_named) else {
+        let names = settings
+            .publications
+            .iter()
+            .map(|Publication { url, .. }| format!("{}/{}", url.publisher, url.subscription));
+        return Err(Fault::settings(format!(
+            "there is no such subscription; this publisher has {}",
+            Vec::from_iter(names).join(", ")
+        )));
+    };
+    let report = match link.ask(&Message::Welcome).await? {
+        Message::Survey { until_idle, dry_run } => {
+            tracing::info!("a subscriber reads {url}");
+            return Box::pin(source.clone().for_run(until_idle, dry_run).hand_to(Session(link)))
+                .await;
+        }
+        Message::CheckStopped => source.clone().start_removal().await.map(|_| Vec::new())?,
+        Message::Remove { bookmark } => {
+            let removal = source.clone().start_removal().await?;
+            removal.check_own(bookmark.as_ref())?;
+            removal.finish(bookmark.as_ref()).await?
+        }
+        _ => return Err(out_of_turn()),
+    };
+    link.send(&Message::Done { report }).await
+}

@@ -1,0 +1,98 @@
+//! Serves one source to one subscriber.
+//!
+//! Invariant: it holds one read of the source at a time, and answers the source while it waits for
+//! the subscriber. A position is confirmed only if the subscriber sent it and was sent it.
+
+use std::time::Duration;
+
+use rowcast_change::{ChangeBatch, Position, Progress, Table};
+use rowcast_fault::{Fault, Result};
+use rowcast_frames::FrameWriter;
+use tokio::time::{Instant, timeout};
+
+use super::link::{Link, Message, out_of_turn};
+use crate::{Capture, Decode, Flow, READ_WAIT, Source, SourceUser};
+
+const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
+
+pub(super) struct Session<'a>(pub &'a mut Link);
+
+impl SourceUser for Session<'_> {
+    async fn use_source(mut self, mut source: impl Source) -> Result<()> {
+        let served = self.serve(&mut source).await;
+        served.and(source.clean_up().await)
+    }
+}
+
+impl Session<'_> {
+    async fn serve(&mut self, source: &mut impl Source) -> Result<()> {
+        let (mut survey, tables) = source.survey().await?;
+        let tables = tables.iter().map(|table| Table::clone(table)).collect();
+        let Message::Resume { bookmark } = self.0.ask(&Message::Tables { tables }).await? else {
+            return Err(out_of_turn());
+        };
+        let bookmark = source.resume(&mut survey, bookmark).await?;
+        let Message::Open = self.0.ask(&Message::Bookmark { bookmark: bookmark.clone() }).await?
+        else {
+            return Err(out_of_turn());
+        };
+        let capture = source.open(survey, &bookmark).await?;
+        self.0.put(&Message::Opened { rows_to_copy: capture.rows_to_copy() });
+        self.stream(capture, bookmark.progress).await
+    }
+
+    async fn stream(&mut self, mut capture: impl Capture, mut sent: Progress) -> Result<()> {
+        let (mut decoder, mut frames, mut batch) =
+            (capture.decoder(), Default::default(), ChangeBatch::default());
+        let (mut writer, mut confirmed) = (FrameWriter::default(), sent.position);
+        let (mut flow, mut spoke) = (Flow::Between, Instant::now());
+        loop {
+            let is_idle = flow == Flow::Finished && self.0.outgoing.is_empty();
+            let is_closing = self.listen(is_idle, &mut confirmed).await?;
+            if confirmed > sent.position {
+                return Err(Fault::fatal(
+                    "the subscriber confirmed a position that it was never sent",
+                ));
+            }
+            capture.keep_alive(confirmed).await?;
+            if is_closing {
+                return capture.close().await;
+            }
+            if self.0.outgoing.is_empty() && flow != Flow::Finished {
+                flow = capture.read(&mut frames).await?;
+                batch.clear();
+                decoder.decode(&mut frames, &mut batch)?;
+                for event in &batch.events {
+                    sent.advance(event);
+                    writer.write(event, &batch, &mut self.0.outgoing);
+                }
+                if flow == Flow::Finished {
+                    self.0.put(&Message::Finished);
+                } else if self.0.outgoing.is_empty() && spoke.elapsed() > SIGN_OF_LIFE {
+                    self.0.put(&Message::Alive);
+                }
+            }
+            if !self.0.outgoing.is_empty() {
+                timeout(READ_WAIT, self.0.flush()).await.unwrap_or(Ok(()))?;
+                spoke = Instant::now();
+            }
+        }
+    }
+
+    /// Takes what the subscriber has sent, and tells whether it is closing.
+    async fn listen(&mut self, may_wait: bool, confirmed: &mut Option<Position>) -> Result<bool> {
+        loop {
+            let message = tokio::select! {
+                biased;
+                message = self.0.receive() => message?,
+                () = tokio::time::sleep(READ_WAIT), if may_wait => return Ok(false),
+                () = tokio::task::yield_now(), if !may_wait => return Ok(false),
+            };
+            match message {
+                Message::Confirm { position } => *confirmed = position.max(*confirmed),
+                Message::Close => return Ok(true),
+                _ => return Err(out_of_turn()),
+            }
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! A publisher as a job's source.
+//!
+//! Invariant: it confirms to the publisher only what the job has committed, and the publisher
+//! passes that on, so the hop changes nothing about what the source may forget.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Buf;
+use rowcast_change::{ChangeBatch, Position, Table};
+use rowcast_fault::{Fault, Result};
+use rowcast_frames::{Frame, FrameDecoder, Kind, frame_length};
+use rowcast_security::TlsClient;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    PublisherUrl,
+    link::{Link, Message, Stream, broken, out_of_turn},
+};
+use crate::{Bookmark, Capture, Decode, Flow, Frames, READ_WAIT, Source};
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(4);
+/// A publisher sends something each second, unless it is waiting for its source.
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const NOT_OURS: &str = "if this is Precisely's daemon: its protocol is not published, so Rowcast cannot attach to it; \
+    run `rowcast publish` beside the database, or try the script on another source with --source";
+
+/// A job's publisher.
+#[derive(Debug, Clone)]
+pub struct SubscriberSettings {
+    /// Where it is.
+    pub url: PublisherUrl,
+    /// For `cdcs://`.
+    pub tls: Option<TlsClient>,
+    /// Whether to finish at what the source held at the start.
+    pub until_idle: bool,
+    /// Whether to leave no trace.
+    pub dry_run: bool,
+}
+
+/// A publisher, as one job's source.
+pub struct Subscriber(SubscriberSettings);
+
+/// A connection to a publisher.
+pub struct Subscription {
+    link: Link,
+    url: PublisherUrl,
+    rows_to_copy: u64,
+    flow: Flow,
+    confirmed: Option<Position>,
+    /// How long reads have waited since anything came.
+    silence: Duration,
+}
+
+impl Subscriber {
+    /// Connects to nothing yet.
+    pub fn new(settings: SubscriberSettings) -> Self {
+        Self(settings)
+    }
+
+    async fn greet(&self) -> Result<Link> {
+        let SubscriberSettings { url, tls, .. } = &self.0;
+        let socket = url.address.connect().await;
+        let socket = socket.map_err(|error| {
+            Fault::transient(format!(
+                "cannot connect: {error}; check that `rowcast publish` runs there, or pass --source"
+            ))
+        })?;
+        let stream: Box<dyn Stream> = match tls {
+            Some(tls) => Box::new(tls.connect(&url.address.host, socket).await.map_err(broken)?),
+            None => Box::new(socket),
+        };
+        let mut link = Link::new(stream, usize::MAX);
+        link.send(&Message::Hello {
+            publisher: url.publisher.clone(),
+            subscription: url.subscription.clone(),
+        })
+        .await?;
+        let is_rowcast = link
+            .is_rowcast()
+            .await
+            .map_err(|fault| if fault.is_transient() { fault.with_fix(NOT_OURS) } else { fault })?;
+        if !is_rowcast {
+            // A TLS alert.
+            let fix = if link.incoming.starts_with(&[21, 3]) {
+                "it speaks TLS, so write cdcs://"
+            } else {
+                NOT_OURS
+            };
+            return Err(
+                Fault::settings("it does not answer as a Rowcast publisher does").with_fix(fix)
+            );
+        }
+        if matches!(link.receive().await?, Message::Welcome) {
+            Ok(link)
+        } else {
+            Err(out_of_turn())
+        }
+    }
+
+    async fn connect(&self) -> Result<Subscription> {
+        let (url, silent) =
+            (
+                self.0.url.clone(),
+                |_| Err(Fault::transient("it does not answer").with_fix(NOT_OURS)),
+            );
+        let link = timeout(GREETING_TIMEOUT, self.greet())
+            .await
+            .unwrap_or_else(silent)
+            .map_err(|fault| fault.at(&url))?;
+        Ok(Subscription {
+            link,
+            url,
+            rows_to_copy: 0,
+            flow: Flow::Between,
+            confirmed: None,
+            silence: Duration::ZERO,
+        })
+    }
+
+    pub(crate) async fn check_stopped(&self) -> Result<()> {
+        self.errand(Message::CheckStopped).await.map(drop)
+    }
+
+    pub(crate) async fn remove(&self, bookmark: Option<&Bookmark>) -> Result<Vec<String>> {
+        self.errand(Message::Remove { bookmark: bookmark.cloned() }).await
+    }
+
+    async fn errand(&self, request: Message) -> Result<Vec<String>> {
+        self.connect()
+            .await?
+            .ask(
+                request,
+                |answer| if let Message::Done { report } = answer { Some(report) } else { None },
+            )
+            .await
+    }
+}
+
+impl Subscription {
+    async fn ask<T>(
+        &mut self,
+        request: Message,
+        take: impl FnOnce(Message) -> Option<T>,
+    ) -> Result<T> {
+        let answer = self.link.ask(&request).await;
+        answer
+            .and_then(|answer| take(answer).ok_or_else(out_of_turn))
+            .map_err(|fault| fault.at(&self.url))
+    }
+
+    async fn read_frames(&mut self, frames: &mut RemoteFrames) -> Result<()> {
+        if self.link.whole_frame()?.is_none() {
+            let started = Instant::now();
+            match timeout(READ_WAIT, self.link.fill()).await {
+                Ok(filled) => self.silence = filled.map(|()| Duration::ZERO)?,
+                Err(_) if self.silence > SILENCE_LIMIT => {
+                    return Err(Fault::transient("it has gone silent"));
+                }
+                Err(_) => self.silence += started.elapsed().min(2 * READ_WAIT),
+            }
+        }
+        while let Some(length) = self.link.whole_frame()?.filter(|_| self.flow != Flow::Finished) {
+            let frame = self.link.frame(length)?;
+            match frame.kind {
+                // The changes before a fault are delivered first.
+                Kind::Message if !frames.is_empty() => break,
+                Kind::Message => match Message::parse(frame)? {
+                    Message::Alive => {}
+                    Message::Finished => self.flow = Flow::Finished,
+                    _ => return Err(out_of_turn()),
+                },
+                kind => {
+                    self.flow = if kind == Kind::Boundary { Flow::Between } else { Flow::Inside };
+                    frames.0.extend_from_slice(&self.link.incoming[..length]);
+                }
+            }
+            self.link.incoming.advance(length);
+        }
+        Ok(())
+    }
+}
+
+impl Source for Subscriber {
+    type Survey = Subscription;
+    type Capture = Subscription;
+
+    async fn survey(&mut self) -> Result<(Subscription, Vec<Arc<Table>>)> {
+        let (mut subscription, SubscriberSettings { until_idle, dry_run, .. }) =
+            (self.connect().await?, &self.0);
+        let sound = |table: &Table| table.key.iter().all(|&index| index < table.columns.len());
+        let tables = subscription.ask(
+            Message::Survey { until_idle: *until_idle, dry_run: *dry_run },
+            |answer| match answer {
+                Message::Tables { tables } if tables.iter().all(sound) => Some(tables),
+                _ => None,
+            },
+        );
+        let tables = tables.await?.into_iter().map(Arc::new).collect();
+        Ok((subscription, tables))
+    }
+
+    async fn resume(
+        &mut self,
+        subscription: &mut Subscription,
+        bookmark: Option<Bookmark>,
+    ) -> Result<Bookmark> {
+        subscription
+            .ask(Message::Resume { bookmark }, |answer| {
+                if let Message::Bookmark { bookmark } = answer { Some(bookmark) } else { None }
+            })
+            .await
+    }
+
+    async fn open(&mut self, mut subscription: Subscription, _: &Bookmark) -> Result<Subscription> {
+        let opened = |answer| {
+            if let Message::Opened { rows_to_copy } = answer { Some(rows_to_copy) } else { None }
+        };
+        subscription.rows_to_copy = subscription.ask(Message::Open, opened).await?;
+        tracing::info!("following {}", subscription.url);
+        Ok(subscription)
+    }
+
+    async fn clean_up(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Capture for Subscription {
+    type Decoder = RemoteDecoder;
+
+    fn decoder(&self) -> RemoteDecoder {
+        RemoteDecoder(FrameDecoder::default())
+    }
+
+    fn rows_to_copy(&self) -> u64 {
+        self.rows_to_copy
+    }
+
+    async fn read(&mut self, frames: &mut RemoteFrames) -> Result<Flow> {
+        self.read_frames(frames).await.map(|()| self.flow).map_err(|fault| fault.at(&self.url))
+    }
+
+    async fn keep_alive(&mut self, position: Option<Position>) -> Result<()> {
+        if std::mem::replace(&mut self.confirmed, position) != position {
+            self.link.put(&Message::Confirm { position });
+        }
+        // A write that fails is not reported: the next read tells why, in the publisher's words.
+        if !self.link.outgoing.is_empty()
+            && matches!(timeout(READ_WAIT, self.link.flush()).await, Ok(Err(_)))
+        {
+            self.link.outgoing.clear();
+        }
+        Ok(())
+    }
+
+    /// The publisher hangs up once its source has heard of the last position.
+    async fn close(mut self) -> Result<()> {
+        let goodbye = async {
+            self.link.send(&Message::Close).await?;
+            while self.link.fill().await.is_ok() {
+                self.link.incoming.clear();
+            }
+            Ok(())
+        };
+        timeout(GOODBYE_TIMEOUT, goodbye).await.unwrap_or(Ok(()))
+    }
+}
+
+/// Whole frames, whose checksums were right.
+#[derive(Default)]
+pub struct RemoteFrames(Vec<u8>);
+
+impl Frames for RemoteFrames {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn footprint(&self) -> usize {
+        self.0.capacity()
+    }
+}
+
+/// The decoder of a publisher's frames.
+pub struct RemoteDecoder(FrameDecoder);
+
+impl Decode for RemoteDecoder {
+    type Frames = RemoteFrames;
+
+    fn decode(&mut self, frames: &mut RemoteFrames, batch: &mut ChangeBatch) -> Result<()> {
+        let mut rest = &frames.0[..];
+        while let Some(bytes) = frame_length(rest)?.and_then(|length| rest.split_off(..length)) {
+            let event = self
+                .0
+                .decode(Frame::trusted(bytes)?, batch)
+                .map_err(|fault| fault.at("the publisher"))?;
+            batch.events.extend(event);
+        }
+        frames.0.clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! `cdc[s]://[host[:port]]/publisher/subscription`.
+
+use std::fmt;
+
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+
+const DEFAULT_PORT: u16 = 2626;
+
+/// Where a subscription is served.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PublisherUrl {
+    /// Whether it is `cdcs://`.
+    pub is_secure: bool,
+    /// Without a host, this one.
+    pub address: Address,
+    /// In any letter case.
+    pub publisher: String,
+    /// In any letter case.
+    pub subscription: String,
+}
+
+impl PublisherUrl {
+    /// Whether the text is meant as one.
+    pub fn is_meant(text: &str) -> bool {
+        text.trim()
+            .split_once("://")
+            .is_some_and(|(scheme, _)| ["cdc", "cdcs"].contains(&&*scheme.to_ascii_lowercase()))
+    }
+
+    /// Reads one.
+    pub fn parse(text: &str) -> Result<Self> {
+        let refuse = |fault: Fault| {
+            fault
+                .at("the publisher's URL")
+                .with_fix("write it as cdc://host:2626/publisher/subscription")
+        };
+        let (scheme, rest) =
+            text.trim().split_once("://").filter(|_| Self::is_meant(text)).ok_or_else(|| {
+                refuse(Fault::settings("it does not start with cdc:// or cdcs://"))
+            })?;
+        if rest.contains('@') {
+            return Err(refuse(Fault::settings("it takes no user or password")));
+        }
+        let parts: Vec<_> = rest.trim_end_matches('/').split('/').collect();
+        let (host, publisher, subscription) = match parts[..] {
+            [host, publisher, subscription] if !publisher.is_empty() => {
+                (host, publisher, subscription)
+            }
+            _ => {
+                return Err(refuse(Fault::settings(
+                    "it does not name a publisher and a subscription",
+                )));
+            }
+        };
+        let mut address = Address::parse(host, DEFAULT_PORT).map_err(refuse)?;
+        if address.host.is_empty() {
+            address.host = "localhost".into();
+        }
+        Ok(Self {
+            is_secure: scheme.len() == 4,
+            address,
+            publisher: publisher.into(),
+            subscription: subscription.into(),
+        })
+    }
+}
+
+impl fmt::Display for PublisherUrl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { is_secure, address, publisher, subscription } = self;
+        write!(
+            formatter,
+            "cdc{}://{address}/{publisher}/{subscription}",
+            if *is_secure { "s" } else { "" }
+        )
+    }
+}

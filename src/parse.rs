@@ -1,0 +1,101 @@
+//! `rowcast parse`: checks a script, settles its schemas, and writes them and the .prc.
+//!
+//! Invariant: nothing is written unless all of it is sound, and a file is replaced whole, so a job
+//! that starts meanwhile reads the old .prc or the new.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_format::AvroSchema;
+use rowcast_plan::{Compiled, Pin, ScriptArguments};
+use rowcast_registry::Registry;
+use serde_json::Value;
+
+use crate::{run::compile, terminal::print};
+
+/// Tells whether there were warnings.
+pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
+    let is_named = arguments.parameters.first().is_some_and(|first| !first.contains('='));
+    let output = if is_named {
+        PathBuf::from(arguments.parameters.remove(0))
+    } else {
+        Path::new(&arguments.script).with_extension("prc")
+    };
+    if fs::read(&output).is_ok_and(|bytes| {
+        bytes.starts_with(b"--") || fs::read(&arguments.script).is_ok_and(|script| script == bytes)
+    }) {
+        return Err(Fault::settings(format!(
+            "{} is a script, or the file being parsed, and would be written over; name another file for the .prc",
+            output.display()
+        )));
+    }
+    let Compiled { plan, warnings, mut parsed } = compile(&arguments)?;
+    let mut registry = plan.registry.clone().filter(|_| !plan.dry_run).map(Registry::new);
+    let (mut files, mut report) = (BTreeMap::<String, Vec<Value>>::new(), Vec::new());
+    parsed.schemas.clear();
+    for stream in plan
+        .described_streams()
+        .iter()
+        .filter(|stream| plan.targets[stream.target].format.is_avro())
+    {
+        let (target, schemas) = (&plan.targets[stream.target], plan.schemas_of(stream)?);
+        for (wanted, kind) in [(Some(schemas.value), "schema"), (schemas.key, "key.schema")] {
+            let Some(wanted) = wanted else { continue };
+            let schema = match registry.as_mut().filter(|_| target.format.is_registered()) {
+                Some(registry) => {
+                    let agreed = registry.agree(&wanted)?;
+                    report.push(format!(
+                        "{}: subject {}, schema {}",
+                        stream.object_name, wanted.subject, agreed.id
+                    ));
+                    parsed.schemas.push(Pin {
+                        subject: wanted.subject,
+                        description: stream.table.id,
+                        id: agreed.id,
+                        schema: agreed.schema.clone(),
+                    });
+                    agreed.schema
+                }
+                None => AvroSchema::new(&wanted.shape).text,
+            };
+            let name = format!("{}.{kind}.json", target.alias.replace(['/', '\0'], "_"));
+            files.entry(name).or_default().extend(serde_json::from_str::<Value>(&schema));
+        }
+    }
+    let schemas = files.into_iter().map(|(name, mut schemas)| {
+        let json = if schemas.len() == 1 { schemas.remove(0) } else { schemas.into() };
+        (PathBuf::from(name), format!("{json:#}\n"), 0o666)
+    });
+    // A script and its parameters may hold passwords.
+    for (path, content, mode) in
+        schemas.chain([(output, parsed.to_json(), 0o600)]).filter(|_| !plan.dry_run)
+    {
+        replace(&path, &content, mode)
+            .map_err(|error| Fault::fatal(format!("cannot write {}: {error}", path.display())))?;
+        report.push(format!("wrote {}", path.display()));
+    }
+    report.push(format!("job {}: no errors, {} warnings", plan.name, warnings.len()));
+    print(report.join("\n"))?;
+    Ok(!warnings.is_empty())
+}
+
+fn replace(path: &Path, content: &str, mode: u32) -> std::io::Result<()> {
+    // A device such as /dev/null is written to, never replaced.
+    if path.exists() && !path.is_file() {
+        return fs::write(path, content);
+    }
+    let draft = path.with_added_extension(format!("{}.draft", std::process::id()));
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(&draft)?
+        .write_all(content.as_bytes())?;
+    fs::rename(draft, path)
+}
