@@ -27,11 +27,12 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
     } else {
         Path::new(&arguments.script).with_extension("prc")
     };
-    if fs::read(&output).is_ok_and(|bytes| {
-        bytes.starts_with(b"--") || fs::read(&arguments.script).is_ok_and(|script| script == bytes)
-    }) {
+    // With its arguments swapped, this would destroy the script.
+    let is_script =
+        |bytes: Vec<u8>| !bytes.is_empty() && !bytes.starts_with(b"{") && !bytes.contains(&0);
+    if output.is_file() && fs::read(&output).is_ok_and(is_script) {
         return Err(Fault::settings(format!(
-            "{} is a script, or the file being parsed, and would be written over; name another file for the .prc",
+            "{} is no .prc, and would be written over; name another file for the .prc",
             output.display()
         )));
     }

@@ -4,10 +4,17 @@
 //! `eval "$(cargo xtask services up)"; cargo test --test end_to_end -- --ignored NAME`.
 
 mod bad_input;
+mod capture_files;
 mod command_line;
 mod crashes;
+mod file_targets;
 mod outages;
 mod pagila;
+mod parsing;
+mod publisher;
+mod schemas;
+mod scripts;
+mod shared_files;
 mod source_setup;
 mod support;
 mod topics;

@@ -6,8 +6,12 @@ Prints a JSON line a record, each partition's in order.
 import argparse
 import base64
 import decimal
+import io
 import json
+import pathlib
+import zlib
 
+import fastavro
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.schema_registry import SchemaRegistryClient
@@ -49,17 +53,35 @@ def messages(brokers, prefix):
     consumer.close()
 
 
-def records(brokers, prefix, registry, parse_float=decimal.Decimal):
+def confluent(registry, field, reader_schema=None):
+    settings = {"subject.name.strategy.type": "TOPIC"}
+    avro = AvroDeserializer(SchemaRegistryClient({"url": registry}), reader_schema, conf=settings)
+    return lambda topic, data: avro(data, SerializationContext(topic, field))
+
+
+def records(brokers, prefix, registry):
     """Each message with its decoded value."""
-    if registry:
-        settings = {"subject.name.strategy.type": "TOPIC"}
-        avro = AvroDeserializer(SchemaRegistryClient({"url": registry}), conf=settings)
+    avro = registry and confluent(registry, MessageField.VALUE)
     for message in messages(brokers, prefix):
-        if registry:
-            context = SerializationContext(message.topic(), MessageField.VALUE)
-            yield message, avro(message.value(), context)
+        if avro:
+            yield message, avro(message.topic(), message.value())
         else:
-            yield message, json.loads(message.value(), parse_float=parse_float)
+            yield message, json.loads(message.value(), parse_float=decimal.Decimal)
+
+
+def value_reader(arguments):
+    schema = arguments.schema and pathlib.Path(arguments.schema).read_text()
+    if arguments.registry:
+        return confluent(arguments.registry, MessageField.VALUE, schema)
+    if arguments.container:
+        return lambda _, data: next(fastavro.reader(io.BytesIO(data)))
+    if schema:
+        return lambda _, data: fastavro.schemaless_reader(io.BytesIO(data), json.loads(schema))
+    return lambda _, data: json.loads(data)
+
+
+def as_text(value):
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
 def main():
@@ -67,6 +89,9 @@ def main():
     parser.add_argument("brokers")
     parser.add_argument("prefix")
     parser.add_argument("--registry", help="read Avro, with schemas from here")
+    parser.add_argument("--avro-keys", action="store_true", help="keys too")
+    parser.add_argument("--container", action="store_true", help="read Avro containers")
+    parser.add_argument("--schema", help="the reader's schema; with no registry, plain Avro")
     parser.add_argument("--count", action="store_true", help="print only how many there are")
     parser.add_argument("--delete", action="store_true", help="then delete the topics")
     arguments = parser.parse_args()
@@ -74,14 +99,17 @@ def main():
     if arguments.count:
         print(sum(1 for _ in messages(arguments.brokers, arguments.prefix)))
     else:
-        for message, value in records(
-            arguments.brokers, arguments.prefix, arguments.registry, float
-        ):
-            key = message.key() and message.key().decode()
-            line = {"topic": message.topic(), "partition": message.partition(), "key": key}
-            print(
-                json.dumps(line | {"value": value}, default=lambda b: base64.b64encode(b).decode())
-            )
+        read = value_reader(arguments)
+        read_key = arguments.avro_keys and confluent(arguments.registry, MessageField.KEY)
+        for message in messages(arguments.brokers, arguments.prefix):
+            topic, key, value = message.topic(), message.key(), message.value()
+            line = {"topic": topic, "partition": message.partition()}
+            line["key"] = key and (read_key(topic, key) if read_key else key.decode())
+            line["key_checksum"] = key and zlib.crc32(key)
+            line["value"] = value and read(topic, value)
+            if arguments.registry and value:
+                line["schema_id"] = int.from_bytes(value[1:5], "big")
+            print(json.dumps(line, default=as_text))
     if arguments.delete:
         admin = AdminClient({"bootstrap.servers": arguments.brokers})
         for deleted in admin.delete_topics(list(topics_of(admin, arguments.prefix))).values():

@@ -84,8 +84,8 @@ fn test(filters: &[String]) -> Result<()> {
     let mut tests = cargo();
     tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]).args(filters);
     if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
-        eprintln!("note: ../shared/data is absent, so the tests on Pagila are left out");
-        tests.args(["--skip", "pagila::"]);
+        eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
+        tests.args(["--skip", "pagila::", "--skip", "shared_files::"]);
     }
     tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url);
     tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()

@@ -52,6 +52,9 @@ const PYTHON: Need = Need {
     conda: &["python=3.11"],
 };
 
+const OPENSSL: Need =
+    Need { program: "openssl", suits: |_| true, debian: &["openssl"], conda: &["openssl"] };
+
 impl Need {
     fn conda_prefix(&self) -> Result<PathBuf> {
         Ok(cache()?.join(format!("conda-{}", self.program)))
@@ -190,4 +193,32 @@ pub fn reader(script: &str) -> Result<Command> {
     let mut command = python("python")?;
     command.arg("-B").arg(root().join("tests/readers").join(script));
     Ok(command)
+}
+
+/// Runs openssl in a folder. No argument may hold a space.
+pub fn openssl(folder: &Path, arguments: &str) -> Result<()> {
+    Command::new(OPENSSL.get()?)
+        .current_dir(folder)
+        .args(arguments.split_whitespace())
+        .read()
+        .map(drop)
+}
+
+/// Makes `ca`, which signs `server` (for localhost) and `client`, and `stranger`, which signs
+/// itself. Each `NAME.key` is a private key, and `NAME.pem` the certificate; a client's has its key too.
+pub fn certificates(folder: &Path) -> Result<()> {
+    let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
+    for (name, signing) in [("ca", ""), ("stranger", ""), ("server", signed), ("client", signed)] {
+        openssl(
+            folder,
+            &format!(
+                "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem {signing}"
+            ),
+        )?;
+    }
+    for name in ["client", "stranger"] {
+        let [certificate, key] = ["pem", "key"].map(|kind| folder.join(name).with_extension(kind));
+        fs::write(&certificate, [fs::read(&certificate)?, fs::read(key)?].concat())?;
+    }
+    Ok(())
 }

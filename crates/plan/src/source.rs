@@ -32,7 +32,7 @@ impl Origin {
             path_of(text, environment).map(Self::File)
         } else if lower.starts_with("kafka://") {
             Err(Fault::settings(
-                "Kafka is not a source; save the topic's JSON records to a file, one a line, and read that",
+                "Kafka is not a source; name a postgres:// or cdc:// URL first, or a file of the topic's JSON records",
             ))
         } else {
             PostgresUrl::parse(text, environment).map(Self::Postgres)

@@ -1,24 +1,27 @@
 //! A database, topics and a job of its own for each test.
 
+mod desk;
 mod ledger;
+mod registry;
 mod relay;
 
 use std::{
-    cell::Cell,
     path::PathBuf,
     process::{Command, Output},
 };
 
 pub use anyhow::Result;
 use anyhow::{Context, ensure};
+pub use desk::Desk;
 pub use ledger::Ledger;
+pub use registry::{register, registry_call};
 pub use relay::Relay;
 use serde_json::Value;
 pub use serde_json::json;
 pub use xtask::command::{Background, Run, Signal};
 use xtask::{
     programs,
-    services::{self, Folder, Postgres},
+    services::{self, Postgres, free_port},
 };
 
 /// One of the addresses that `cargo xtask services up` prints.
@@ -39,8 +42,7 @@ pub struct World {
     pub source: String,
     pub target: String,
     pub kafka: String,
-    pub folder: Folder,
-    logs: Cell<u32>,
+    pub folder: Desk,
 }
 
 impl World {
@@ -53,15 +55,7 @@ impl World {
         let database = Postgres::create_database(postgres, &name)?;
         services::sql(&database, schema)?;
         let (source, target) = (database.clone(), format!("kafka://{kafka}/{name}.*/key"));
-        Ok(Self {
-            name,
-            database,
-            source,
-            target,
-            kafka: kafka.into(),
-            folder: Folder::new("test")?,
-            logs: Cell::new(0),
-        })
+        Ok(Self { name, database, source, target, kafka: kafka.into(), folder: Desk::new()? })
     }
 
     pub fn sql(&self, statements: &str) -> Result<String> {
@@ -82,17 +76,45 @@ impl World {
     }
 
     pub fn command(&self, verb: &str, options: &[&str]) -> Command {
-        let mut command = Command::new(binary());
-        command
-            .env_clear()
-            .args([verb, &self.source, &self.target, "--job", &self.name])
-            .args(options);
+        let mut command =
+            self.folder.rowcast(&[verb, &self.source, &self.target, "--job", &self.name]);
+        command.args(options);
         command
     }
 
     pub fn background(&self, command: &mut Command) -> Result<Background> {
-        let log = self.folder.join(format!("{}.log", self.logs.replace(self.logs.get() + 1)));
-        Background::start(command, &log, Signal::KILL)
+        self.folder.background(command)
+    }
+
+    /// A publisher's URL that nothing listens at yet.
+    pub fn free_url(&self) -> String {
+        format!("cdc://127.0.0.1:{}/PUB/{}", free_port(), self.name)
+    }
+
+    pub fn publish(&self, url: &str, options: &[&str]) -> Result<Background> {
+        let mut publisher =
+            self.background(self.folder.rowcast(&["publish", &self.database, url]).args(options))?;
+        publisher.wait_for("publishing")?;
+        Ok(publisher)
+    }
+
+    /// Saves a script as `job.sqd`, and gives the command that runs it. `%(DB)`, `%(KAFKA)`,
+    /// `%(REGISTRY)` and `%(N)`, the name, are filled in.
+    pub fn script(&self, verb: &str, text: &str) -> Result<Command> {
+        self.folder.write("job.sqd", text)?;
+        let mut command = self.folder.rowcast(&[verb, "job.sqd", "--job", &self.name]);
+        let values = [
+            ("DB", &self.source),
+            ("KAFKA", &self.kafka),
+            ("REGISTRY", &server("REGISTRY")),
+            ("N", &self.name),
+        ];
+        command.args(values.map(|(name, value)| format!("{name}={value}")));
+        Ok(command)
+    }
+
+    pub fn run_script(&self, text: &str) -> Result<String> {
+        self.succeed(self.script("run", text)?.arg("--until-idle"))
     }
 
     pub fn start(&self, options: &[&str]) -> Result<Background> {
@@ -141,9 +163,19 @@ impl World {
 
     /// Every committed record of the job's topics, each partition's in order.
     pub fn records(&self, options: &[&str]) -> Result<Vec<Value>> {
-        let lines =
-            programs::reader("consume.py")?.args([&self.kafka, &self.name]).args(options).read()?;
-        lines.lines().map(|line| serde_json::from_str(line).context(line.to_owned())).collect()
+        self.records_of("", options)
+    }
+
+    /// The same, of the topics that have this after the name.
+    pub fn records_of(&self, start: &str, options: &[&str]) -> Result<Vec<Value>> {
+        let mut consumer = programs::reader("consume.py")?;
+        json_lines(
+            &consumer
+                .current_dir(&*self.folder)
+                .args([&self.kafka, &format!("{}{start}", self.name)])
+                .args(options)
+                .read()?,
+        )
     }
 
     /// The JSON records in short, as `table operation image`, by table.
@@ -205,9 +237,16 @@ impl Drop for World {
     }
 }
 
+pub fn json_lines(text: &str) -> Result<Vec<Value>> {
+    text.lines().map(|line| serde_json::from_str(line).context(line.to_owned())).collect()
+}
+
 pub fn in_short(value: &Value) -> String {
     let text = |name: &str| value[name].as_str().unwrap_or_default();
-    let image = value.get("after_image").or(value.get("before_image")).map(Value::to_string);
+    let image = [&value["after_image"], &value["before_image"]]
+        .into_iter()
+        .find(|image| !image.is_null())
+        .map(Value::to_string);
     let table = text("object_name").trim_start_matches("public.");
     format!("{table} {} {}", text("change_op"), image.unwrap_or_default())
         .trim_end()

@@ -28,30 +28,34 @@ pub fn measure(
 ) -> Result<Measured> {
     let (folder, started) = (Folder::new("bench")?, Instant::now());
     let mut process = Background::start(command, &folder.join("log"), Signal::KILL)?;
-    let proc_file = |name| fs::read_to_string(format!("/proc/{}/{name}", process.id()));
     let measured = std::thread::scope(|scope| {
-        let beside = scope.spawn(meanwhile);
-        let mut peak_kibibytes = 0.0;
-        // The kernel keeps the peak, but only while the process lives.
-        while let Some(peak) =
-            proc_file("status")?.lines().find_map(|line| line.strip_prefix("VmHWM:"))
-        {
-            peak_kibibytes = peak.trim_end_matches("kB").trim().parse()?;
+        let (beside, mut peak_mebibytes) = (scope.spawn(meanwhile), 0.0);
+        while let (_, Some(peak)) = usage(process.id())? {
+            peak_mebibytes = peak;
             ensure!(started.elapsed() < Duration::from_secs(900), "it does not end");
             std::thread::sleep(Duration::from_millis(10));
         }
-        let (seconds, stat) = (started.elapsed().as_secs_f64(), proc_file("stat")?);
-        let after_name = stat.rsplit(") ").next().context("an empty stat")?;
-        let ticks: f64 = after_name.split(' ').skip(11).take(2).flat_map(str::parse::<f64>).sum();
+        let (seconds, (processor_seconds, _)) =
+            (started.elapsed().as_secs_f64(), usage(process.id())?);
         beside.join().map_err(|_| anyhow!("a thread panicked"))??;
-        Ok(Measured {
-            seconds,
-            processor_seconds: ticks / TICKS_A_SECOND,
-            peak_mebibytes: peak_kibibytes / 1024.0,
-        })
+        Ok(Measured { seconds, processor_seconds, peak_mebibytes })
     });
     ensure!(measured.is_err() || process.wait()?.success(), "{}", process.log());
     measured.with_context(|| process.log())
+}
+
+/// A process's seconds of processor time, and its peak memory, which the kernel keeps only while it lives.
+pub fn usage(process: u32) -> Result<(f64, Option<f64>)> {
+    let [stat, status] =
+        ["stat", "status"].map(|name| fs::read_to_string(format!("/proc/{process}/{name}")));
+    let (stat, status) = (stat?, status?);
+    let after_name = stat.rsplit(") ").next().context("an empty stat")?;
+    let ticks: f64 = after_name.split(' ').skip(11).take(2).flat_map(str::parse::<f64>).sum();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .map(|peak| peak.trim_end_matches("kB").trim().parse::<f64>());
+    Ok((ticks / TICKS_A_SECOND, peak.transpose()?.map(|kibibytes| kibibytes / 1024.0)))
 }
 
 /// The least, the median and the most.

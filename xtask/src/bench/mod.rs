@@ -4,6 +4,8 @@
 //! counted, and speed only as a ratio of runs that alternate on the same log.
 
 mod measure;
+mod parsing;
+mod scripts;
 mod workload;
 
 use std::{path::PathBuf, process::Command, thread::sleep, time::Duration};
@@ -35,6 +37,10 @@ pub enum Case {
     LargeTransaction,
     /// The broker frozen for a minute in the middle of a backlog
     FrozenBroker,
+    /// A script that filters and maps, and the publisher's hop, each beside plain REPLICATE
+    Scripts,
+    /// The time to parse a script, and one ten times as large
+    Parsing,
 }
 
 struct Bench {
@@ -60,6 +66,8 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::DrainSingles => bench.drain(1)?,
             Case::LargeTransaction => bench.large_transaction()?,
             Case::FrozenBroker => bench.frozen_broker()?,
+            Case::Scripts => bench.scripts()?,
+            Case::Parsing => bench.parsing()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));
@@ -80,9 +88,20 @@ impl Bench {
             let json = self.replicate(&workload, "json", |_| Ok(()))?;
             rounds.push([peer, json, self.replicate(&workload, "avro", |_| Ok(()))?]);
         }
-        for (index, name) in
-            ["pg_recvlogical", "rowcast, JSON", "rowcast, Avro"].into_iter().enumerate()
-        {
+        self.report(
+            &rounds,
+            ["pg_recvlogical", "rowcast, JSON", "rowcast, Avro"].map(|name| (name, LEAST_RATIO)),
+        );
+        Ok(())
+    }
+
+    /// Takes each run's name, and the least that its rate may be beside the first's.
+    fn report<const RUNS: usize>(
+        &mut self,
+        rounds: &[[Measured; RUNS]],
+        runs: [(&str, f64); RUNS],
+    ) {
+        for (index, (name, least_ratio)) in runs.into_iter().enumerate() {
             let each = |figure: fn(&Measured, &Measured) -> f64| {
                 median(rounds[1..].iter().map(|round| figure(&round[index], &round[0])))
             };
@@ -91,15 +110,14 @@ impl Bench {
             let [_, processor, _] = each(|run, _| run.processor_seconds);
             let [.., memory] = each(|run, _| run.peak_mebibytes);
             println!(
-                "  {name:15} {rate:7.0} changes/s  ratio {ratio:.2} ({least:.2} to {most:.2})  \
+                "  {name:22} {rate:7.0} changes/s  ratio {ratio:.2} ({least:.2} to {most:.2})  \
                  CPU {processor:.2} s  peak {memory:.1} MiB"
             );
-            if ratio < LEAST_RATIO {
+            if ratio < least_ratio {
                 self.missed.push(format!("{name}: ratio {ratio:.2}"));
             }
             self.check_memory(name, memory);
         }
-        Ok(())
     }
 
     fn large_transaction(&mut self) -> Result<()> {
@@ -150,14 +168,16 @@ impl Bench {
                 job.args(["--registry", &self.registry.url]);
             }
             let measured = measure(&mut job, || meanwhile(slot))?;
-            let mut consumer = programs::reader("consume.py")?;
-            let count = consumer.args([&self.kafka.address, slot, "--count", "--delete"]).read()?;
-            ensure!(
-                count.trim().parse() == Ok(workload.changes),
-                "{count} records for {}",
-                workload.changes
-            );
-            Ok(measured)
+            self.check_count(slot, workload.changes).map(|()| measured)
         })
+    }
+
+    /// Counts the records of the topics that start with a name, and deletes them.
+    fn check_count(&self, name: &str, expected: u64) -> Result<()> {
+        let count = programs::reader("consume.py")?
+            .args([&self.kafka.address, name, "--count", "--delete"])
+            .read()?;
+        ensure!(count.trim().parse() == Ok(expected), "{count} records for {expected}");
+        Ok(())
     }
 }

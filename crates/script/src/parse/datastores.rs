@@ -3,8 +3,9 @@
 //! Invariant: clauses may come in any order. A description whose file is at fault still gets its
 //! alias, so that the one mistake is not reported again at every use.
 
-use rowcast_change::TableName;
-use rowcast_diagnostic::Place;
+use std::{collections::HashMap, rc::Rc};
+
+use rowcast_diagnostic::{Place, Report};
 use rowcast_format::Format;
 use rowcast_layout::{Layout, read_sql};
 
@@ -18,6 +19,31 @@ const SQL_ONLY: &str = "describe the data with DB2SQL or SQLDDL";
 const AS_MESSAGES: &str = "write JSON or AVRO";
 const NO_MAINFRAME: &str = "it reads the changes of tables, as UTSCDC";
 
+/// The tables of one text. A file is read once, however many descriptions choose from it.
+pub(super) struct Definitions {
+    layouts: Vec<Layout>,
+    /// By `TABLE` and by `SCHEMA_TABLE`.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Definitions {
+    fn read(text: Place, report: &mut Report) -> Rc<Self> {
+        let (layouts, mut by_name) = (read_sql(text, report), HashMap::<_, Vec<_>>::new());
+        if layouts.is_empty() && !report.has_errors() {
+            report.error(text, "this defines no table; name the file that has the CREATE TABLE");
+        }
+        for (index, Layout { name, .. }) in layouts.iter().enumerate() {
+            for name in [
+                name.table.to_uppercase(),
+                format!("{}_{}", name.schema, name.table).to_uppercase(),
+            ] {
+                by_name.entry(name).or_default().push(index);
+            }
+        }
+        Rc::new(Self { layouts, by_name })
+    }
+}
+
 impl Parser<'_> {
     pub(super) fn description(&mut self) -> Option<()> {
         const SQL: [&str; 4] = ["DB2SQL", "SQLDDL", "ORASQL", "MSSQL"];
@@ -27,16 +53,10 @@ impl Parser<'_> {
         if !SQL.iter().any(|kind| self.scanner.eat(kind)) {
             return self.scanner.unknown("kind of description", SQL, SQL_ONLY);
         }
-        let text = if self.scanner.eat("/+") {
-            Some(self.scanner.raw_text()?.place)
-        } else {
-            let path = self.scanner.value("a file's name")?;
-            let text = self.scanner.load(&path.text);
-            self.scanner.report.check(path.place, text)
-        };
+        let definitions = self.definitions()?;
         self.scanner.expect("AS")?;
         let alias = self.scanner.name("an alias")?;
-        let layout = text.and_then(|text| self.layout(text, &alias));
+        let layout = definitions.and_then(|definitions| self.layout(&definitions, &alias));
         let (mut key, mut naming) = (Vec::new(), Naming::default());
         while !self.at_end_of_command() {
             self.refuse_one_of(&[("FOR SEGMENT", SQL_ONLY)])?;
@@ -55,27 +75,33 @@ impl Parser<'_> {
         Some(())
     }
 
+    /// The inner `None` is a file that cannot be read.
+    fn definitions(&mut self) -> Option<Option<Rc<Definitions>>> {
+        if self.scanner.eat("/+") {
+            let text = self.scanner.raw_text()?.place;
+            return Some(Some(Definitions::read(text, self.scanner.report)));
+        }
+        let path = self.scanner.value("a file's name")?;
+        if !self.definitions.contains_key(&path.text) {
+            let text = self.scanner.load(&path.text);
+            let Some(text) = self.scanner.report.check(path.place, text) else { return Some(None) };
+            self.definitions
+                .insert(path.text.clone(), Definitions::read(text, self.scanner.report));
+        }
+        Some(self.definitions.get(&path.text).cloned())
+    }
+
     /// The text's only table, or else the one that the alias names.
-    fn layout(&mut self, text: Place, alias: &Word) -> Option<Layout> {
-        let mut layouts = read_sql(text, self.scanner.report);
-        let is_named = |name: &TableName| {
-            [name.table.clone(), format!("{}_{}", name.schema, name.table)]
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(&alias.text))
-        };
-        let named: Vec<_> =
-            (0..layouts.len()).filter(|&index| is_named(&layouts[index].name)).collect();
-        match (layouts.len(), &named[..]) {
-            (0, _) if !self.scanner.report.has_errors() => {
-                self.scanner
-                    .report
-                    .error(text, "this defines no table; name the file that has the CREATE TABLE");
-                None
-            }
-            (0 | 1, _) => layouts.pop(),
-            (_, [index]) => Some(layouts.swap_remove(*index)),
-            (count, _) => {
-                let first = &layouts[0].name.table;
+    fn layout(
+        &mut self,
+        Definitions { layouts, by_name }: &Definitions,
+        alias: &Word,
+    ) -> Option<Layout> {
+        match (&layouts[..], by_name.get(&alias.text.to_uppercase()).map(Vec::as_slice)) {
+            ([] | [_], _) => layouts.first().cloned(),
+            (_, Some([index])) => Some(layouts[*index].clone()),
+            ([first, ..], _) => {
+                let (count, first) = (layouts.len(), &first.name.table);
                 let message = format!(
                     "this description has {count} tables; choose one by making its name the alias, as in AS {first}"
                 );

@@ -8,6 +8,8 @@ mod options;
 mod replicator;
 mod statements;
 
+use std::{collections::HashMap, rc::Rc};
+
 pub use options::OptionName;
 
 use crate::{
@@ -23,6 +25,7 @@ struct Parser<'a> {
     scanner: Scanner<'a>,
     options: &'a [OptionName],
     tree: Tree,
+    definitions: HashMap<String, Rc<datastores::Definitions>>,
     group: Option<usize>,
     depth: usize,
 }
@@ -67,7 +70,8 @@ const UNSUPPORTED: [(&str, &str); 9] = [
 
 pub(crate) fn parse<'a>(scanner: Scanner<'a>, options: &'a [OptionName]) -> Tree {
     let tree = Tree { start: scanner.last, ..Tree::default() };
-    let mut parser = Parser { scanner, options, tree, group: None, depth: 0 };
+    let mut parser =
+        Parser { scanner, options, tree, definitions: HashMap::new(), group: None, depth: 0 };
     while !parser.scanner.is_done() {
         if !parser.scanner.eat(";") && parser.command().is_none() {
             parser.scanner.is_incomplete = true;

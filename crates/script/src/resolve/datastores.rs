@@ -122,12 +122,6 @@ impl Resolver<'_> {
         self.open_source(&source);
         let targets = datastores.into_iter().map(|datastore| {
             let has_tombstones = datastore.format == Some(Format::Tombstone);
-            if has_tombstones && datastore.key_subject.is_none() {
-                self.report.error(
-                    datastore.alias.place,
-                    "CONFLUENT TOMBSTONE needs the subject of its keys; add KEY SUBJECT topic-key",
-                );
-            }
             let syntax::Datastore {
                 alias: Word { text: alias, .. },
                 location,

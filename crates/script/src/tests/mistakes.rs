@@ -116,7 +116,6 @@ fn a_lost_command_is_one_error() {
         ("DATASTORE kafka", "DATASTOR kafka", "did you mean DATASTORE?"),
         ("stock.inc", "stok.inc", "no such file"),
         ("(P_STOCK) } }", "(P_STOCK) }", "this block is not closed"),
-        ("KEY SUBJECT t-key", "", "needs the subject of its keys"),
         ("KEY IS SKU", "", "needs this description's key"),
         ("KEY IS SKU", "KEY IS SKUU", "did you mean SKU?"),
         (

@@ -1,0 +1,73 @@
+//! A working directory of a test's own.
+
+use std::{cell::Cell, fs, ops::Deref, path::Path, process::Command};
+
+use xtask::{programs, services::Folder};
+
+use super::*;
+
+pub struct Desk {
+    folder: Folder,
+    logs: Cell<u32>,
+}
+
+impl Deref for Desk {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.folder
+    }
+}
+
+impl Desk {
+    pub fn new() -> Result<Self> {
+        Ok(Self { folder: Folder::new("test")?, logs: Cell::new(0) })
+    }
+
+    /// With copies of the files in `conf/`.
+    pub fn with_examples() -> Result<Self> {
+        let desk = Self::new()?;
+        for entry in fs::read_dir(xtask::root().join("conf"))? {
+            let entry = entry?;
+            fs::copy(entry.path(), desk.join(entry.file_name()))?;
+        }
+        Ok(desk)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        fs::create_dir_all(self.join(name).parent().unwrap())?;
+        Ok(fs::write(self.join(name), content)?)
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        fs::read_to_string(self.join(name)).context(name.to_owned())
+    }
+
+    pub fn rowcast(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command.env_clear().current_dir(&**self).args(arguments);
+        command
+    }
+
+    /// Its status, and all that it said on standard error.
+    pub fn run(&self, arguments: &[&str]) -> Result<(i32, String)> {
+        let output = self.rowcast(arguments).output()?;
+        Ok((
+            output.status.code().unwrap_or(-1),
+            String::from_utf8_lossy(&output.stderr).into_owned(),
+        ))
+    }
+
+    pub fn background(&self, command: &mut Command) -> Result<Background> {
+        let log = self.join(format!("{}.log", self.logs.replace(self.logs.get() + 1)));
+        Background::start(command, &log, Signal::KILL)
+    }
+
+    /// Runs Python here, with fastavro, io, json and struct, and gives the lines of JSON it prints.
+    pub fn python(&self, code: &str) -> Result<Vec<Value>> {
+        let code = format!(
+            "import fastavro, io, json, struct\nshow = lambda value: print(json.dumps(value, default=str))\n{code}"
+        );
+        json_lines(&programs::python("python")?.current_dir(&**self).args(["-c", &code]).read()?)
+    }
+}
