@@ -93,3 +93,30 @@ fn a_start_cuts_off_what_was_not_committed_and_touches_nothing_that_is_not_the_j
     );
     Ok(())
 }
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn committed_files_outlast_a_run_without_them_and_a_start_with_the_wrong_checkpoint() -> Result<()>
+{
+    let world = World::new("CREATE TABLE a (id int PRIMARY KEY); INSERT INTO a VALUES (1)")?;
+    world.folder.write("a.ddl", "CREATE TABLE a (id int PRIMARY KEY)")?;
+    let script = |file: &str| {
+        format!(
+            "DESCRIPTION SQLDDL a.ddl AS A;
+            DATASTORE %(DB) OF UTSCDC AS CDCIN DESCRIBED BY A;
+            DATASTORE kafka://%(KAFKA)/%(N).a/key OF JSON AS TOPICS DESCRIBED BY A;
+            DATASTORE {file} OF JSON AS OTHER DESCRIBED BY A;
+            PROCESS INTO TOPICS, OTHER SELECT {{ REPLICATE(TOPICS) REPLICATE(OTHER) }} FROM CDCIN;"
+        )
+    };
+    world.run_script(&script("./out.json"))?;
+    let committed = world.folder.text("out.json")?;
+    let mut astray = world.script("run", &script("./out.json"))?;
+    astray.args(["--until-idle", "--checkpoint-topic", &format!("x{}", world.name)]);
+    refusal(astray.output()?, 2, &["out.json", "no checkpoint"]);
+    world.sql("INSERT INTO a VALUES (2)")?;
+    world.run_script(&script("kafka://%(KAFKA)/%(N).b/key"))?;
+    world.run_script(&script("./new.json"))?;
+    assert_eq!((committed.lines().count(), world.folder.text("out.json")?), (1, committed));
+    Ok(())
+}

@@ -76,7 +76,7 @@ fn an_existing_subject_is_written_in_and_evolved_from_so_old_and_new_consumers_r
         assert!(job.log().contains(words), "{}", job.log());
     }
     assert_eq!((world.records(&["--registry", &registry])?.len(), versions(&subject)?), (3, 2));
-    registry_call(&format!("config/{subject}"), Some(json!({"compatibility": "NONE"})))?;
+    allow_any_change(&subject)?;
     world.until_idle(&["--format", "avro", "--registry", &registry])?;
     assert_eq!(world.records(&["--registry", &registry])?[3]["value"]["after_image"]["size"], "XL");
     Ok(())

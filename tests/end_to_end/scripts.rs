@@ -137,7 +137,7 @@ fn mappings_are_static_or_from_an_exit_that_gets_the_name_as_one_argument() -> R
         "{}",
         job.log()
     );
-    let calls = ["asked", "passed", odd, "asked"].map(|name| format!("2|one word|public.{name}\n"));
+    let calls = ["asked", odd, "passed", "asked"].map(|name| format!("2|one word|public.{name}\n"));
     assert_eq!(
         (world.folder.text("calls")?, world.folder.join("hacked").exists()),
         (calls.concat(), false)

@@ -66,11 +66,24 @@ impl Disk {
 
     /// Takes back what was written after the checkpoint. `None` is a job that starts anew.
     pub fn restore(&mut self, marks: Option<FileMarks>, paths: &[String]) -> Result<()> {
-        let stored = self.state.read(CLAIMS)?.filter(|_| marks.is_some());
-        let stored = stored
+        let stored = self
+            .state
+            .read(CLAIMS)?
             .and_then(|bytes| serde_json::from_slice(&bytes).ok())
             .filter(|claims: &Claims| claims.version == 1);
-        (self.claims, self.marks) = (stored.unwrap_or_default().parts, marks.unwrap_or_default());
+        self.claims = stored.unwrap_or_default().parts;
+        if marks.is_none() {
+            let is_there = |(path, last): &(&String, &u32)| {
+                (0..=**last).any(|part| part_path(path, part).exists())
+            };
+            if let Some((path, _)) = self.claims.iter().find(is_there) {
+                return Err(Fault::settings(format!(
+                    "the job has written {path}, and now finds no checkpoint; give it the targets and \
+                     --checkpoint-topic that it ran with, or start it over with `rowcast drop`"
+                )));
+            }
+        }
+        self.marks = marks.unwrap_or_default();
         (self.unsynced, self.spoiled) = Default::default();
         if let Some((path, _)) = self
             .marks

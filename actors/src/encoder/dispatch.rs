@@ -27,6 +27,8 @@ pub(crate) struct Dispatch {
     budget: Budget,
     open_batches: Charge,
     disk: Option<Worker<Disk>>,
+    /// A run without file targets keeps the marks, or a later one would take the files back.
+    files: FileMarks,
     output: Option<Worker<()>>,
     control: Control,
 }
@@ -35,6 +37,7 @@ impl Dispatch {
     pub fn new(
         supplies: Option<ProducerSupplies>,
         disk: Option<Worker<Disk>>,
+        files: FileMarks,
         budget: Budget,
         control: Control,
     ) -> Self {
@@ -45,6 +48,7 @@ impl Dispatch {
             open_batches: budget.charge(0),
             budget,
             disk,
+            files,
             output: None,
             control,
         }
@@ -97,7 +101,7 @@ impl Dispatch {
     pub(super) async fn close(&mut self) -> Result<(u64, FileMarks)> {
         let files = match &self.disk {
             Some(disk) => disk.call(Disk::sync).await?,
-            None => FileMarks::new(),
+            None => self.files.clone(),
         };
         Ok((std::mem::take(&mut self.batches_sent), files))
     }

@@ -82,7 +82,13 @@ impl Pipeline {
             let encoder = Encoder {
                 mapper,
                 router,
-                dispatch: Dispatch::new(supplies, disk, budget.clone(), control.clone()),
+                dispatch: Dispatch::new(
+                    supplies,
+                    disk,
+                    checkpoint.outputs.files.clone(),
+                    budget.clone(),
+                    control.clone(),
+                ),
                 workers,
                 committer: committer.clone(),
                 progress,

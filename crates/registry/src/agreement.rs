@@ -67,7 +67,8 @@ impl Registry {
         if let Some(agreed) = self.look_up(subject, &own)? {
             return Ok(agreed);
         }
-        for version in self.versions(subject)? {
+        let versions = self.versions(subject)?;
+        for &version in &versions {
             let suits = |agreed: &Agreed| {
                 Fit::new(shape, &agreed.schema)
                     .is_ok_and(|fit| fit.is_exact() && fit.spare_fields().is_empty())
@@ -75,6 +76,14 @@ impl Registry {
             if let Some(agreed) = self.version(subject, version)?.filter(suits) {
                 return Ok(agreed);
             }
+        }
+        // Not an error, since the other versions may be other tables'.
+        if !versions.is_empty() {
+            tracing::warn!(
+                "table {}: no version of subject {subject} fits its key. If the key was altered, its rows now go \
+                 to other partitions, and tombstones do not reach their earlier records; a new topic cures that",
+                shape.table().name
+            );
         }
         self.add(subject, own, "no version of it has the fields of this key")
     }

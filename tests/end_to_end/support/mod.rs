@@ -14,7 +14,7 @@ pub use anyhow::Result;
 use anyhow::{Context, ensure};
 pub use desk::Desk;
 pub use ledger::Ledger;
-pub use registry::{register, registry_call};
+pub use registry::{allow_any_change, register, registry_call};
 pub use relay::Relay;
 use serde_json::Value;
 pub use serde_json::json;

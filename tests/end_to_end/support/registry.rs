@@ -2,15 +2,14 @@
 
 use super::*;
 
-/// A GET without a body, and otherwise a POST, or a PUT to `config`.
+/// A GET without a body, and otherwise a POST.
 pub fn registry_call(path: &str, body: Option<Value>) -> Result<Value> {
     let url = format!("{}/{path}", server("REGISTRY"));
     let mut reply = match body {
         None => ureq::get(url).call()?,
-        Some(body) => {
-            let request = if path.starts_with("config") { ureq::put(url) } else { ureq::post(url) };
-            request.content_type("application/vnd.schemaregistry.v1+json").send(body.to_string())?
-        }
+        Some(body) => ureq::post(url)
+            .content_type("application/vnd.schemaregistry.v1+json")
+            .send(body.to_string())?,
     };
     Ok(serde_json::from_str(&reply.body_mut().read_to_string()?)?)
 }
@@ -22,4 +21,14 @@ pub fn register(subject: &str, schema: &Value) -> Result<Value> {
         Some(json!({"schema": schema.to_string()})),
     )?["id"]
         .take())
+}
+
+/// Through Apicurio's own API: to its Confluent one, NONE means the global level.
+pub fn allow_any_change(subject: &str) -> Result<()> {
+    let rules =
+        server("REGISTRY").replace("ccompat/v6", &format!("registry/v1/artifacts/{subject}/rules"));
+    ureq::post(rules)
+        .content_type("application/json")
+        .send(r#"{"type":"COMPATIBILITY","config":"NONE"}"#)?;
+    Ok(())
 }

@@ -70,9 +70,11 @@ impl Resolver<'_> {
                 uses: vec![FieldUse::default(); width],
             };
             if !key.is_empty() {
-                let columns = key
-                    .iter()
-                    .filter_map(|name| super::fields::index_in(&description, name, self.report));
+                // A misspelt field still counts, or the key would be reported as missing too.
+                let columns = key.iter().filter_map(|name| {
+                    super::fields::index_in(&description, name, self.report)
+                        .or((width > 0).then_some(0))
+                });
                 description.layout.key = columns.collect();
             }
             first_slot += width;

@@ -1,16 +1,17 @@
 //! Reads a file of frames.
 //!
 //! Invariant: positions are the file's own, counted here. Those that the recorded source gave may
-//! repeat or go back, as when two recordings are put in one file.
+//! repeat or go back, as when two recordings are put in one file. So are tables' ids, since each
+//! run of a recording job numbers them anew.
 
 use std::{
-    collections::BTreeMap,
+    collections::HashMap,
     fs::File,
     io::{self, BufReader, Read, Seek, SeekFrom},
     sync::Arc,
 };
 
-use rowcast_change::{ChangeBatch, Event, Position, Table};
+use rowcast_change::{ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES, PREAMBLE, frame_length};
 
@@ -21,33 +22,56 @@ pub(super) struct Framed {
     decoder: FrameDecoder,
     frame: Vec<u8>,
     offset: u64,
-    transactions: u64,
+    /// Starts and ends of transactions.
+    places: u64,
     checksum: crc32fast::Hasher,
     position: Position,
+    ids: HashMap<TableName, TableId>,
+    /// By the id in the file, and by our own.
+    recorded: HashMap<TableId, Arc<Table>>,
+    announced: HashMap<TableId, Arc<Table>>,
 }
 
 impl Framed {
     /// Also gives each table's first layout.
     pub fn new(file: BufReader<File>) -> io::Result<(Self, Vec<Arc<Table>>)> {
-        let (decoder, frame, checksum, position) = Default::default();
+        let (decoder, frame, checksum, position, ids, recorded, announced) = Default::default();
         let mut framed = Self {
             file,
             decoder,
             frame,
             offset: PREAMBLE.len() as u64,
-            transactions: 0,
+            places: 0,
             checksum,
             position,
+            ids,
+            recorded,
+            announced,
         };
-        let mut tables = BTreeMap::new();
+        let mut tables = Vec::new();
         framed.file.seek(SeekFrom::Start(framed.offset))?;
         while let Some(found) = framed.skim() {
-            if let Some(Event::Layout(table)) = found {
-                tables.entry(table.id).or_insert(table);
+            if let Some(Event::Layout(table)) = found
+                && !framed.ids.contains_key(&table.name)
+            {
+                tables.push(framed.renumber(&table));
             }
         }
         framed.file.seek(SeekFrom::Start(framed.offset))?;
-        Ok((framed, tables.into_values().collect()))
+        Ok((framed, tables))
+    }
+
+    fn renumber(&mut self, table: &Table) -> Arc<Table> {
+        let next = self.ids.len() as TableId;
+        Arc::new(Table { id: *self.ids.entry(table.name.clone()).or_insert(next), ..table.clone() })
+    }
+
+    /// A transaction's first change has a place of its own, so that a position inside the file's
+    /// first transaction also tells which file it is of.
+    fn next_place(&mut self) -> Result<()> {
+        self.places += 1;
+        self.position = Position::at(place(self.places, self.checksum.clone().finalize())?);
+        Ok(())
     }
 
     /// Passes over any frame but a layout. Damage is left for the real reading to report.
@@ -86,17 +110,27 @@ impl Framed {
         self.checksum.update(&frame.checksum.to_be_bytes());
         match self.decoder.decode(frame, batch)? {
             Some(Event::Change(mut change)) => {
+                if self.position.ordinal == 0 {
+                    self.next_place()?;
+                }
                 self.position.ordinal += 1;
-                change.position = self.position;
+                // The decoder has checked that a layout came first.
+                let table = &self.recorded[&change.table];
+                if !self.announced.get(&table.id).is_some_and(|known| Arc::ptr_eq(known, table)) {
+                    self.announced.insert(table.id, table.clone());
+                    batch.events.push(Event::Layout(table.clone()));
+                }
+                (change.table, change.position) = (table.id, self.position);
                 batch.events.push(Event::Change(change));
             }
             Some(Event::Boundary(_)) => {
-                self.transactions += 1;
-                self.position =
-                    Position::at(place(self.transactions, self.checksum.clone().finalize())?);
+                self.next_place()?;
                 batch.events.push(Event::Boundary(self.position));
             }
-            layout @ Some(Event::Layout(_)) => batch.events.extend(layout),
+            Some(Event::Layout(table)) => {
+                let own = self.renumber(&table);
+                self.recorded.insert(table.id, own);
+            }
             // A file's copied rows are read like any others: there is nothing to copy again.
             _ => {}
         }

@@ -60,6 +60,12 @@ impl Inference {
                 *kind = wider(kind.take(), type_of(value, 0));
             }
         }
+        // No line need have a value for it, and it must not be taken for NULL.
+        for name in &line.unchanged {
+            if table.find(&name.0).is_none() {
+                table.add(&name.0)?;
+            }
+        }
         Ok(())
     }
 
@@ -89,6 +95,19 @@ impl Inferred {
         alike.iter().find(|&&index| self.columns[index].0 == name).or(alike.first()).copied()
     }
 
+    fn add(&mut self, name: &str) -> Result<usize> {
+        let index = self.columns.len();
+        if index >= MOST_COLUMNS {
+            return Err(Fault::fatal(format!(
+                "table {} has more than {MOST_COLUMNS} columns; is a value used as a name?",
+                self.name
+            )));
+        }
+        self.by_upper_name.entry(name.to_uppercase()).or_default().push(index);
+        self.columns.push((name.to_owned(), None));
+        Ok(index)
+    }
+
     /// Finds each member's column, adding those that are new.
     pub fn place(&mut self, image: &Members, places: &mut Vec<usize>) -> Result<()> {
         places.clear();
@@ -112,20 +131,7 @@ impl Inferred {
                 {
                     index
                 }
-                _ if self.columns.len() >= MOST_COLUMNS => {
-                    return Err(Fault::fatal(format!(
-                        "table {} has more than {MOST_COLUMNS} columns; is a value used as a name?",
-                        self.name
-                    )));
-                }
-                _ => {
-                    self.by_upper_name
-                        .entry(name.to_uppercase())
-                        .or_default()
-                        .push(self.columns.len());
-                    self.columns.push((name.to_owned(), None));
-                    self.columns.len() - 1
-                }
+                _ => self.add(name)?,
             };
             taken[index] = true;
             places.push(index);

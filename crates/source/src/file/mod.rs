@@ -18,6 +18,7 @@ use std::{
 use rowcast_change::{ChangeBatch, Event, Position, Progress, Table, TableId};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::check_preamble;
+use rustc_hash::FxHashMap;
 use serde_json::json;
 
 use crate::{Bookmark, Capture, Decode, Flow, Frames, Source};
@@ -40,7 +41,7 @@ trait Events: Send {
 /// The place after so many transactions or lines, whose checksum this is.
 fn place(count: u64, checksum: u32) -> Result<u64> {
     let count = u32::try_from(count)
-        .map_err(|_| Fault::fatal("it has more than 4,294,967,295 transactions; split it"))?;
+        .map_err(|_| Fault::fatal("it has more than 2,000,000,000 transactions; split it"))?;
     Ok(u64::from(count) << 32 | u64::from(checksum))
 }
 
@@ -63,8 +64,11 @@ struct Reading {
     events: Box<dyn Events>,
     /// Until it has been passed, the position that the job has committed.
     resumed: Option<Position>,
-    /// The boundary passed last.
-    reached: u64,
+    /// The last position that was passed over.
+    reached: Position,
+    /// Layouts that were passed over. Each waits for its table's next change: the job may no
+    /// longer suit one that has since been replaced.
+    held: FxHashMap<TableId, Arc<Table>>,
     flow: Flow,
     /// Kept for the next read, so that what precedes it is delivered first.
     fault: Option<Fault>,
@@ -121,8 +125,14 @@ impl Source for FileSource {
     async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)> {
         let (path, name) = (self.0.path.clone(), self.0.path.display().to_string());
         let (events, tables) = off_thread(|| open(path)).await?.map_err(|fault| fault.at(&name))?;
-        let reading =
-            Some(Reading { events, resumed: None, reached: 0, flow: Flow::Between, fault: None });
+        let reading = Some(Reading {
+            events,
+            resumed: None,
+            reached: Position::default(),
+            held: FxHashMap::default(),
+            flow: Flow::Between,
+            fault: None,
+        });
         Ok((
             FileCapture { reading, name, tables: tables.iter().map(|table| table.id).collect() },
             tables,
@@ -192,32 +202,59 @@ impl Reading {
             Some(Event::Change(_)) => self.flow = Flow::Inside,
             _ => {}
         }
-        let Some(resumed) = self.resumed else { return Ok(length) };
-        let was_there = self.reached == resumed.commit;
-        if let Some(Event::Boundary(position)) = batch.events[start..].last() {
-            self.reached = position.commit;
+        if let Some(resumed) = self.resumed {
+            self.pass_over(resumed, batch, start)?;
+            if self.resumed.is_some() {
+                batch.rewind(mark);
+            }
         }
-        let is_new = |event: &Event| match event {
-            Event::Change(change) => change.position > resumed,
-            Event::Boundary(position) => *position > resumed,
-            _ => false,
+        match batch.events.get(start) {
+            _ if self.held.is_empty() => {}
+            Some(Event::Layout(table)) => drop(self.held.remove(&table.id)),
+            Some(Event::Change(change)) => {
+                let layout = self.held.remove(&change.table).map(Event::Layout);
+                batch.events.splice(start..start, layout);
+            }
+            _ => {}
+        }
+        Ok(length)
+    }
+
+    /// Takes out of the events from `start` on those that were committed.
+    fn pass_over(
+        &mut self,
+        resumed: Position,
+        batch: &mut ChangeBatch,
+        start: usize,
+    ) -> Result<()> {
+        let is_old = |event: &mut Event| {
+            let position = match event {
+                Event::Change(change) => change.position,
+                Event::Boundary(position) => *position,
+                Event::Layout(table) => {
+                    self.held.insert(table.id, table.clone());
+                    return true;
+                }
+                _ => return true,
+            };
+            if position <= resumed {
+                self.reached = position;
+            }
+            position <= resumed
         };
-        batch
-            .events
-            .extract_if(start.., |event| !is_new(event) && !matches!(event, Event::Layout(_)))
-            .for_each(drop);
-        if length > 0 && !batch.events[start..].iter().any(is_new) {
-            batch.rewind(mark);
-        } else if was_there {
-            self.resumed = None;
-        } else {
+        batch.events.extract_if(start.., is_old).for_each(drop);
+        if batch.events.len() == start && self.flow != Flow::Finished {
+            return Ok(());
+        }
+        if self.reached != resumed {
             batch.events.clear();
             return Err(Fault::fatal(
                 "it does not start with what the job has committed from it, so it is another file or was \
                  edited; choose another --job, or start over with `rowcast drop`",
             ));
         }
-        Ok(length)
+        self.resumed = None;
+        Ok(())
     }
 }
 

@@ -20,7 +20,9 @@ fn read(bytes: &[u8], resumed: Option<Position>) -> (ChangeBatch, Option<String>
     let (opened, mut batch) = (open(path.clone()), ChangeBatch::default());
     fs::remove_file(Path::new(&path)).unwrap();
     let fault = opened.and_then(|(events, _)| {
-        let mut reading = Reading { events, resumed, reached: 0, flow: Flow::Between, fault: None };
+        let (reached, held) = Default::default();
+        let mut reading =
+            Reading { events, resumed, reached, held, flow: Flow::Between, fault: None };
         reading.fill(&mut batch);
         reading.fault.map_or(Ok(()), Err)
     });
@@ -167,4 +169,41 @@ fn no_line_panics() {
     assert!(inserts > 1000);
     let deep = LINES[0].replace("[1]", &["[".repeat(100_000), "]".repeat(100_000)].concat());
     assert_eq!(changes(&read(deep.as_bytes(), None).0).len(), 1);
+}
+
+#[test]
+fn a_position_inside_the_first_transaction_is_of_one_file() {
+    let recorded = |price| as_frames(&read(LINES[0].replace("12.50", price).as_bytes(), None).0);
+    let Event::Change(first) = read(&recorded("1.5"), None).0.events[1] else { panic!() };
+    assert_eq!(read(&recorded("1.5"), Some(first.position)).1, None);
+    assert!(read(&recorded("2.5"), Some(first.position)).1.unwrap().contains("another file"));
+}
+
+#[test]
+fn recordings_that_follow_one_another_keep_each_tables_id_and_resume_in_its_present_layout() {
+    let recorded = |lines: &[&str]| as_frames(&read(lines.join("\n").as_bytes(), None).0);
+    let (other, retyped) = (LINES[0].replace("STOCK", "BIN"), LINES[0].replace("12.50", "true"));
+    let second = recorded(&[&other, &retyped, &retyped]);
+    let bytes = [&recorded(&LINES[..1]), &second[PREAMBLE.len()..]].concat();
+    let layouts = |batch: &ChangeBatch| {
+        Vec::from_iter(batch.events.iter().filter_map(|event| match event {
+            Event::Layout(table) => {
+                Some(format!("{} {} {}", table.id, table.name, table.columns[1].type_name()))
+            }
+            _ => None,
+        }))
+    };
+    let whole = read(&bytes, None).0;
+    assert_eq!(
+        layouts(&whole),
+        ["0 SHOP.STOCK decimal", "1 SHOP.BIN decimal", "0 SHOP.STOCK boolean"]
+    );
+    let Event::Boundary(before_last) = whole.events[whole.events.len() - 3] else { panic!() };
+    assert_eq!(layouts(&read(&bytes, Some(before_last)).0), ["0 SHOP.STOCK boolean"]);
+}
+
+#[test]
+fn a_column_that_is_only_ever_unchanged_stays_so() {
+    let line = r#"{"object_name":"T","change_op":"U","after_image":{"ID":1},"unchanged":["NOTE"]}"#;
+    assert!(changes(&read(line.as_bytes(), None).0)[0].ends_with("Integer(1) Unchanged"));
 }

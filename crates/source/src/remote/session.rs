@@ -26,19 +26,30 @@ impl SourceUser for Session<'_> {
 
 impl Session<'_> {
     async fn serve(&mut self, source: &mut impl Source) -> Result<()> {
-        let (mut survey, tables) = source.survey().await?;
+        let (mut survey, tables) = self.meanwhile_alive(source.survey()).await?;
         let tables = tables.iter().map(|table| Table::clone(table)).collect();
         let Message::Resume { bookmark } = self.0.ask(&Message::Tables { tables }).await? else {
             return Err(out_of_turn());
         };
-        let bookmark = source.resume(&mut survey, bookmark).await?;
+        let bookmark = self.meanwhile_alive(source.resume(&mut survey, bookmark)).await?;
         let Message::Open = self.0.ask(&Message::Bookmark { bookmark: bookmark.clone() }).await?
         else {
             return Err(out_of_turn());
         };
-        let capture = source.open(survey, &bookmark).await?;
+        let capture = self.meanwhile_alive(source.open(survey, &bookmark)).await?;
         self.0.put(&Message::Opened { rows_to_copy: capture.rows_to_copy() });
         self.stream(capture, bookmark.progress).await
+    }
+
+    /// A step may take long: a new slot waits for the transactions that are open.
+    async fn meanwhile_alive<T>(&mut self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut step = std::pin::pin!(step);
+        loop {
+            match timeout(SIGN_OF_LIFE, &mut step).await {
+                Ok(done) => return done,
+                Err(_) => self.0.send(&Message::Alive).await?,
+            }
+        }
     }
 
     async fn stream(&mut self, mut capture: impl Capture, mut sent: Progress) -> Result<()> {

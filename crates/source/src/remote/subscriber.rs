@@ -143,7 +143,12 @@ impl Subscription {
         request: Message,
         take: impl FnOnce(Message) -> Option<T>,
     ) -> Result<T> {
-        let answer = self.link.ask(&request).await;
+        let silent = |_| Err(Fault::transient("it has gone silent"));
+        let mut answer =
+            timeout(SILENCE_LIMIT, self.link.ask(&request)).await.unwrap_or_else(silent);
+        while matches!(answer, Ok(Message::Alive)) {
+            answer = timeout(SILENCE_LIMIT, self.link.receive()).await.unwrap_or_else(silent);
+        }
         answer
             .and_then(|answer| take(answer).ok_or_else(out_of_turn))
             .map_err(|fault| fault.at(&self.url))

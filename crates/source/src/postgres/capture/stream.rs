@@ -12,7 +12,7 @@ use std::{
 use bytes::{Buf, BufMut};
 use rowcast_change::{Position, TableId};
 use rowcast_fault::{Fault, Result};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, timeout};
 
 use crate::{
     Flow, READ_WAIT,
@@ -28,10 +28,6 @@ use crate::{
 /// Well within any `wal_sender_timeout` that people use.
 const STATUS_INTERVAL: Duration = Duration::from_millis(500);
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
-/// The server sends each message in a packet of its own. Waking for every one costs both sides more
-/// than the work itself, so after a short read the next ones are left to gather.
-const WORTH_A_READ: usize = 64 << 10;
-const GATHERING: Duration = Duration::from_micros(500);
 /// XLogData's two positions and its time, before the message.
 const LOG_HEADER: usize = 24;
 
@@ -75,7 +71,6 @@ pub(crate) struct Stream {
     /// The flush position last reported, and when the next report is due.
     reported: u64,
     report_due: Instant,
-    next_read: Instant,
 }
 
 impl Stream {
@@ -106,7 +101,6 @@ impl Stream {
             in_transaction: false,
             reported: 0,
             report_due: now,
-            next_read: now,
         })
     }
 
@@ -120,12 +114,7 @@ impl Stream {
         layouts: &mut Layouts,
     ) -> Result<Flow> {
         if !self.finished() && self.connection.peek()?.is_none() {
-            if self.next_read > Instant::now() {
-                sleep_until(self.next_read).await;
-            }
-            if (1..WORTH_A_READ).contains(&self.connection.fill(READ_WAIT).await?) {
-                self.next_read = Instant::now() + GATHERING;
-            }
+            self.connection.fill(READ_WAIT).await?;
         }
         while !self.finished() {
             let Some((tag, body)) = self.connection.peek()? else {

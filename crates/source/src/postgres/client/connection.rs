@@ -63,21 +63,21 @@ impl Connection {
         }
     }
 
-    /// Reads what arrives within `wait`, and tells how many bytes that was.
-    pub async fn fill(&mut self, wait: Duration) -> Result<usize> {
+    /// Reads what arrives within `wait`.
+    pub async fn fill(&mut self, wait: Duration) -> Result<()> {
         self.input.reserve(READ_SIZE);
         let (started, mut room) = (Instant::now(), (&mut self.input).limit(READ_SIZE));
         let cause = match timeout(wait, self.socket.read_buf(&mut room)).await {
             Ok(Ok(0)) => "the server closed the connection".to_owned(),
-            Ok(Ok(length)) => {
+            Ok(Ok(_)) => {
                 self.silence = Duration::ZERO;
-                return Ok(length);
+                return Ok(());
             }
             Ok(Err(error)) => error.to_string(),
             Err(_) => {
                 self.silence += started.elapsed();
                 if self.silence < LONGEST_SILENCE {
-                    return Ok(0);
+                    return Ok(());
                 }
                 format!("no answer for {} seconds", LONGEST_SILENCE.as_secs())
             }
