@@ -10,6 +10,20 @@ use crate::Date;
 /// A day, in microseconds.
 pub const DAY: i64 = 86_400_000_000;
 const EPOCH: civil::Date = civil::date(1970, 1, 1);
+const MONTHS: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
 
 impl Date {
     /// Days since 1970; `None` if there is no such day in the years -9999 to 9999.
@@ -46,7 +60,7 @@ impl Moment {
     /// Reads a date, then perhaps a time, then perhaps an offset, by which it is moved to UTC.
     pub fn parse(text: &str) -> Option<Self> {
         let rest = &mut text.trim_ascii().as_bytes();
-        let date = take_date(rest)?;
+        let date = take_date_in_words(rest).or_else(|| take_date(rest))?;
         if rest.is_empty() {
             return Some(Self { date, time: 0 });
         }
@@ -72,6 +86,28 @@ impl Moment {
 pub fn parse_time(text: &str) -> Option<u64> {
     let rest = &mut text.trim_ascii().as_bytes();
     take_time(rest).filter(|_| rest.is_empty())
+}
+
+/// As in `4 Mar 2025`, `04-MAR-2025` and `March 4, 2025`. Takes nothing if it is not one.
+fn take_date_in_words(text: &mut &[u8]) -> Option<Date> {
+    let rest = &mut &**text;
+    let skip_separators = |rest: &mut &[u8]| while take_one_of(rest, b" -/.,") {};
+    let day_first = take_digits(rest, 1..=2);
+    skip_separators(rest);
+    let letters = rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    let word = rest.split_off(..letters).filter(|word| word.len() >= 3)?;
+    let starts_so = |name: &&str| {
+        name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
+    let month = MONTHS.iter().position(starts_so)? as u8 + 1;
+    skip_separators(rest);
+    let day =
+        day_first.or_else(|| take_digits(rest, 1..=2).filter(|_| take_one_of(rest, b" -/.,")))?;
+    skip_separators(rest);
+    let date = Date { year: take_digits(rest, 4..=4)? as i32, month, day: day as u8 };
+    date.days()?;
+    *text = rest;
+    Some(date)
 }
 
 fn take_date(rest: &mut &[u8]) -> Option<Date> {
@@ -129,6 +165,9 @@ mod tests {
             "2025-03-04 09:15:30.12",
             "2025/3/4 9:15:30,12",
             "4.3.2025 09:15:30.12",
+            "4 Mar 2025 09:15:30.12",
+            "04-MAR-2025 09.15.30.12",
+            "March 4, 2025 9:15:30.12",
             "20250304091530120000",
             "2025-03-04T09:15:30.120Z",
             "2025-03-03T23:45:30.12-09:30",
@@ -137,9 +176,17 @@ mod tests {
             let found = Moment::parse(text).and_then(Moment::microseconds);
             assert_eq!(found, Some(1_741_079_730_120_000), "{text}");
         }
-        for text in
-            ["03/04/2025", "2025-02-30", "2025-03-04 25:00", "2025-03-04 09:15:30.1234567", ""]
-        {
+        for text in [
+            "03/04/2025",
+            "2025-02-30",
+            "30 Feb 2025",
+            "04-MAR-25",
+            "Mar 202025",
+            "4 Ma 2025",
+            "2025-03-04 25:00",
+            "2025-03-04 09:15:30.1234567",
+            "",
+        ] {
             assert_eq!(Moment::parse(text), None, "{text}");
         }
         let first = Moment::parse("0001-01-01").unwrap();
