@@ -21,10 +21,11 @@ const LARGEST_FILE: u64 = 64 << 20;
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let (mut bytes, name) = (Vec::new(), redact(&path.display().to_string()));
     let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    match read
-        .map_err(|error| Fault::settings(format!("cannot read {name}: {error}; check the path")))?
-        as u64
-    {
+    let unreadable = |error| {
+        Fault::settings(format!("cannot read {name}: {error}"))
+            .with_fix("check the path, and put it in quotes if it has a space")
+    };
+    match read.map_err(unreadable)? as u64 {
         length if length > limit => Err(Fault::settings(format!(
             "{name} is larger than {} MiB; is it the right file?",
             limit >> 20

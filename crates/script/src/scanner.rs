@@ -187,10 +187,16 @@ impl<'a> Scanner<'a> {
             .check_parameters(Place { end: self.current.text.len(), ..next.place }, 1)
             .is_some()
         {
-            let hint = if "\u{2018}\u{2019}\u{201c}\u{201d}".contains(&next.text) {
-                "; use straight quotes"
-            } else {
-                ""
+            let hint = match next.text.chars().next() {
+                Some('\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}') => "; use straight quotes",
+                Some(
+                    '\0'..' '
+                    | '\u{7f}'..'\u{a0}'
+                    | '\u{ad}'
+                    | '\u{200b}'..='\u{200f}'
+                    | '\u{feff}',
+                ) => "; remove the invisible character",
+                _ => "",
             };
             self.report.error(next.place, format!("{what} is expected here{hint}"));
         }

@@ -268,7 +268,7 @@ impl Parser<'_> {
             return self.scanner.unknown(
                 "clause",
                 known,
-                "a datastore has OF, AS and DESCRIBED BY, and ends in `;`",
+                "a datastore has OF, AS and DESCRIBED BY, and ends in `;`, and a path with a space needs quotes",
             );
         }
         Some(())

@@ -115,6 +115,8 @@ fn a_lost_command_is_one_error() {
     for (from, to, expected) in [
         ("DATASTORE kafka", "DATASTOR kafka", "did you mean DATASTORE?"),
         ("stock.inc", "stok.inc", "no such file"),
+        ("kafka:///*/key", "my files/out.avro", "a path with a space needs quotes"),
+        ("DECLARE", "\u{200b}DECLARE", "remove the invisible character"),
         ("(P_STOCK) } }", "(P_STOCK) }", "this block is not closed"),
         ("KEY IS SKU", "", "needs this description's key"),
         ("KEY IS SKU", "KEY IS SKUU", "did you mean SKU?"),
