@@ -60,7 +60,7 @@ impl Moment {
     /// Reads a date, then perhaps a time, then perhaps an offset, by which it is moved to UTC.
     pub fn parse(text: &str) -> Option<Self> {
         let rest = &mut text.trim_ascii().as_bytes();
-        let date = take_date_in_words(rest).or_else(|| take_date(rest))?;
+        let date = take_date(rest)?;
         if rest.is_empty() {
             return Some(Self { date, time: 0 });
         }
@@ -88,8 +88,9 @@ pub fn parse_time(text: &str) -> Option<u64> {
     take_time(rest).filter(|_| rest.is_empty())
 }
 
-/// As in `4 Mar 2025`, `04-MAR-2025` and `March 4, 2025`. Takes nothing if it is not one.
-fn take_date_in_words(text: &mut &[u8]) -> Option<Date> {
+/// The year, month and day of `4 Mar 2025`, `04-MAR-2025` or `March 4, 2025`. Takes nothing if the
+/// text has no such form.
+fn take_date_in_words(text: &mut &[u8]) -> Option<(u64, u64, u64)> {
     let rest = &mut &**text;
     let skip_separators = |rest: &mut &[u8]| while take_one_of(rest, b" -/.,") {};
     let day_first = take_digits(rest, 1..=2);
@@ -99,15 +100,14 @@ fn take_date_in_words(text: &mut &[u8]) -> Option<Date> {
     let starts_so = |name: &&str| {
         name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
     };
-    let month = MONTHS.iter().position(starts_so)? as u8 + 1;
+    let month = MONTHS.iter().position(starts_so)? as u64 + 1;
     skip_separators(rest);
     let day =
         day_first.or_else(|| take_digits(rest, 1..=2).filter(|_| take_one_of(rest, b" -/.,")))?;
     skip_separators(rest);
-    let date = Date { year: take_digits(rest, 4..=4)? as i32, month, day: day as u8 };
-    date.days()?;
+    let year = take_digits(rest, 4..=4)?;
     *text = rest;
-    Some(date)
+    Some((year, month, day))
 }
 
 fn take_date(rest: &mut &[u8]) -> Option<Date> {
@@ -119,6 +119,8 @@ fn take_date(rest: &mut &[u8]) -> Option<Date> {
         month = take_digits(rest, width..=2)?;
         take_one_of(rest, b"-/.");
         day = take_digits(rest, width..=2)?;
+    } else if let Some(parts) = take_date_in_words(rest) {
+        (year, month, day) = parts;
     } else {
         // With dots, as in Db2's EUR format, the day is always first.
         day = take_digits(rest, 1..=2).filter(|_| take_one_of(rest, b"."))?;
