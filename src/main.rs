@@ -6,6 +6,7 @@
 mod describe;
 mod drop;
 mod parse;
+mod properties;
 mod run;
 mod signals;
 mod sqdata;
@@ -44,6 +45,8 @@ enum Command {
     Parse(ScriptArguments),
     /// Show the tables in a file of DDL
     Describe(describe::DescribeArguments),
+    /// Show what a Kafka property file comes to, with its secrets hidden
+    Properties(properties::PropertiesArguments),
     /// Serve a source to jobs elsewhere, as cdc://
     Publish(Box<PublishArguments>),
     /// Remove the slot, publications and checkpoint that a job created; takes the job's arguments
@@ -95,6 +98,7 @@ fn work(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Run(arguments) => run::run(run::compile(&arguments)?.plan, &control()?, terminal),
         Command::Parse(arguments) => parse::run(arguments).map(|_| ()),
         Command::Describe(arguments) => describe::run(&arguments),
+        Command::Properties(arguments) => properties::run(&arguments),
         Command::Publish(arguments) => {
             rowcast_actors::publish(arguments.plan(&environment)?, &control()?)
         }

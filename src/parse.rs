@@ -17,7 +17,10 @@ use rowcast_plan::{Compiled, Pin, ScriptArguments};
 use rowcast_registry::Registry;
 use serde_json::Value;
 
-use crate::{run::compile, terminal::print};
+use crate::{
+    run::compile,
+    terminal::{print, say},
+};
 
 /// Tells whether there were warnings.
 pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
@@ -37,7 +40,8 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
         )));
     }
     let Compiled { plan, warnings, mut parsed } = compile(&arguments)?;
-    let mut registry = plan.registry.clone().filter(|_| !plan.dry_run).map(Registry::new);
+    let mut registry =
+        plan.registry.clone().filter(|_| !plan.dry_run).map(Registry::new).transpose()?;
     let (mut files, mut report) = (BTreeMap::<String, Vec<Value>>::new(), Vec::new());
     parsed.schemas.clear();
     for stream in plan
@@ -73,7 +77,12 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
         let json = if schemas.len() == 1 { schemas.remove(0) } else { schemas.into() };
         (PathBuf::from(name), format!("{json:#}\n"), 0o666)
     });
-    // A script and its parameters may hold passwords.
+    if parsed.remove_passwords() {
+        say(
+            "note: a .prc holds no password; when it runs, give the database's in PGPASSWORD or ~/.pgpass, and the registry's in basic.auth.user.info",
+        );
+    }
+    // Its literals may still be nobody else's business.
     for (path, content, mode) in
         schemas.chain([(output, parsed.to_json(), 0o600)]).filter(|_| !plan.dry_run)
     {

@@ -8,8 +8,8 @@ use std::{cell::Cell, rc::Rc};
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
 use rowcast_fault::Fault;
 use rowcast_kafka::{
-    BatchBuilder, Cluster, Outcome, PATIENCE, Partition, PartitionQueue, ProducerIdentity, Verdict,
-    first_backoff,
+    BatchBuilder, Cluster, Compression, Outcome, PATIENCE, Partition, PartitionQueue, Stamp,
+    Verdict, first_backoff,
 };
 use rowcast_network::Backoff;
 use tokio::{
@@ -35,7 +35,8 @@ pub(crate) struct Batch {
 pub(crate) struct ProducerSupplies {
     pub crew: Crew,
     pub cluster: Rc<Cluster>,
-    pub identity: ProducerIdentity,
+    pub stamp: Stamp,
+    pub compression: Compression,
     pub committer: Mailbox<Committer>,
     /// The size of the next pipeline's batches.
     pub batch_bytes: Rc<Cell<usize>>,
@@ -45,7 +46,7 @@ impl ProducerSupplies {
     pub fn start(&self, partition: Partition) -> Mailbox<Producer> {
         self.crew.start("partition producer", CAPACITY, |_| Producer {
             partition,
-            queue: PartitionQueue::new(self.identity),
+            queue: PartitionQueue::new(self.stamp, self.compression),
             enlisted: None,
             failing: None,
             supplies: self.clone(),

@@ -39,7 +39,7 @@ pub(crate) struct SchemaIds(Mailbox<StageActor<RegistryCache>>);
 
 impl SchemaIds {
     pub fn start(settings: RegistrySettings, crew: &Crew) -> Result<Self> {
-        let registry = Worker::start("registry", Registry::new(settings))?;
+        let registry = Worker::start("registry", Registry::new(settings)?)?;
         Ok(Self(RegistryCache { agreed: HashMap::new(), registry }.start(crew)))
     }
 

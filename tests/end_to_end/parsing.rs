@@ -22,8 +22,31 @@ fn a_prc_of_version_1_runs_with_nothing_beside_it_and_is_what_we_write() -> Resu
         desk.write(name, text.as_str().unwrap())?;
     }
     desk.rowcast(&["parse", "job.sqd", "OUT=out.bin", "--job", "golden"]).read()?;
-    golden["schemas"] = json!([]);
+    (golden["schemas"], golden["parameters"]) = (json!([]), json!([]));
+    golden["files"]["job.sqd"] = desk.text("job.sqd")?.replace("%(OUT)", "out.bin").into();
     assert_eq!(serde_json::from_str::<Value>(&desk.text("job.prc")?)?, golden);
+    Ok(())
+}
+
+#[test]
+fn a_prc_holds_no_password_wherever_it_was_written() -> Result<()> {
+    let desk = Desk::new()?;
+    desk.write("login.inc", "-- was postgres://ann:hunter2@old/shop\nDATASTORE 'postgres://%(LOGIN)@db/shop?sslpassword=%(KEY)' OF UTSCDC AS CDCIN DESCRIBED BY T;")?;
+    desk.write("job.sqd", "OPTIONS CONFLUENT REPOSITORY http://ann:hunter2@registry;\nDESCRIPTION SQLDDL t.ddl AS T;\n#INCLUDE login.inc
+    DATASTORE kafka://k/t OF JSON AS TARGET DESCRIBED BY T; PROCESS INTO TARGET SELECT * FROM CDCIN;")?;
+    desk.write("t.ddl", "CREATE TABLE T (ID INTEGER)")?;
+    desk.write("sqdata_kafka_producer.conf", "basic.auth.user.info=ann:hunter2")?;
+    let parameters = [
+        "LOGIN=ann:a hunter2",
+        "KEY=hunter2",
+        "SPARE=hunter2",
+        "--source=postgres://ann:hunter2@other/shop",
+    ];
+    let (status, said) = desk.run(&[&["parse", "job.sqd"][..], &parameters].concat())?;
+    assert!(status == 0 && said.contains("PGPASSWORD"), "{said}");
+    let stored = desk.text("job.prc")?;
+    assert!(!stored.contains("hunter2") && stored.contains("postgres://ann@db/shop"), "{stored}");
+    assert_eq!(desk.run(&["parse", "job.prc", "again.prc"])?, (0, String::new()));
     Ok(())
 }
 

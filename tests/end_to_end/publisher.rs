@@ -2,7 +2,7 @@
 
 use std::{io::Write, net::TcpListener, thread::sleep, time::Duration};
 
-use xtask::programs;
+use xtask::keys;
 
 use crate::support::*;
 
@@ -71,7 +71,7 @@ fn subscriptions_are_jobs_of_their_own_and_are_dropped_through_the_publisher() -
 #[ignore = "needs servers: cargo xtask test"]
 fn cdcs_serves_only_those_with_a_certificate_and_is_checked_in_turn() -> Result<()> {
     let mut world = World::new(ONE_TABLE)?;
-    programs::certificates(&world.folder)?;
+    keys::basic(&world.folder)?;
     let plain = world.free_url().replace("127.0.0.1", "localhost");
     world.source = plain.replace("cdc:", "cdcs:");
     let tls =

@@ -185,7 +185,10 @@ fn a_prc_keeps_its_descriptions_and_ids_whatever_is_parsed_later() -> Result<()>
     assert_eq!(versions(&subject)?, 2);
 
     relay.cut();
-    world.succeed(&mut world.folder.rowcast(&["run", "production.prc", "--until-idle"]))?;
+    let mut production = world.folder.rowcast(&["run", "production.prc", "--until-idle"]);
+    refusal(production.output()?, 2, &["needs a password", "PGPASSWORD"]);
+    world
+        .succeed(production.env("PGPASSWORD", world.database.split([':', '@']).nth(2).unwrap()))?;
     let records = world.records(&["--registry", &registry])?;
     assert_eq!(
         (&records[0]["schema_id"], &*in_short(&records[0]["value"])),

@@ -298,3 +298,74 @@ fn every_public_table_shows_in_describe() -> Result<()> {
     assert!(tables > 90);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn the_three_security_examples_deliver_as_written() -> Result<()> {
+    let page =
+        std::fs::read_to_string(xtask::root().join("../shared/specs/sqdata-kafka-datastores.txt"))?;
+    let examples =
+        Vec::from_iter(page.split("\n\n").filter(|block| block.starts_with("security.protocol=")));
+    assert_eq!(examples.len(), 3);
+    let mut job = Guarded::new(ONE_TABLE)?;
+    // The third names no CA, so it relies on the system's.
+    job.variables.push(("SSL_CERT_FILE", filled("{}/ca.pem")));
+    for (example, listener) in examples.into_iter().zip(["{ssl}", "{ssl}", "{sasl_ssl}"]) {
+        let ours = [
+            ("/app/certificates/dev/abc_root_ca.cert", "{}/ca.pem"),
+            ("/home/<kafka_app_user>/kafkassl/client.pem", "{}/client.crt"),
+            ("/home/<kafka_app_user>/kafkassl/client.key", "{}/client-traditional.key"),
+            ("/var/private/ssl/kafka.server.truststore.jks", "{}/trust.jks"),
+            ("/var/private/ssl/kafka.server.keystore.jks", "{}/client.jks"),
+            ("/app/kafkalib/<kafka_app_user>", "{}/job"),
+            ("<kafka_app_user@domain>", "job@ROWCAST.TEST"),
+            ("test1234", "hunter2"),
+            ("<broker_host_01>:<port>", listener),
+            ("<broker_host_02>:<port>", listener),
+            ("<broker_host_03>:<port>", listener),
+        ];
+        job.delivers(
+            &ours
+                .iter()
+                .fold(example.to_owned(), |text, (theirs, ours)| text.replace(theirs, ours)),
+        );
+    }
+    job.check_delivered(&[])
+}
+
+#[test]
+#[ignore = "needs ../shared: cargo xtask test"]
+fn every_name_of_librdkafkas_is_known_with_its_default_and_its_range() -> Result<()> {
+    let table =
+        std::fs::read_to_string(xtask::root().join("../shared/data/librdkafka-properties.tsv"))?;
+    let (desk, mut lines, mut of_c) = (Desk::new()?, String::new(), Vec::new());
+    for row in table.lines().skip(1).map(|line| Vec::from_iter(line.split('\t'))) {
+        let [name, _, kind, range, default, ..] = row[..] else { panic!("{row:?}") };
+        let bounds = range.split_once(" .. ");
+        let values = match (kind, bounds) {
+            ("C API only", _) => vec!["x"],
+            (_, Some((low, high))) => vec![low, high],
+            ("enum value" | "boolean", _) => {
+                range.split(", ").filter(|value| *value != "aws_iam").collect()
+            }
+            _ => vec![default],
+        };
+        of_c.extend((kind == "C API only").then_some(name));
+        lines.extend(values.iter().map(|value| format!("{name}={value}\n")));
+        if let Some((_, high)) = bounds.filter(|_| !name.contains(".assertion.")) {
+            desk.write("a.conf", format!("\n{name}={}", high.parse::<u64>()? + 1))?;
+            refusal(
+                desk.rowcast(&["properties", "a.conf"]).output()?,
+                2,
+                &["a.conf:2", name, &format!(" to {high}")],
+            );
+        }
+    }
+    let refused = crate::property_files::refused_among("a.conf", &lines)?;
+    assert!(of_c.len() > 20 && of_c.iter().all(|&name| refused.contains(name)));
+    assert!(
+        refused.iter().all(|name| of_c.contains(&&**name) || name.contains("sasl.oauthbearer.")),
+        "{refused:?}"
+    );
+    Ok(())
+}

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use xtask::{
     command::{Signal, signal},
     root,
-    services::{Kafka, Postgres, Registry},
+    services::{Kafka, Postgres, Registry, Secured},
     wait_until,
 };
 
@@ -19,10 +19,12 @@ pub enum Name {
     Kafka,
     Registry,
     Postgres,
+    /// Kafka with TLS, SASL and ACLs, and a KDC; exports the folder of their keys and addresses
+    Secured,
 }
 
-/// A server's process id, folder and address.
-type Record = (u32, PathBuf, String);
+/// A server's processes, each with its folder, and its address.
+type Record = (Vec<(u32, PathBuf)>, String);
 
 impl Name {
     fn variable(self) -> String {
@@ -42,21 +44,57 @@ impl Name {
         Ok(match self {
             Self::Kafka => {
                 let server = Box::leak(Box::new(Kafka::start(1)?));
-                (server.nodes[0].id(), server.folder.to_path_buf(), server.address.clone())
+                (vec![(server.nodes[0].id(), server.folder.to_path_buf())], server.address.clone())
             }
             Self::Registry => {
                 let server = Box::leak(Box::new(Registry::start()?));
-                (server.process.id(), server.folder.to_path_buf(), server.url.clone())
+                (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
             }
             Self::Postgres => {
                 let server = Box::leak(Box::new(Postgres::start("")?));
-                (server.process.id(), server.folder.to_path_buf(), server.url.clone())
+                (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
+            }
+            Self::Secured => {
+                let Secured { kafka, others, folder } = Box::leak(Box::new(Secured::start(
+                    crate::SHORT_LIFETIME,
+                    &Self::Registry.up()?,
+                )?));
+                let others = others.iter().map(|other| (other.id(), folder.to_path_buf()));
+                (
+                    others.chain([(kafka.nodes[0].id(), kafka.folder.to_path_buf())]).collect(),
+                    folder.display().to_string(),
+                )
             }
         })
     }
+
+    /// Gives its address.
+    fn up(self) -> Result<String> {
+        if let Some((_, address)) =
+            self.recorded().filter(|(processes, _)| processes.iter().all(is_running))
+        {
+            return Ok(address);
+        }
+        self.down()?;
+        let record = self.start()?;
+        fs::write(self.file(), serde_json::to_vec(&record)?)?;
+        Ok(record.1)
+    }
+
+    fn down(self) -> Result<()> {
+        let Some((processes, _)) = self.recorded() else { return Ok(()) };
+        for process in processes.iter().filter(|process| is_running(process)) {
+            signal(process.0, if self == Self::Postgres { Signal::QUIT } else { Signal::KILL })?;
+            wait_until("the server has ended", || Ok(!is_running(process)))?;
+        }
+        for (_, folder) in processes {
+            fs::remove_dir_all(folder).ok();
+        }
+        Ok(fs::remove_file(self.file())?)
+    }
 }
 
-fn is_running((process, folder, _): &Record) -> bool {
+fn is_running((process, folder): &(u32, PathBuf)) -> bool {
     let command_line = fs::read_to_string(format!("/proc/{process}/cmdline")).unwrap_or_default();
     command_line.contains(&*folder.to_string_lossy())
 }
@@ -64,22 +102,11 @@ fn is_running((process, folder, _): &Record) -> bool {
 pub fn up(names: &[Name]) -> Result<()> {
     fs::create_dir_all(root().join("target/services"))?;
     for &name in if names.is_empty() { Name::value_variants() } else { names } {
-        let record = name.recorded().filter(is_running).map_or_else(|| name.start(), Ok)?;
-        fs::write(name.file(), serde_json::to_vec(&record)?)?;
-        println!("export {}={}", name.variable(), record.2);
+        println!("export {}={}", name.variable(), name.up()?);
     }
     Ok(())
 }
 
 pub fn down() -> Result<()> {
-    for &name in Name::value_variants() {
-        let Some(record) = name.recorded() else { continue };
-        if is_running(&record) {
-            signal(record.0, if name == Name::Postgres { Signal::QUIT } else { Signal::KILL })?;
-            wait_until("the server has ended", || Ok(!is_running(&record)))?;
-        }
-        fs::remove_dir_all(&record.1).ok();
-        fs::remove_file(name.file())?;
-    }
-    Ok(())
+    Name::value_variants().iter().try_for_each(|name| name.down())
 }

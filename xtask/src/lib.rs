@@ -4,6 +4,7 @@
 
 pub mod command;
 pub mod dist;
+pub mod keys;
 pub mod programs;
 pub mod services;
 

@@ -5,15 +5,18 @@ mod demo;
 mod detached;
 mod interrupt;
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use xtask::{
     command::{Run, cargo},
     dist, programs, root,
-    services::{Kafka, Postgres, Registry},
+    services::{Kafka, Postgres, Registry, Secured},
 };
+
+/// Of tickets, tokens and sessions, in seconds: so short that every test meets their ends.
+const SHORT_LIFETIME: u32 = 12;
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -25,6 +28,8 @@ enum Task {
         /// Only end-to-end tests whose names hold one of these
         filters: Vec<String>,
     },
+    /// Run jobs for five minutes, with tickets, tokens and SASL sessions of one
+    Soak,
     /// Check the formatting and lints of all Rust and Python
     Lint,
     /// Build the static binary, after checking that no C is in it
@@ -65,6 +70,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Demo => demo::run(),
         Task::Test { filters } => test(&filters),
+        Task::Soak => soak(),
         Task::Lint => lint(),
         Task::Dist => dist::build().map(|binary| println!("{}", binary.display())),
         Task::Bench { cases } => bench::run(&cases),
@@ -77,17 +83,31 @@ fn test(filters: &[String]) -> Result<()> {
     if filters.is_empty() {
         cargo().args(["test", "--locked"]).run()?;
     }
+    end_to_end(SHORT_LIFETIME, |tests| {
+        tests.args(filters);
+        if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
+            eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
+            tests.args(["--skip", "pagila::", "--skip", "shared_files::"]);
+        }
+    })
+}
+
+fn soak() -> Result<()> {
+    end_to_end(60, |tests| {
+        tests.args(["sessions::", "--test-threads=4", "--nocapture"]).env("SOAK_SECONDS", "300");
+    })
+}
+
+/// Takes the seconds that tickets, tokens and sessions last.
+fn end_to_end(lifetime: u32, choose: impl FnOnce(&mut Command)) -> Result<()> {
     // The end-to-end tests run what users run.
     let binary = dist::build()?;
     programs::python("python")?;
     let (postgres, kafka, registry) = (Postgres::start("")?, Kafka::start(1)?, Registry::start()?);
+    let secured = Secured::start(lifetime, &registry.url)?;
     let mut tests = cargo();
-    tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]).args(filters);
-    if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
-        eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
-        tests.args(["--skip", "pagila::", "--skip", "shared_files::"]);
-    }
-    tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url);
+    choose(tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]));
+    tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url).env("SECURED", &*secured.folder);
     tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()
 }
 

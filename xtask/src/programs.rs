@@ -55,9 +55,20 @@ const PYTHON: Need = Need {
 const OPENSSL: Need =
     Need { program: "openssl", suits: |_| true, debian: &["openssl"], conda: &["openssl"] };
 
+const KERBEROS: Need = Need {
+    program: "krb5kdc",
+    suits: |_| true,
+    debian: &["krb5-kdc", "krb5-admin-server", "krb5-user"],
+    conda: &["krb5"],
+};
+const KCAT: Need =
+    Need { program: "kcat", suits: |_| true, debian: &["kcat"], conda: &["kafkacat"] };
+const FAKETIME: Need =
+    Need { program: "faketime", suits: |_| true, debian: &["faketime"], conda: &["libfaketime"] };
+
 impl Need {
     fn conda_prefix(&self) -> Result<PathBuf> {
-        Ok(cache()?.join(format!("conda-{}", self.program)))
+        Ok(cache()?.join(format!("conda-{}", self.conda[0].replace('=', "-"))))
     }
 
     fn find(&self) -> Result<Option<PathBuf>> {
@@ -67,7 +78,11 @@ impl Need {
             let found = fs::read_dir(versions).into_iter().flatten().flatten();
             folders.extend(found.map(|version| version.path().join("bin")));
         }
-        folders.push(self.conda_prefix()?.join("bin"));
+        folders.extend([
+            "/usr/sbin".into(),
+            self.conda_prefix()?.join("bin"),
+            self.conda_prefix()?.join("sbin"),
+        ]);
         let programs =
             folders.iter().filter_map(|folder| folder.join(self.program).canonicalize().ok());
         Ok(programs.into_iter().find(|program| (self.suits)(program)))
@@ -197,28 +212,35 @@ pub fn reader(script: &str) -> Result<Command> {
 
 /// Runs openssl in a folder. No argument may hold a space.
 pub fn openssl(folder: &Path, arguments: &str) -> Result<()> {
-    Command::new(OPENSSL.get()?)
-        .current_dir(folder)
-        .args(arguments.split_whitespace())
-        .read()
-        .map(drop)
+    openssl_command(folder, arguments)?.read().map(drop)
 }
 
-/// Makes `ca`, which signs `server` (for localhost) and `client`, and `stranger`, which signs
-/// itself. Each `NAME.key` is a private key, and `NAME.pem` the certificate; a client's has its key too.
-pub fn certificates(folder: &Path) -> Result<()> {
-    let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
-    for (name, signing) in [("ca", ""), ("stranger", ""), ("server", signed), ("client", signed)] {
-        openssl(
-            folder,
-            &format!(
-                "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN={name} -keyout {name}.key -out {name}.pem {signing}"
-            ),
-        )?;
-    }
-    for name in ["client", "stranger"] {
-        let [certificate, key] = ["pem", "key"].map(|kind| folder.join(name).with_extension(kind));
-        fs::write(&certificate, [fs::read(&certificate)?, fs::read(key)?].concat())?;
-    }
-    Ok(())
+/// The same, not yet run.
+pub fn openssl_command(folder: &Path, arguments: &str) -> Result<Command> {
+    let mut command = Command::new(OPENSSL.get()?);
+    command.current_dir(folder).args(arguments.split_whitespace());
+    Ok(command)
+}
+
+/// Java's keytool.
+pub fn keytool() -> Result<Command> {
+    Ok(Command::new(JAVA.get()?.with_file_name("keytool")))
+}
+
+/// librdkafka's command line.
+pub fn kcat() -> Result<Command> {
+    Ok(Command::new(KCAT.get()?))
+}
+
+/// One of MIT Kerberos's programs.
+pub fn kerberos(program: &'static str) -> Result<Command> {
+    Ok(Command::new(Need { program, ..KERBEROS }.get()?))
+}
+
+/// The variables that move a program's clock, as by `+10m`. faketime's own command would put a
+/// process between us and the program.
+pub fn clock_moved(by: &str) -> Result<[(&'static str, String); 2]> {
+    let library =
+        Command::new(FAKETIME.get()?).args(["-f", by, "printenv", "LD_PRELOAD"]).read()?;
+    Ok([("LD_PRELOAD", library.trim().to_owned()), ("FAKETIME", by.to_owned())])
 }

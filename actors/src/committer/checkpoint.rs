@@ -5,7 +5,7 @@
 
 use rowcast_change::Progress;
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::Transactor;
+
 use rowcast_script::Carried;
 use rowcast_source::Bookmark;
 use serde::{Deserialize, Serialize};
@@ -85,15 +85,6 @@ impl Checkpoint {
             bookmark.progress = progress;
         }
         self.outputs = outputs;
-    }
-
-    /// Commits the open transaction with this as its last record.
-    pub fn commit(
-        &self,
-        transactor: Transactor,
-    ) -> impl Future<Output = Result<Transactor>> + use<> {
-        let (key, value) = (self.job.clone(), self.to_json());
-        async move { transactor.commit(key.as_bytes(), Some(value.as_bytes())).await }
     }
 
     pub fn to_json(&self) -> String {

@@ -1,10 +1,10 @@
 //! Where a job's checkpoint is committed.
 //!
-//! Invariant: if any target is Kafka, it is in the same transaction as the records. Files follow
-//! the checkpoint wherever it is, so a job with both kinds of target still has one position.
+//! Invariant: it is in the same transaction as the records or, without transactions, written after
+//! all of them. Files follow the checkpoint wherever it is, so a job has one position.
 
 use rowcast_fault::Result;
-use rowcast_kafka::{Partition, Transactor};
+use rowcast_kafka::{Appender, Partition, Transactor};
 
 use super::Checkpoint;
 use crate::{disk::Disk, runtime::Worker};
@@ -13,6 +13,8 @@ pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 
 pub(crate) enum Store {
     Kafka(Transactor),
+    /// At least once.
+    Topic(Appender),
     Folder(Worker<Disk>),
     /// A dry run's.
     Nowhere,
@@ -28,7 +30,9 @@ impl Store {
 
     pub async fn commit(self, checkpoint: Checkpoint) -> Result<Self> {
         match self {
-            Self::Kafka(transactor) => checkpoint.commit(transactor).await.map(Self::Kafka),
+            Self::Kafka(_) | Self::Topic(_) => {
+                self.put(&checkpoint.job, Some(&checkpoint.to_json())).await
+            }
             Self::Folder(disk) => {
                 disk.call(move |disk| {
                     disk.state.write(CHECKPOINT_FILE, checkpoint.to_json().as_bytes())
@@ -37,6 +41,18 @@ impl Store {
                 Ok(Self::Folder(disk))
             }
             Self::Nowhere => Ok(self),
+        }
+    }
+
+    /// Writes the job's record in the checkpoint topic; `None` is a tombstone.
+    pub async fn put(self, job: &str, value: Option<&str>) -> Result<Self> {
+        let (key, value) = (job.as_bytes(), value.map(str::as_bytes));
+        match self {
+            Self::Kafka(transactor) => transactor.commit(key, value).await.map(Self::Kafka),
+            Self::Topic(mut appender) => {
+                appender.append(key, value).await.map(|()| Self::Topic(appender))
+            }
+            Self::Folder(_) | Self::Nowhere => Ok(self),
         }
     }
 }

@@ -336,7 +336,7 @@ impl Mapper {
             ))));
         }
         let url = TopicUrl::parse(text)
-            .and_then(|url| url.check_cluster(&self.plan.brokers).map(|()| url))
+            .and_then(|url| url.check_cluster(&self.plan.kafka.client.brokers).map(|()| url))
             .map_err(refuse)?;
         self.urls.insert(text.to_owned(), (self.urls.len(), Location::Kafka(url)));
         Ok(self.urls.len() - 1)

@@ -9,8 +9,8 @@ use std::collections::VecDeque;
 
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Record;
-use rowcast_kafka::{BatchBuilder, Partition, Topic, crc32_partition};
-use rowcast_plan::Placement;
+use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Topic};
+use rowcast_plan::{Placement, ProducerProperties};
 
 struct Slot {
     partition: Partition,
@@ -25,6 +25,8 @@ struct TopicSlots {
     size_limit: usize,
     /// Where records without a key go, until that batch is closed.
     turn: u32,
+    /// Where the next record goes under round robin.
+    next: u32,
 }
 
 /// Which topic, and where in it, a table's records go.
@@ -41,17 +43,19 @@ pub(super) struct Outbox {
     slots: Vec<Slot>,
     closed: VecDeque<(usize, BatchBuilder)>,
     batch_bytes: usize,
+    producer: ProducerProperties,
     footprint: usize,
 }
 
 impl Outbox {
     /// A record larger than `batch_bytes` gets a batch of its own.
-    pub fn new(batch_bytes: usize) -> Self {
+    pub fn new(batch_bytes: usize, producer: ProducerProperties) -> Self {
         Self {
             topics: Vec::new(),
             slots: Vec::new(),
             closed: VecDeque::new(),
             batch_bytes,
+            producer,
             footprint: 0,
         }
     }
@@ -64,8 +68,13 @@ impl Outbox {
             open: BatchBuilder::default(),
             last_length: 0,
         }));
-        let size_limit = topic.size_limit.unwrap_or(i32::MAX as usize);
-        self.topics.push(TopicSlots { first, partitions, size_limit, turn: 0 });
+        let size_limit = topic
+            .size_limit
+            .into_iter()
+            .chain(self.producer.size_limit)
+            .min()
+            .unwrap_or(i32::MAX as usize);
+        self.topics.push(TopicSlots { first, partitions, size_limit, turn: 0, next: 0 });
         self.topics.len() - 1
     }
 
@@ -85,7 +94,7 @@ impl Outbox {
             _ => Ok(Destination {
                 topic,
                 placement,
-                home: crc32_partition(table.as_bytes(), partitions),
+                home: KeyHash::Crc32.partition(table.as_bytes(), partitions),
             }),
         }
     }
@@ -93,16 +102,23 @@ impl Outbox {
     /// A record that has a key is sent with it.
     pub fn append(&mut self, destination: Destination, record: Record) -> Result<()> {
         let topic = &self.topics[destination.topic];
-        let (index, key) = match (destination.placement, record.key) {
-            (Placement::Partition(index), key) => (index, key),
-            (_, key) if record.whole_table => {
+        let (key, partitioner) =
+            (record.key, self.producer.partitioner.unwrap_or(Partitioner::IfKeyed(KeyHash::Crc32)));
+        let index = match (destination.placement, partitioner.partition(key, topic.partitions)) {
+            (Placement::Partition(index), _) => index,
+            _ if record.whole_table => {
                 let mut all = 0..topic.partitions;
                 return all
                     .try_for_each(|index| self.push(destination.topic, index, key, record.value));
             }
-            (Placement::Scattered, None) => (topic.turn, None),
-            (_, Some(key)) => (crc32_partition(key, topic.partitions), Some(key)),
-            (Placement::Keyed, None) => (destination.home, None),
+            (_, Some(index)) => index,
+            (Placement::Keyed, None) if key.is_none() => destination.home,
+            (_, None) if partitioner == Partitioner::RoundRobin => {
+                let index = topic.next;
+                self.topics[destination.topic].next = (index + 1) % topic.partitions;
+                index
+            }
+            (_, None) => topic.turn,
         };
         self.push(destination.topic, index, key, record.value)
     }
@@ -116,23 +132,38 @@ impl Outbox {
     ) -> Result<()> {
         let TopicSlots { first, size_limit, .. } = self.topics[topic];
         let number = first + index as usize;
-        if self.slots[number].open.length_with(key, value) > self.batch_bytes.min(size_limit) {
+        let open = &self.slots[number].open;
+        if open.length_with(key, value) > self.batch_bytes.min(size_limit)
+            || Some(open.records()) == self.producer.batch_records
+        {
             self.close(topic, index);
         }
         let Slot { partition, open, last_length } = &mut self.slots[number];
         let held = open.footprint();
         if open.records() == 0 {
-            let length = open.length_with(key, value);
-            if length > size_limit {
-                return Err(Fault::fatal(format!(
+            open.reserve(
+                open.length_with(key, value).max((*last_length * 9 / 8).min(self.batch_bytes)),
+            );
+        }
+        open.push(key, value);
+        // A broker measures a batch as it is sent.
+        if open.length() > size_limit
+            && let length = open.compressed_length(self.producer.compression)
+            && length > size_limit
+        {
+            *open = BatchBuilder::default();
+            return Err(Fault::fatal(match self.producer.size_limit == Some(size_limit) {
+                true => format!(
+                    "the record takes {length} bytes, and the producer's properties allow {size_limit}; \
+                     raise message.max.bytes or max.request.size, and start the job again"
+                ),
+                false => format!(
                     "the record takes {length} bytes, and topic {} accepts {size_limit}; \
                      raise the topic's max.message.bytes, and start the job again",
                     partition.topic
-                )));
-            }
-            open.reserve(length.max((*last_length * 9 / 8).min(self.batch_bytes)));
+                ),
+            }));
         }
-        open.push(key, value);
         self.footprint += open.footprint() - held;
         Ok(())
     }
@@ -178,7 +209,7 @@ mod tests {
     use super::*;
 
     fn outbox(placement: Placement) -> Result<(Outbox, Destination)> {
-        let mut outbox = Outbox::new(1000);
+        let mut outbox = Outbox::new(1000, ProducerProperties::default());
         let topic = Topic {
             name: "t".into(),
             partitions: 12,
@@ -211,6 +242,46 @@ mod tests {
         assert_eq!(partitions(Placement::Partition(4), key, true), [4, 4, 4]);
         assert_eq!(partitions(Placement::Keyed, key, true)[..12], Vec::from_iter(0..12));
         assert!(outbox(Placement::Partition(12)).is_err());
+    }
+
+    #[test]
+    fn the_producers_properties_place_and_bound_batches() {
+        let batches = |producer| {
+            let (mut outbox, destination) = outbox(Placement::Keyed).unwrap();
+            outbox.producer = producer;
+            for _ in 0..3 {
+                outbox
+                    .append(
+                        destination,
+                        Record { key: Some(b"kafka"), value: None, whole_table: false },
+                    )
+                    .unwrap();
+            }
+            outbox.close_all();
+            Vec::from_iter(
+                std::iter::from_fn(|| outbox.pop_closed())
+                    .map(|(number, batch)| (number, batch.records())),
+            )
+        };
+        let with = |partitioner| ProducerProperties {
+            partitioner: Some(partitioner),
+            ..Default::default()
+        };
+        assert_eq!(batches(with(Partitioner::RoundRobin)), [(0, 1), (1, 1), (2, 1)]);
+        assert_eq!(batches(with(Partitioner::Always(KeyHash::Murmur2))), [(4, 3)]);
+        assert_eq!(
+            batches(ProducerProperties { batch_records: Some(2), ..Default::default() }),
+            [(11, 2), (11, 1)]
+        );
+    }
+
+    #[test]
+    fn a_record_passes_if_it_fits_once_compressed() {
+        let (mut outbox, destination) = outbox(Placement::Keyed).unwrap();
+        let record = || Record { key: None, value: Some(&[0; 5000]), whole_table: false };
+        assert!(outbox.append(destination, record()).is_err());
+        outbox.producer.compression.codec = rowcast_kafka::Codec::Lz4;
+        assert_eq!(outbox.append(destination, record()), Ok(()));
     }
 
     #[test]

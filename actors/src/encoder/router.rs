@@ -10,12 +10,13 @@ use rowcast_fault::{Fault, Result};
 use rowcast_format::{
     AvroSchema, AvroWriter, Container, Envelope, Fit, Format, Framing, Shape, TableEncoder,
 };
-use rowcast_kafka::{Cluster, Topic};
+use rowcast_kafka::{Cluster, Partitioner, Topic};
 use rowcast_plan::{JobPlan, Location, Placement, Routing, Stream};
 use rowcast_registry::{Agreed, Wanted};
 
 use super::{
     Mapper,
+    outbox::Outbox,
     printer::PrintedAs,
     sinks::{Destination, Route, Sinks},
 };
@@ -46,7 +47,7 @@ impl Router {
         mapper: &mut Mapper,
         batch_bytes: usize,
     ) -> Result<Self> {
-        let sinks = Sinks::new(batch_bytes);
+        let sinks = Sinks::new(Outbox::new(batch_bytes, plan.kafka.producer.clone()));
         let mut router =
             Self { plan: plan.clone(), cluster, schema_ids, topics: HashMap::new(), sinks };
         if let Routing::Script(program) = &plan.routing {
@@ -166,6 +167,18 @@ impl Router {
                     "a row's changes may land on different partitions; end the target in /key to keep their order"
                 );
             }
+        }
+        if is_keyed
+            && topic.partitions > 1
+            && matches!(
+                self.plan.kafka.producer.partitioner,
+                Some(Partitioner::Random | Partitioner::RoundRobin)
+            )
+            && self.plan.notices.is_new("keys ignored")
+        {
+            tracing::warn!(
+                "the partitioner ignores keys, so a row's changes may land on different partitions; choose one that hashes them to keep their order"
+            );
         }
         self.sinks
             .outbox

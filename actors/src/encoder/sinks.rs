@@ -55,9 +55,9 @@ struct Shared {
 }
 
 impl Sinks {
-    pub fn new(batch_bytes: usize) -> Self {
+    pub fn new(outbox: Outbox) -> Self {
         let (encoders, routes, scratch, files, lines) = Default::default();
-        Self { encoders, routes, scratch, outbox: Outbox::new(batch_bytes), files, lines }
+        Self { encoders, routes, scratch, outbox, files, lines }
     }
 
     /// Routes are numbered in the order in which they are first set.

@@ -1,5 +1,6 @@
 //! A job from start to end: set-up, recovery, ownership and removal.
 
+mod brokers;
 mod inspection;
 mod ownership;
 mod pipeline;

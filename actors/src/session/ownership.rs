@@ -8,18 +8,18 @@ use std::{rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{
-    Cluster, Partition, ProducerIdentity, ReadTo, Standing, TopicSettings, Transactor,
+    Appender, Cluster, Partition, ProducerIdentity, ReadTo, Stamp, Standing, TopicSettings,
+    Transactor,
 };
-use rowcast_plan::JobPlan;
+use rowcast_plan::{Delivery, JobPlan};
 use tokio::time::{Instant, sleep};
 
-use crate::committer::{Checkpoint, Owner};
+use super::brokers::Connected;
+use crate::committer::{Checkpoint, Owner, Store};
 
 /// How long a rival gets, after its fence, to record itself as the owner.
 const RIVAL_GRACE: Duration = Duration::from_secs(4);
-const CHECKPOINT_TOPIC_SETTINGS: [(&str, &str); 4] = [
-    ("cleanup.policy", "compact"),
-    ("compression.type", "uncompressed"),
+const PREFERRED_SETTINGS: [(&str, &str); 2] = [
     // The open segment is never compacted, so it is kept small.
     ("segment.bytes", "16777216"),
     // Losing an acknowledged checkpoint would repeat changes.
@@ -94,15 +94,15 @@ impl Ownership {
     }
 
     /// Fails if a later instance has the job. Fences nobody.
-    pub async fn check_not_replaced(&mut self, cluster: &Rc<Cluster>) -> Result<()> {
+    pub async fn check_not_replaced(&mut self, kafka: &Connected) -> Result<()> {
         if !self.has_fenced() {
             return Ok(());
         }
-        let superseded = self.abort(cluster).await? == Standing::Superseded;
+        let superseded = self.abort(&kafka.writer).await? == Standing::Superseded;
         let (topic, started) = (self.partition().topic, Instant::now());
         loop {
-            let stored = match cluster.topic_exists(&topic).await? {
-                true => self.read(cluster, ReadTo::Stable).await?,
+            let stored = match kafka.writer.topic_exists(&topic).await? {
+                true => self.read(&kafka.reader, ReadTo::Stable).await?,
                 // A broker that has just come back may not know it yet. The fence will tell.
                 false => break,
             };
@@ -120,37 +120,76 @@ impl Ownership {
 
     /// Fences, then reads the checkpoint. The one returned names this instance, and is not yet
     /// written: an instance that then finds its settings wrong leaves the job to the earlier one.
-    pub async fn take(&mut self, cluster: &Rc<Cluster>) -> Result<(Transactor, Checkpoint)> {
-        self.check_not_replaced(cluster).await?;
-        self.ensure_topic(cluster).await?;
-        let mut transactor = Transactor::fence(cluster, self.partition()).await?;
+    pub async fn take(&mut self, kafka: &Connected) -> Result<(Store, Checkpoint)> {
+        self.check_not_replaced(kafka).await?;
+        if !self.has_fenced() {
+            self.check_access(&kafka.writer).await?;
+        }
+        self.ensure_topic(&kafka.writer).await?;
+        let (mut store, fenced_id) = match self.plan.kafka.delivery {
+            Delivery::ExactlyOnce => {
+                (Store::Kafka(self.fence(kafka).await?), Some(self.plan.transactional_id.clone()))
+            }
+            // A checkpoint that is written twice does no harm.
+            _ => (
+                Store::Topic(Appender::new(&kafka.writer, self.partition(), Stamp::Anonymous)),
+                None,
+            ),
+        };
+        let (checkpoint, is_first) = self.claim(&kafka.reader, fenced_id.as_deref()).await?;
+        if is_first {
+            // At once, or a start that fails later would leave the topic looking like somebody else's.
+            store = store.commit(checkpoint.clone()).await?;
+        }
+        self.had_checkpoint = true;
+        Ok((store, checkpoint))
+    }
+
+    /// Names all that is missing at once, since each ACL may be a request to another team.
+    async fn check_access(&self, cluster: &Cluster) -> Result<()> {
+        let missing = cluster.missing_acls(&self.partition().topic).await?;
+        match missing.is_empty() {
+            true => Ok(()),
+            false => Err(Fault::settings(format!(
+                "the job's principal is not authorized; it lacks these ACLs: {}. Have them granted, or do \
+                 without them by passing --delivery at-least-once --state-dir DIR",
+                missing.join("; ")
+            ))),
+        }
+    }
+
+    async fn fence(&mut self, Connected { writer, reader }: &Connected) -> Result<Transactor> {
+        let transactor = Transactor::fence(writer, self.partition()).await?;
         self.epoch = Some(transactor.identity());
         // An instance under another transactional id has not been shut out by that. The job is
         // handed over under its id, so that of two rivals only one can commit the hand-over.
-        if let Some(last) = self.read(cluster, ReadTo::Stable).await?
+        if let Some(last) = self.read(reader, ReadTo::Stable).await?
+            && !last.owner.transactional_id.is_empty()
             && last.owner.transactional_id != self.plan.transactional_id
         {
             self.check_owner(Some(&last))?;
             let their_id = &last.owner.transactional_id;
-            let theirs = Cluster::connect(&cluster.addresses(), their_id).await?;
-            let as_them = Transactor::fence(&theirs, self.partition()).await?;
-            self.claim(&theirs, their_id).await?.0.commit(as_them).await?;
+            let as_them =
+                Transactor::fence(&writer.connect_as(their_id).await?, self.partition()).await?;
+            Store::Kafka(as_them).commit(self.claim(reader, Some(their_id)).await?.0).await?;
         }
-        let (checkpoint, is_first) =
-            self.claim(cluster, &self.plan.clone().transactional_id).await?;
-        if is_first {
-            // At once, or a start that fails later would leave the topic looking like somebody else's.
-            transactor = checkpoint.commit(transactor).await?;
-        }
-        self.had_checkpoint = true;
-        Ok((transactor, checkpoint))
+        Ok(transactor)
     }
 
     /// The stored checkpoint with this instance as its owner, and whether it is the job's first.
-    async fn claim(&mut self, cluster: &Cluster, fenced_id: &str) -> Result<(Checkpoint, bool)> {
+    async fn claim(
+        &mut self,
+        cluster: &Cluster,
+        fenced_id: Option<&str>,
+    ) -> Result<(Checkpoint, bool)> {
         let stored = self.read(cluster, ReadTo::End).await?;
         self.check_owner(stored.as_ref())?;
-        if stored.as_ref().is_some_and(|stored| stored.owner.transactional_id != fenced_id) {
+        // An owner that delivered at least once has no transactional id.
+        let their_id = stored
+            .as_ref()
+            .map(|stored| &*stored.owner.transactional_id)
+            .filter(|id| !id.is_empty());
+        if their_id.zip(fenced_id).is_some_and(|(theirs, fenced)| theirs != fenced) {
             return Err(Fault::transient("the job changed hands while this instance started"));
         }
         let next_generation = stored.as_ref().map_or(1, |stored| stored.owner.generation + 1);
@@ -158,7 +197,9 @@ impl Ownership {
             generation: *self.generation.get_or_insert(next_generation),
             instance: self.instance.clone(),
             process: std::process::id(),
-            transactional_id: self.plan.transactional_id.clone(),
+            transactional_id: fenced_id
+                .map(|_| self.plan.transactional_id.clone())
+                .unwrap_or_default(),
         };
         let is_first = stored.is_none();
         let mut checkpoint = stored.unwrap_or_else(|| {
@@ -172,9 +213,10 @@ impl Ownership {
         let settings = TopicSettings {
             partitions: Some(1),
             replication_factor: self.plan.topic_settings.replication_factor,
-            configs: CHECKPOINT_TOPIC_SETTINGS
-                .map(|(name, value)| (name.into(), value.into()))
-                .into(),
+            configs: vec![("cleanup.policy".into(), "compact".into())],
+            // allow.auto.create.topics is about data: nobody could have made this one beforehand unasked.
+            must_exist: false,
+            preferred: PREFERRED_SETTINGS.map(|(name, value)| (name.into(), value.into())).into(),
         };
         for topic in cluster.ensure_topics(&[self.partition().topic], &settings).await? {
             self.created_topic |= topic.created;

@@ -7,7 +7,7 @@ use std::{cell::Cell, rc::Rc};
 
 use rowcast_fault::Result;
 use rowcast_format::Scratch;
-use rowcast_kafka::Cluster;
+use rowcast_kafka::{Cluster, Stamp};
 use rowcast_plan::JobPlan;
 use rowcast_source::Capture;
 use tokio::{sync::watch, time::Instant};
@@ -28,7 +28,7 @@ pub(super) struct Pipeline {
     pub plan: Rc<JobPlan>,
     pub control: Control,
     pub budget: Budget,
-    pub cluster: Option<Rc<Cluster>>,
+    pub cluster: Option<(Rc<Cluster>, Stamp)>,
     pub disk: Option<Worker<Disk>>,
     pub mapper: Mapper,
     pub router: Router,
@@ -67,15 +67,11 @@ impl Pipeline {
             CopyProgress { estimated_rows: capture.rows_to_copy(), ..CopyProgress::default() };
         // The encoder and the committer write to each other, so one is made inside the other.
         crew.start("committer", committer::CAPACITY, |committer| {
-            let identity = if let Store::Kafka(transactor) = &store {
-                Some(transactor.identity())
-            } else {
-                None
-            };
-            let supplies = cluster.zip(identity).map(|(cluster, identity)| ProducerSupplies {
+            let supplies = cluster.map(|(cluster, stamp)| ProducerSupplies {
                 crew: crew.clone(),
                 cluster,
-                identity,
+                stamp,
+                compression: plan.kafka.producer.compression,
                 committer: committer.clone(),
                 batch_bytes,
             });

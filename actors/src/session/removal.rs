@@ -6,11 +6,11 @@
 use std::{rc::Rc, sync::Arc};
 
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::Cluster;
+
 use rowcast_plan::JobPlan;
 use rowcast_source::Removal;
 
-use super::ownership::Ownership;
+use super::{brokers::Brokers, ownership::Ownership};
 use crate::{
     committer::{CHECKPOINT_FILE, Checkpoint},
     disk::{Disk, StateFolder},
@@ -18,16 +18,16 @@ use crate::{
 
 /// Removes a stopped job, and says what it did, a line each.
 pub fn remove(plan: JobPlan) -> Result<Vec<String>> {
-    if plan.has_topics() && plan.brokers.is_empty() {
+    if plan.has_checkpoint_topic() && plan.kafka.client.brokers.is_empty() {
         return Err(Fault::settings("the target names no broker; write kafka://host:9092/topic"));
     }
     super::on_actor_thread(async || {
-        let has_state = plan.has_files() && plan.state_folder.exists();
+        let has_state = plan.has_state() && plan.state_folder.exists();
         let disk = has_state
             .then(|| StateFolder::lock(&plan.state_folder, &plan.name).map(Disk::new))
             .transpose()?;
         let source = plan.source.clone().start_removal().await?;
-        let mut report = match (plan.has_topics(), &disk) {
+        let mut report = match (plan.has_checkpoint_topic(), &disk) {
             (true, _) => from_kafka(Rc::new(plan), source).await?,
             (false, Some(disk)) => {
                 let mut report = source
@@ -55,19 +55,19 @@ pub fn remove(plan: JobPlan) -> Result<Vec<String>> {
 }
 
 async fn from_kafka(plan: Rc<JobPlan>, source: Removal) -> Result<Vec<String>> {
-    let cluster = Cluster::connect(&plan.brokers, &plan.transactional_id).await?;
+    let kafka = Brokers::open(&plan)?.connect().await?;
     let topic: Arc<str> = plan.checkpoint_topic.as_str().into();
-    if !cluster.topic_exists(&topic).await? {
+    if !kafka.writer.topic_exists(&topic).await? {
         return source.finish(None).await;
     }
-    let (transactor, checkpoint) = Ownership::new(plan.clone()).take(&cluster).await?;
+    let (store, checkpoint) = Ownership::new(plan.clone()).take(&kafka).await?;
     let mut report = source.finish(checkpoint.bookmark.as_ref()).await?;
     // A topic under another name may have come to hold other jobs' checkpoints as well.
     if checkpoint.created_topic && plan.has_own_checkpoint_topic() {
-        cluster.delete_topic(&topic).await?;
+        kafka.writer.delete_topic(&topic).await?;
         report.push(format!("dropped checkpoint topic {topic}"));
     } else {
-        transactor.commit(plan.name.as_bytes(), None).await?;
+        store.put(&plan.name, None).await?;
         report.push(format!("dropped the checkpoint, and kept its topic {topic}"));
     }
     Ok(report)

@@ -6,13 +6,17 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::{Cluster, Standing};
-use rowcast_network::{Address, Backoff};
-use rowcast_plan::JobPlan;
+use rowcast_kafka::{Cluster, Stamp, Standing};
+use rowcast_network::Backoff;
+use rowcast_plan::{Delivery, JobPlan};
 use rowcast_source::{Source, SourceUser};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{ownership::Ownership, pipeline::Pipeline};
+use super::{
+    brokers::{Brokers, Connected},
+    ownership::Ownership,
+    pipeline::Pipeline,
+};
 use crate::{
     Control,
     committer::{Checkpoint, Owner, Store},
@@ -44,18 +48,22 @@ impl SourceUser for Job {
     async fn use_source(self, source: impl Source) -> Result<()> {
         let (plan, lasting) = (Rc::new(self.0), Crew::default());
         let registry = plan.registry.clone().filter(|_| !plan.dry_run);
-        let disk = (plan.has_files() && !plan.dry_run).then(|| {
+        let disk = (plan.has_state() && !plan.dry_run).then(|| {
             Worker::start("disk", Disk::new(StateFolder::lock(&plan.state_folder, &plan.name)?))
         });
         let mut supervisor = Supervisor {
             source,
             ownership: Ownership::new(plan.clone()),
-            brokers: plan.brokers.clone(),
+            brokers: (plan.has_topics() && !plan.dry_run)
+                .then(|| Brokers::open(&plan))
+                .transpose()?,
             schema_ids: registry
                 .map(|settings| SchemaIds::start(settings, &lasting))
                 .transpose()?,
             disk: disk.transpose()?,
-            batch_bytes: Rc::new(Cell::new(BATCH_BYTES)),
+            batch_bytes: Rc::new(Cell::new(
+                plan.kafka.producer.batch_bytes.unwrap_or(BATCH_BYTES).min(BATCH_BYTES),
+            )),
             has_run: false,
             control: self.1,
             plan,
@@ -72,8 +80,7 @@ struct Supervisor<S> {
     control: Control,
     source: S,
     ownership: Ownership,
-    /// All that the job has heard of, since those in the URL may be the ones that are down.
-    brokers: Vec<Address>,
+    brokers: Option<Brokers>,
     schema_ids: Option<SchemaIds>,
     disk: Option<Worker<Disk>>,
     batch_bytes: Rc<Cell<usize>>,
@@ -122,33 +129,35 @@ impl<S: Source> Supervisor<S> {
         Ok(())
     }
 
-    async fn connect(&mut self) -> Result<Rc<Cluster>> {
-        let cluster = Cluster::connect(&self.brokers, &self.plan.transactional_id).await?;
-        self.brokers = cluster.addresses();
-        Ok(cluster)
+    /// `None` for a job that does not write to Kafka.
+    async fn connect(&mut self) -> Result<Option<Connected>> {
+        match &mut self.brokers {
+            Some(brokers) => brokers.connect().await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// What changes nothing comes first, so that a start with wrong settings disturbs nobody.
     async fn start(&mut self) -> Result<Crew> {
-        if self.ownership.has_fenced() {
-            let cluster = self.connect().await?;
-            self.ownership.check_not_replaced(&cluster).await?;
+        if self.ownership.has_fenced()
+            && let Some(kafka) = self.connect().await?
+        {
+            self.ownership.check_not_replaced(&kafka).await?;
         }
         let (plan, batch_bytes) = (self.plan.clone(), self.batch_bytes.clone());
         let (mut survey, tables) = self.source.survey().await?;
         let mut mapper = Mapper::new(plan.clone(), &tables).await?;
-        let cluster =
-            if plan.has_topics() && !plan.dry_run { Some(self.connect().await?) } else { None };
+        let kafka = self.connect().await?;
         let router = Router::new(
             plan.clone(),
-            cluster.clone(),
+            kafka.as_ref().map(|kafka| kafka.writer.clone()),
             self.schema_ids.clone(),
             &mut mapper,
             batch_bytes.get(),
         )
         .await?;
 
-        let (store, mut checkpoint) = self.take(cluster.as_ref()).await?;
+        let (store, mut checkpoint) = self.take(kafka.as_ref()).await?;
         let stored = checkpoint.bookmark.take();
         // Changes from before the table was altered may be waiting, and they do suit its description.
         match (mapper.misfit.take(), stored.as_ref().and_then(|stored| stored.progress.position)) {
@@ -167,17 +176,14 @@ impl<S: Source> Supervisor<S> {
         let bookmark = self.source.resume(&mut survey, stored).await?;
         checkpoint.bookmark = Some(bookmark.clone());
         let store = store.commit(checkpoint.clone()).await?;
-        match store {
-            Store::Kafka(_) if !self.has_run => tracing::info!(
-                "job {}: exactly once, for consumers with isolation.level=read_committed",
-                plan.name
-            ),
-            Store::Folder(_) if !self.has_run => tracing::info!(
-                "job {}: exactly once, with its position in {}",
-                plan.name,
-                plan.state_folder.display()
-            ),
-            _ => {}
+        let cluster = match kafka {
+            Some(kafka) => {
+                Some(self.stamp(&store, &kafka.writer).await.map(|stamp| (kafka.writer, stamp))?)
+            }
+            None => None,
+        };
+        if !self.has_run && !plan.dry_run {
+            tracing::info!("job {}: {}", plan.name, promise(&plan));
         }
         let capture = self.source.open(survey, &bookmark).await?;
         let (control, disk) = (self.control.clone(), self.disk.clone());
@@ -198,20 +204,24 @@ impl<S: Source> Supervisor<S> {
     }
 
     /// Makes the job this instance's, and reads its checkpoint.
-    async fn take(&mut self, cluster: Option<&Rc<Cluster>>) -> Result<(Store, Checkpoint)> {
+    async fn take(&mut self, kafka: Option<&Connected>) -> Result<(Store, Checkpoint)> {
         let first = Checkpoint::new(&self.plan.name, Owner::default(), false);
-        Ok(match (cluster, &self.disk) {
-            (Some(cluster), _) => self
-                .ownership
-                .take(cluster)
-                .await
-                .map(|(transactor, checkpoint)| (Store::Kafka(transactor), checkpoint))?,
+        Ok(match (kafka.filter(|_| self.plan.has_checkpoint_topic()), &self.disk) {
+            (Some(kafka), _) => self.ownership.take(kafka).await?,
             (None, Some(disk)) => (
                 Store::Folder(disk.clone()),
                 disk.call(|disk| Checkpoint::read_from(&disk.state)).await?.unwrap_or(first),
             ),
             (None, None) => (Store::Nowhere, first),
         })
+    }
+
+    async fn stamp(&self, store: &Store, cluster: &Cluster) -> Result<Stamp> {
+        match store {
+            Store::Kafka(transactor) => Ok(Stamp::Transactional(transactor.identity())),
+            _ if self.plan.kafka.producer.forbids_idempotence => Ok(Stamp::Anonymous),
+            _ => cluster.idempotent_stamp().await,
+        }
     }
 
     async fn watch(&self, crew: Crew) -> Result<()> {
@@ -240,11 +250,12 @@ impl<S: Source> Supervisor<S> {
                     "cannot remove the dry run's publications, the next one will: {fault}"
                 );
             }
-            if self.ownership.has_fenced() {
-                let cluster = self.connect().await?;
-                if self.ownership.abort(&cluster).await? == Standing::Superseded && failed {
-                    self.ownership.check_not_replaced(&cluster).await?;
-                }
+            if self.ownership.has_fenced()
+                && let Some(kafka) = self.connect().await?
+                && self.ownership.abort(&kafka.writer).await? == Standing::Superseded
+                && failed
+            {
+                self.ownership.check_not_replaced(&kafka).await?;
             }
             Ok::<_, Fault>(())
         };
@@ -252,5 +263,19 @@ impl<S: Source> Supervisor<S> {
             Ok(Err(fault)) if failed && !fault.is_transient() => Err(fault),
             _ => result,
         }
+    }
+}
+
+fn promise(plan: &JobPlan) -> String {
+    let folder = plan.state_folder.display();
+    match plan.kafka.delivery {
+        _ if !plan.has_topics() => format!("exactly once, with its position in {folder}"),
+        Delivery::ExactlyOnce => {
+            "exactly once, for consumers with isolation.level=read_committed".into()
+        }
+        Delivery::AtLeastOnce { because, uses_folder: true } => {
+            format!("at least once, because of {because}, with its position in {folder}")
+        }
+        Delivery::AtLeastOnce { because, .. } => format!("at least once, because of {because}"),
     }
 }

@@ -110,7 +110,10 @@ mod tests {
     #[test]
     fn errors_show_their_line_and_hide_its_password() {
         let mut report = Report::default();
-        let file = report.texts.add("a.sqd", "é DATASTOR x;\nTO http://ann:secret@host X@BEFORE;");
+        let file = report.texts.add(
+            "a.sqd",
+            "é DATASTOR x;\nTO http://ann:secret@host X@BEFORE 'http://b:a secret@c';",
+        );
         report.error(Place { start: 16, end: 18, ..file }, "wrong");
         report.unknown(
             (Place { start: 3, end: 11, ..file }, "datastor"),
@@ -122,7 +125,7 @@ mod tests {
     1 | é DATASTOR x;
       |   ^^^^^^^^
 error: a.sqd:2: wrong
-    2 | TO http://ann:***@host X@BEFORE;";
+    2 | TO http://ann:***@host X@BEFORE 'http://b:***@c';";
         assert_eq!(report.finish().unwrap_err().to_string(), expected);
     }
 }

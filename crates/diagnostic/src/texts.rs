@@ -62,7 +62,13 @@ impl Texts {
             true => redact(word),
             false => word.to_owned(),
         };
-        let hidden = line.split(' ').map(hide).collect::<Vec<_>>().join(" ");
+        // Within quotes, a password may have spaces.
+        let hidden = ["'", "\"", " "].into_iter().fold(line.clone(), |line, separator| {
+            let pieces = line.split(separator).zip([separator == " ", true].into_iter().cycle());
+            let pieces = pieces
+                .map(|(piece, is_whole)| if is_whole { hide(piece) } else { piece.to_owned() });
+            pieces.collect::<Vec<_>>().join(separator)
+        });
         let (number, indent) = (self.line_number(place), before.chars().count());
         let skipped = indent.saturating_sub(CONTEXT);
         let shown = hidden.chars().skip(skipped).take(2 * CONTEXT);
@@ -78,12 +84,8 @@ impl Texts {
 }
 
 /// A file's text without its byte-order mark, carriage returns and sequence numbers.
-///
-/// Bytes that are not UTF-8 become U+FFFD, which does no harm in a comment.
 pub fn clean(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = crate::reading::plain_lines(bytes);
     // One long line can end in digits by chance, so alone it needs blanks before them.
     let several = text.lines().filter_map(without_sequence_number).nth(1).is_some();
     let lines = text.lines().map(|line| {

@@ -11,6 +11,7 @@ use rowcast_network::Address;
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
+    Client,
     code::Code,
     lane::{Lane, Outcome},
     link::Link,
@@ -32,10 +33,12 @@ impl fmt::Display for Partition {
     }
 }
 
-/// A Kafka cluster, as one transactional producer sees it. Dropping it closes every connection.
+/// A Kafka cluster, as one producer sees it. Dropping it closes every connection.
 pub struct Cluster {
+    pub(crate) client: Arc<Client>,
     bootstrap: Vec<Address>,
-    pub(crate) transactional_id: Arc<str>,
+    pub(crate) transactional_id: Option<Arc<str>>,
+    id: RefCell<Option<String>>,
     brokers: RefCell<HashMap<i32, Address>>,
     leaders: RefCell<HashMap<Arc<str>, Vec<i32>>>,
     links: RefCell<HashMap<Address, Rc<Link>>>,
@@ -46,19 +49,24 @@ pub struct Cluster {
 
 impl Cluster {
     /// Finds the brokers. This does not retry, so that a wrong address shows at once.
-    pub async fn connect(bootstrap: &[Address], transactional_id: &str) -> Result<Rc<Self>> {
+    pub async fn connect(
+        client: &Arc<Client>,
+        bootstrap: &[Address],
+        transactional_id: Option<&str>,
+    ) -> Result<Rc<Self>> {
         let cluster = Rc::new(Self {
+            client: client.clone(),
             bootstrap: bootstrap.to_vec(),
-            transactional_id: transactional_id.into(),
+            transactional_id: transactional_id.map(Arc::from),
+            id: RefCell::default(),
             brokers: RefCell::default(),
             leaders: RefCell::default(),
             links: RefCell::default(),
             lanes: RefCell::default(),
             refreshed: Mutex::new(Instant::now()),
         });
-        let found = cluster.metadata(&[]).await.map_err(|fault| {
-            fault.with_fix("check the host and port in the target URL, and that the broker is up")
-        })?;
+        let found = cluster.metadata(&[]).await?;
+        cluster.id.replace(found.cluster_id);
         let advertised: Vec<_> = found.brokers.into_iter().map(|(_, address)| address).collect();
         cluster.links.borrow_mut().retain(|address, _| advertised.contains(address));
         cluster.ask_one_of(advertised, &Metadata { topics: &[] }).await.map_err(|fault| {
@@ -67,6 +75,16 @@ impl Cluster {
             )
         })?;
         Ok(cluster)
+    }
+
+    /// The same cluster, under another transactional id.
+    pub async fn connect_as(&self, transactional_id: &str) -> Result<Rc<Self>> {
+        Self::connect(&self.client, &self.addresses(), Some(transactional_id)).await
+    }
+
+    /// Whether the two are known to be one cluster.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.id.borrow().is_some() && self.id == other.id
     }
 
     /// Every broker that it knows of, for a later [`Self::connect`] that must not depend on the
@@ -80,7 +98,10 @@ impl Cluster {
 
     pub(crate) fn link(&self, address: &Address) -> Rc<Link> {
         let mut links = self.links.borrow_mut();
-        links.entry(address.clone()).or_insert_with(|| Rc::new(Link::new(address.clone()))).clone()
+        links
+            .entry(address.clone())
+            .or_insert_with(|| Rc::new(Link::new(address.clone(), self.client.clone())))
+            .clone()
     }
 
     pub(crate) fn broker(&self, id: i32) -> Option<Address> {
@@ -104,14 +125,18 @@ impl Cluster {
         request: &R,
     ) -> Result<R::Reply> {
         addresses.sort_by_key(|address| self.link(address).open_connection().is_none());
-        let mut first_fault = None;
+        let mut faults = Vec::new();
         for address in addresses {
             match self.link(&address).request(request).await {
                 Ok(reply) => return Ok(reply),
-                Err(fault) => first_fault = first_fault.or(Some(fault)),
+                Err(fault) => faults.push(fault),
             }
         }
-        Err(first_fault.unwrap_or_else(|| Fault::transient("Kafka lists no broker")))
+        // A refusal says more than a broker that is down.
+        Err(faults
+            .into_iter()
+            .min_by_key(Fault::is_transient)
+            .unwrap_or_else(|| Fault::transient("Kafka lists no broker")))
     }
 
     /// Asks about topics, and remembers the answer.
@@ -143,7 +168,13 @@ impl Cluster {
         batch: Bytes,
     ) -> impl Future<Output = Outcome> + use<> {
         let submitted = self.leader(partition).map(|leader| {
-            let start = || Lane::start(self.link(&leader), self.transactional_id.clone());
+            let start = || {
+                Lane::start(
+                    self.link(&leader),
+                    self.transactional_id.clone(),
+                    self.client.settings.requests_in_flight,
+                )
+            };
             let mut lanes = self.lanes.borrow_mut();
             lanes.entry(leader.clone()).or_insert_with(start).submit(partition.clone(), batch)
         });

@@ -17,11 +17,16 @@ impl Code {
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
     pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
     pub(crate) const TOPIC_NOT_AUTHORIZED: Self = Self(29);
+    pub(crate) const CLUSTER_NOT_AUTHORIZED: Self = Self(31);
+    pub(crate) const UNSUPPORTED_MECHANISM: Self = Self(33);
     pub(crate) const TOPIC_EXISTS: Self = Self(36);
+    pub(crate) const INVALID_CONFIG: Self = Self(40);
+    pub(crate) const POLICY_VIOLATION: Self = Self(44);
     pub(crate) const OUT_OF_ORDER_SEQUENCE: Self = Self(45);
     pub(crate) const DUPLICATE_SEQUENCE: Self = Self(46);
     pub(crate) const INVALID_TRANSACTION_STATE: Self = Self(48);
     pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
+    pub(crate) const ID_NOT_AUTHORIZED: Self = Self(53);
     pub(crate) const NOT_ATTEMPTED: Self = Self(55);
 
     /// The same request may succeed shortly, perhaps at another broker.
@@ -39,13 +44,17 @@ impl Code {
     /// The fault for a code that will not be retried in place.
     pub(crate) fn fault(self) -> Fault {
         let fix = match self.0 {
-            29 | 31 | 53 => "grant the job's principal the missing ACL",
+            29 => "grant the job's principal the ACL Write on this topic",
+            31 => "grant the job's principal the ACL IdempotentWrite on the cluster",
+            53 => "grant the job's principal the ACL Write on its TransactionalId",
             35 | 43 => "Rowcast needs Kafka 2.4 or later",
             17 => "choose another topic name",
             37 => "change --partitions",
             38 => "change --replication-factor",
             40 | 44 => "change --topic-config, or create the topic beforehand",
-            50 => "set the broker's transaction.max.timeout.ms to 60000 or more",
+            50 => {
+                "raise the broker's transaction.max.timeout.ms to transaction.timeout.ms, or to 60000"
+            }
             10 | 18 => "raise the topic's max.message.bytes",
             32 => "check this host's clock against the topic's timestamp limits",
             87 => "a compacted topic takes only records with a key: end the target in /key",

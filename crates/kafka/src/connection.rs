@@ -3,50 +3,98 @@
 //! Invariant: after a time-out or any failure the socket is shut. A request that was merely given
 //! up on would still be sent, and could land long after its retry.
 
-use std::{cell::Cell, net::Shutdown, time::Duration};
+use std::{cell::Cell, io, net::Shutdown, sync::Arc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 use socket2::{SockRef, Socket};
 use tokio::{
-    io::{BufReader, BufWriter},
-    net::TcpStream,
+    io::{AsyncRead, AsyncWrite, BufReader, BufWriter},
     time::{Instant, sleep_until, timeout, timeout_at},
 };
 
-use crate::wire::{Messenger, Request};
+use crate::{
+    Client, login,
+    wire::{Greeting, Messenger, Request, greet},
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// A broker that asks for more is still obeyed: it stops reading the socket by itself.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
 pub(crate) struct Connection {
-    address: Address,
-    messenger: Messenger<BufReader<BufWriter<TcpStream>>>,
+    pub address: Address,
+    client: Arc<Client>,
+    messenger: Messenger<BufReader<BufWriter<Box<dyn Stream>>>>,
     /// A second handle, because the messenger's tasks own the first.
     socket: Socket,
     open: Cell<bool>,
+    has_answered: Cell<bool>,
     throttled_until: Cell<Instant>,
+    next_login: Cell<Option<Instant>>,
 }
 
 impl Connection {
-    pub async fn open(address: &Address) -> Result<Self> {
-        let opening = async {
-            let unreachable = |error: std::io::Error| Fault::transient(error.to_string());
-            let stream = address.connect().await.map_err(unreachable)?;
-            Ok(Self {
-                address: address.clone(),
-                socket: SockRef::from(&stream).try_clone().map_err(unreachable)?,
-                messenger: Messenger::start(BufReader::new(BufWriter::new(stream))).await?,
-                open: Cell::new(true),
-                throttled_until: Cell::new(Instant::now()),
-            })
+    pub async fn open(address: &Address, client: &Arc<Client>) -> Result<Self> {
+        let limit = client.settings.connect_timeout;
+        let connection = timeout(limit, Self::connect(address, client))
+            .await
+            .unwrap_or_else(|_| Err(unreachable(no_answer(limit))))
+            .map_err(|fault| fault.at(format!("cannot reach Kafka at {address}")))?;
+        connection.log_in().await.map(|()| connection)
+    }
+
+    async fn connect(address: &Address, client: &Arc<Client>) -> Result<Self> {
+        let plain = address.connect_by(client.settings.family).await.map_err(unreachable)?;
+        let socket = SockRef::from(&plain).try_clone().map_err(unreachable)?;
+        let stream: Box<dyn Stream> = match &client.tls {
+            Some(tls) => Box::new(tls.connect(&address.host, plain).await?),
+            None => Box::new(plain),
         };
-        let opened = timeout(CONNECT_TIMEOUT, opening).await;
-        opened
-            .unwrap_or_else(|_| Err(no_answer(CONNECT_TIMEOUT)))
-            .map_err(|fault| fault.at(format!("cannot reach Kafka at {address}")))
+        let (mut stream, id) = (BufReader::new(BufWriter::new(stream)), &client.settings.client_id);
+        let versions = match greet(&mut stream, id)
+            .await
+            .map_err(|error| unanswered(&error, client))?
+        {
+            Greeting::Versions(versions) => versions,
+            Greeting::Tls => {
+                return Err(Fault::settings(
+                    "this port speaks TLS, and the job plaintext; set security.protocol to SSL or \
+                     SASL_SSL in the producer's property file",
+                ));
+            }
+            Greeting::Foreign => {
+                return Err(Fault::transient("it does not speak Kafka; check the host and port"));
+            }
+        };
+        Ok(Self {
+            address: address.clone(),
+            client: client.clone(),
+            messenger: Messenger::new(stream, versions, id.clone()),
+            socket,
+            open: Cell::new(true),
+            has_answered: Cell::new(false),
+            throttled_until: Cell::new(Instant::now()),
+            next_login: Cell::new(None),
+        })
+    }
+
+    /// No request may be under way.
+    pub async fn log_in(&self) -> Result<()> {
+        let Some(sasl) = &self.client.sasl else { return Ok(()) };
+        // Shut until it is done, in case the caller gives up halfway.
+        let (started, was_open) = (Instant::now(), self.open.replace(false));
+        let lifetime = login::log_in(self, sasl).await.inspect_err(|_| self.shut())?;
+        self.next_login.set(lifetime.and_then(|lifetime| started.checked_add(lifetime / 4 * 3)));
+        self.open.set(was_open);
+        Ok(())
+    }
+
+    /// The broker closes the connection at the first request after the session's end.
+    pub fn is_session_ending(&self) -> bool {
+        self.next_login.get().is_some_and(|due| due <= Instant::now())
     }
 
     pub fn is_open(&self) -> bool {
@@ -60,29 +108,32 @@ impl Connection {
         }
     }
 
-    pub async fn request<R: Request>(&self, request: &R) -> Result<R::Reply> {
-        self.unthrottled().await;
-        self.request_now(request).await
-    }
-
     /// Takes its place on the wire when first polled.
     pub async fn request_now<R: Request>(&self, request: &R) -> Result<R::Reply> {
         let mut reply = std::pin::pin!(self.messenger.request(request));
-        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
+        let limit = self.client.settings.request_timeout;
+        let mut deadline = Instant::now() + limit;
         let result = loop {
             match timeout_at(deadline, &mut reply).await {
                 Ok(result) => break result,
                 // The broker reads nothing while it throttles an earlier request.
-                Err(_) if self.throttled_until.get() + REQUEST_TIMEOUT > deadline => {
-                    deadline = self.throttled_until.get() + REQUEST_TIMEOUT;
+                Err(_) if self.throttled_until.get() + limit > deadline => {
+                    deadline = self.throttled_until.get() + limit;
                 }
-                Err(_) => break Err(no_answer(REQUEST_TIMEOUT)),
+                Err(_) => break Err(no_answer(limit)),
             }
         };
         let (reply, throttle) = result.map_err(|fault| {
             self.shut();
-            fault.at(format!("Kafka at {}", self.address))
+            let fault = fault.at(format!("Kafka at {}", self.address));
+            match self.client.sasl.is_none() && !self.has_answered.get() && fault.is_transient() {
+                true => fault.with_fix(
+                    "a port that wants a SASL log-in does that at once, so check security.protocol",
+                ),
+                false => fault,
+            }
         })?;
+        self.has_answered.set(true);
         if let Ok(milliseconds @ 1..) = u64::try_from(throttle) {
             tracing::debug!("Kafka at {} throttles the job for {milliseconds} ms", self.address);
             let until = Instant::now() + Duration::from_millis(milliseconds).min(LONGEST_PAUSE);
@@ -105,5 +156,21 @@ impl Drop for Connection {
 }
 
 fn no_answer(limit: Duration) -> Fault {
-    Fault::transient(format!("no answer within {} seconds", limit.as_secs()))
+    Fault::transient(format!("no answer within {} seconds", limit.as_secs_f32()))
+}
+
+fn unreachable(cause: impl ToString) -> Fault {
+    Fault::transient(cause.to_string())
+        .with_fix("check the host and port, and that the broker is up")
+}
+
+fn unanswered(error: &io::Error, client: &Client) -> Fault {
+    let closed =
+        |fix: &str| Fault::transient(format!("it closed the connection without an answer; {fix}"));
+    match &client.tls {
+        Some(tls) => tls
+            .explain(error)
+            .unwrap_or_else(|| closed("check that it trusts this side's TLS certificate")),
+        None => closed("check the host and port, and security.protocol if it is a port for TLS"),
+    }
 }

@@ -15,9 +15,13 @@ use tokio::{
     task::JoinSet,
 };
 
-use crate::{Partition, code::Code, connection::Connection, link::Link, wire::Produce};
+use crate::{
+    Partition,
+    code::Code,
+    link::{Lease, Link},
+    wire::Produce,
+};
 
-const REQUESTS_IN_FLIGHT: usize = 5;
 /// A larger batch travels alone.
 const REQUEST_BYTES: usize = 1 << 20;
 
@@ -43,10 +47,14 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    pub fn start(link: Rc<Link>, transactional_id: Arc<str>) -> Self {
+    pub fn start(
+        link: Rc<Link>,
+        transactional_id: Option<Arc<str>>,
+        most_in_flight: usize,
+    ) -> Self {
         let (submissions, queue) = mpsc::unbounded_channel();
         let mut task = JoinSet::new();
-        task.spawn_local(run(link, transactional_id, queue));
+        task.spawn_local(run(link, transactional_id, most_in_flight, queue));
         Self { submissions, _task: task }
     }
 
@@ -60,17 +68,17 @@ impl Lane {
 
 async fn run(
     link: Rc<Link>,
-    transactional_id: Arc<str>,
+    transactional_id: Option<Arc<str>>,
+    most_in_flight: usize,
     mut queue: mpsc::UnboundedReceiver<Submission>,
 ) {
     let (mut waiting, mut in_flight) = (Vec::new(), JoinSet::new());
     while !waiting.is_empty() || queue.recv_many(&mut waiting, usize::MAX).await > 0 {
-        while in_flight.len() >= REQUESTS_IN_FLIGHT {
+        while in_flight.len() >= most_in_flight {
             in_flight.join_next().await;
         }
-        match link.connection().await {
+        match link.lease().await {
             Ok(connection) => {
-                connection.unthrottled().await;
                 waiting.extend(std::iter::from_fn(|| queue.try_recv().ok()));
                 // Local tasks are first polled in the order in which they were spawned.
                 in_flight.spawn_local(send(
@@ -101,10 +109,10 @@ fn pack(waiting: &mut Vec<Submission>) -> Vec<Submission> {
     taken
 }
 
-async fn send(connection: Rc<Connection>, transactional_id: Arc<str>, taken: Vec<Submission>) {
+async fn send(connection: Lease, transactional_id: Option<Arc<str>>, taken: Vec<Submission>) {
     let (batches, replies): (Vec<_>, Vec<_>) =
         taken.into_iter().map(|taken| ((taken.partition, taken.batch), taken.reply)).unzip();
-    let request = Produce { transactional_id: &transactional_id, batches: &batches };
+    let request = Produce { transactional_id: transactional_id.as_deref(), batches: &batches };
     let (answers, otherwise) = match connection.request_now(&request).await {
         Ok(answers) => (answers, Fault::transient("Kafka's reply left a partition out")),
         Err(fault) => (Vec::new(), fault),

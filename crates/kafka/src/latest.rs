@@ -8,7 +8,7 @@ use rowcast_fault::{Fault, Result};
 use crate::{
     Cluster, Partition,
     record_reader::committed_records,
-    retry::{Setback, check, retrying},
+    retry::{Setback, check_on, retrying},
     wire::{Fetch, ListOffset},
 };
 
@@ -31,7 +31,11 @@ impl Cluster {
         read_to: ReadTo,
     ) -> Result<Option<Vec<u8>>> {
         let found = retrying(async |_| {
-            self.metadata(std::slice::from_ref(&partition.topic)).await?;
+            for (topic, code, _) in
+                self.metadata(std::slice::from_ref(&partition.topic)).await?.topics
+            {
+                check_on(code, "Read", &topic)?;
+            }
             let first = self.offset(partition, true, read_to).await?;
             let mut end = self.offset(partition, false, read_to).await?;
             let mut step = 16_i64;
@@ -55,7 +59,7 @@ impl Cluster {
     ) -> Result<i64, Setback> {
         let request = ListOffset { partition, first, committed: read_to == ReadTo::Stable };
         let (code, offset) = self.link(&self.leader(partition)?).request(&request).await?;
-        check(code).map(|()| offset)
+        check_on(code, "Read", &partition.topic).map(|()| offset)
     }
 
     async fn last_between(
@@ -69,14 +73,14 @@ impl Cluster {
         while offset < end {
             let request = Fetch { partition, offset };
             let (code, fetched) = self.link(&self.leader(partition)?).request(&request).await?;
-            check(code)?;
+            check_on(code, "Read", &partition.topic)?;
             if fetched.stable_offset < end {
                 return Err(Fault::transient("another producer's transaction is still open").into());
             }
             let (records, next_offset) = committed_records(&fetched)?;
             let mut wanted = records.iter().filter(|record| (offset..end).contains(&record.offset));
-            if let Some(record) = wanted.rfind(|record| record.key == Some(key)) {
-                last = Some(record.value.map(Vec::from));
+            if let Some(record) = wanted.rfind(|record| record.key.as_deref() == Some(key)) {
+                last = Some(record.value.as_deref().map(Vec::from));
             }
             // Compaction can leave nothing at all in the rest of the range.
             offset = next_offset.filter(|&next| next > offset).unwrap_or(end);

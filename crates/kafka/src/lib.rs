@@ -6,12 +6,16 @@
 //!
 //! Everything runs on one thread, inside a tokio `LocalSet`.
 
+mod appender;
+mod client;
 mod cluster;
 mod code;
+mod compression;
 mod connection;
 mod lane;
 mod latest;
 mod link;
+mod login;
 mod name;
 mod partition_queue;
 mod partitioner;
@@ -22,14 +26,17 @@ mod topics;
 mod transaction;
 mod wire;
 
+pub use appender::Appender;
+pub use client::{Client, ClientSettings};
 pub use cluster::{Cluster, Partition};
 pub use code::Code;
+pub use compression::{Codec, Compression};
 pub use lane::Outcome;
 pub use latest::ReadTo;
 pub use name::check_topic_name;
 pub use partition_queue::{PartitionQueue, Verdict};
-pub use partitioner::crc32_partition;
-pub use record_batch::{BatchBuilder, ProducerIdentity};
+pub use partitioner::{KeyHash, Partitioner};
+pub use record_batch::{BatchBuilder, ProducerIdentity, Stamp};
 pub use retry::{PATIENCE, first_backoff};
 pub use topics::{Topic, TopicSettings};
 pub use transaction::{Standing, Transactor};

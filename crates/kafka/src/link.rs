@@ -1,41 +1,83 @@
-//! The way to one broker, across reconnections.
+//! The way to one broker, across reconnections and log-ins.
 //!
-//! Invariant: there is at most one open connection to a broker, however many callers want it.
+//! Invariant: there is at most one open connection to a broker, however many callers want it, and
+//! nobody is using it while it logs in again.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, ops::Deref, rc::Rc, sync::Arc};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, OwnedRwLockReadGuard, RwLock},
+    time::Instant,
+};
 
-use crate::{connection::Connection, wire::Request};
+use crate::{Client, connection::Connection, wire::Request};
 
 pub(crate) struct Link {
     address: Address,
+    client: Arc<Client>,
     connection: RefCell<Option<Rc<Connection>>>,
     /// Held while connecting. Keeps the last failure, for those who waited behind it.
     dialling: Mutex<Option<(Instant, Fault)>>,
+    /// Shared by the requests under way.
+    users: Arc<RwLock<()>>,
+}
+
+/// The use of a connection for one request, to be sent at once.
+pub(crate) struct Lease {
+    connection: Rc<Connection>,
+    _user: OwnedRwLockReadGuard<()>,
+}
+
+impl Deref for Lease {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
 }
 
 impl Link {
-    pub fn new(address: Address) -> Self {
-        Self { address, connection: RefCell::default(), dialling: Mutex::default() }
+    pub fn new(address: Address, client: Arc<Client>) -> Self {
+        Self {
+            address,
+            client,
+            connection: RefCell::default(),
+            dialling: Mutex::default(),
+            users: Arc::default(),
+        }
     }
 
     pub fn open_connection(&self) -> Option<Rc<Connection>> {
         self.connection.borrow().clone().filter(|connection| connection.is_open())
     }
 
-    pub async fn connection(&self) -> Result<Rc<Connection>> {
+    pub async fn lease(&self) -> Result<Lease> {
         let asked = Instant::now();
         let mut last_failure = self.dialling.lock().await;
         if let Some(connection) = self.open_connection() {
-            return Ok(connection);
+            // First, since the session may end during the pause.
+            connection.unthrottled().await;
+            if connection.is_session_ending() {
+                let _alone = self.users.write().await;
+                // Shut by a failure; a new connection then shows whether the cause lasts.
+                match connection.log_in().await {
+                    Ok(()) => tracing::debug!("logged in to Kafka at {} again", self.address),
+                    Err(fault) => tracing::debug!("{fault}; connecting anew"),
+                }
+            }
         }
-        if let Some((_, fault)) = last_failure.as_ref().filter(|(when, _)| *when > asked) {
-            return Err(fault.clone());
-        }
-        match Connection::open(&self.address).await {
+        let connection = match (self.open_connection(), &*last_failure) {
+            (Some(connection), _) => connection,
+            (None, Some((when, fault))) if *when > asked => return Err(fault.clone()),
+            (None, _) => self.dial(&mut last_failure).await?,
+        };
+        Ok(Lease { connection, _user: self.users.clone().read_owned().await })
+    }
+
+    async fn dial(&self, last_failure: &mut Option<(Instant, Fault)>) -> Result<Rc<Connection>> {
+        match Connection::open(&self.address, &self.client).await {
             Ok(connection) => {
                 let connection = Rc::new(connection);
                 let was_up_before = self.connection.replace(Some(connection.clone())).is_some();
@@ -46,7 +88,10 @@ impl Link {
             }
             Err(fault) => {
                 // Once for each outage. A broker that was never up is the caller's to report.
-                if last_failure.is_none() && self.connection.borrow().is_some() {
+                if last_failure.is_none()
+                    && self.connection.borrow().is_some()
+                    && fault.is_transient()
+                {
                     tracing::warn!("{fault}; retrying");
                 }
                 *last_failure = Some((Instant::now(), fault.clone()));
@@ -56,6 +101,6 @@ impl Link {
     }
 
     pub async fn request<R: Request>(&self, request: &R) -> Result<R::Reply> {
-        self.connection().await?.request(request).await
+        self.lease().await?.request_now(request).await
     }
 }

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use rowcast_fault::Fault;
 
-use crate::{BatchBuilder, Outcome, ProducerIdentity, code::Code};
+use crate::{BatchBuilder, Compression, Outcome, Stamp, code::Code};
 
 /// A broker remembers five batches of a producer. A repeat of an older one would be refused.
 const WINDOW: usize = 5;
@@ -53,7 +53,8 @@ pub enum Verdict {
 /// The queue. A token travels with each batch, and comes back when the batch is written.
 #[derive(Debug)]
 pub struct PartitionQueue<T> {
-    identity: ProducerIdentity,
+    stamp: Stamp,
+    compression: Compression,
     next_sequence: i32,
     entries: VecDeque<Entry<T>>,
     /// The number of the first entry.
@@ -69,9 +70,10 @@ pub struct PartitionQueue<T> {
 
 impl<T> PartitionQueue<T> {
     /// The queue of a new epoch, in which sequences start at 0.
-    pub fn new(identity: ProducerIdentity) -> Self {
+    pub fn new(stamp: Stamp, compression: Compression) -> Self {
         Self {
-            identity,
+            stamp,
+            compression,
             next_sequence: 0,
             entries: VecDeque::new(),
             first_number: 0,
@@ -84,7 +86,7 @@ impl<T> PartitionQueue<T> {
     /// Queues a batch of the given transaction.
     pub fn push(&mut self, batch: BatchBuilder, transaction: u64, token: T) {
         let records = batch.records();
-        let bytes = batch.seal(self.identity, self.next_sequence);
+        let bytes = batch.seal(self.stamp, self.compression, self.next_sequence);
         self.next_sequence = self.next_sequence.wrapping_add(records) & i32::MAX;
         self.entries.push_back(Entry { bytes, records, transaction, state: State::Waiting, token });
     }
@@ -99,7 +101,9 @@ impl<T> PartitionQueue<T> {
         if self.stalled.is_some() {
             return None;
         }
-        let window = if self.leader_knows_us { WINDOW } else { 1 };
+        // Without sequence numbers, nothing else keeps a batch from overtaking a failed one.
+        let window =
+            if self.leader_knows_us && self.stamp != Stamp::Anonymous { WINDOW } else { 1 };
         let mut candidates = (self.first_number..).zip(&mut self.entries).take(window);
         let (number, entry) = candidates.find(|(_, entry)| entry.state == State::Waiting)?;
         (Some(entry.transaction) <= self.admitted).then(|| {
@@ -160,7 +164,10 @@ mod tests {
     use super::*;
 
     fn queue(first_sequence: i32, batches: usize) -> PartitionQueue<usize> {
-        let mut queue = PartitionQueue::new(ProducerIdentity { id: 1, epoch: 0 });
+        let mut queue = PartitionQueue::new(
+            Stamp::Transactional(crate::ProducerIdentity { id: 1, epoch: 0 }),
+            Compression::default(),
+        );
         queue.next_sequence = first_sequence;
         for token in 0..batches {
             let mut batch = BatchBuilder::default();
@@ -238,6 +245,17 @@ mod tests {
         queue.settle(0, Outcome::Answered(Code::NONE));
         assert_eq!(queue.pop_written(), Some(0));
         assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), WINDOW);
+    }
+
+    #[test]
+    fn batches_without_sequence_numbers_go_one_at_a_time() {
+        let mut queue = PartitionQueue { stamp: Stamp::Anonymous, ..queue(0, 9) };
+        queue.admit(0);
+        for number in 0..9 {
+            assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), 1);
+            queue.settle(number, Outcome::Answered(Code::NONE));
+            assert_eq!(queue.pop_written(), Some(number as usize));
+        }
     }
 
     #[test]

@@ -1,18 +1,85 @@
 //! Which partition a key belongs on.
 //!
-//! Invariant: the same answer as librdkafka's default, so rows stay where SQData put them.
+//! Invariant: each gives the same answer as its namesake in librdkafka or Java, so rows stay where
+//! an earlier producer put them.
 
-/// librdkafka's `consistent` partitioner.
-pub fn crc32_partition(key: &[u8], partitions: u32) -> u32 {
-    crc32fast::hash(key) % partitions
+/// A hash of keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum KeyHash {
+    Crc32,
+    Murmur2,
+    Fnv1a,
+}
+
+/// A way to choose partitions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Partitioner {
+    /// By the key; no key counts as an empty one.
+    Always(KeyHash),
+    /// By the key, if there is one.
+    IfKeyed(KeyHash),
+    /// By CRC32, unless the key is missing or empty.
+    IfNotEmpty,
+    /// Any, whatever the key.
+    Random,
+    /// The next, for each record.
+    RoundRobin,
+}
+
+impl Partitioner {
+    /// `None` leaves the choice free.
+    pub fn partition(self, key: Option<&[u8]>, partitions: u32) -> Option<u32> {
+        match self {
+            Self::Always(hash) => Some(hash.partition(key.unwrap_or_default(), partitions)),
+            Self::IfKeyed(hash) => Some(hash.partition(key?, partitions)),
+            Self::IfNotEmpty => {
+                Some(KeyHash::Crc32.partition(key.filter(|key| !key.is_empty())?, partitions))
+            }
+            Self::Random | Self::RoundRobin => None,
+        }
+    }
+}
+
+impl KeyHash {
+    /// The key's partition.
+    pub fn partition(self, key: &[u8], partitions: u32) -> u32 {
+        let hash = match self {
+            Self::Crc32 => crc32fast::hash(key),
+            Self::Murmur2 => murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff,
+            // Read as signed, and made positive: a mask would give other partitions.
+            Self::Fnv1a => {
+                let hash = key.iter().fold(0x811c_9dc5_u32, |hash, &byte| {
+                    (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+                });
+                hash.cast_signed().unsigned_abs()
+            }
+        };
+        hash % partitions
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::{KeyHash::*, Partitioner::*};
+
     #[test]
     fn known_keys_land_where_librdkafka_puts_them() {
-        for (key, expected) in [("", 0), ("kafka", 11), ("1234", 7)] {
-            assert_eq!(super::crc32_partition(key.as_bytes(), 12), expected);
+        for (key, expected) in [("", [0, 9, 3]), ("kafka", [11, 4, 5]), ("1234", [7, 0, 3])] {
+            assert_eq!(
+                [Crc32, Murmur2, Fnv1a].map(|hash| hash.partition(key.as_bytes(), 12)),
+                expected
+            );
         }
+    }
+
+    #[test]
+    fn missing_and_empty_keys_are_hashed_or_left_free() {
+        let both = |partitioner: super::Partitioner| {
+            [None, Some(&[][..])].map(|key| partitioner.partition(key, 12))
+        };
+        assert_eq!(both(Always(Murmur2)), [Some(9), Some(9)]);
+        assert_eq!(both(IfKeyed(Murmur2)), [None, Some(9)]);
+        assert_eq!(both(IfNotEmpty), [None, None]);
     }
 }

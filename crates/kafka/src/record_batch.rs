@@ -7,6 +7,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::{BufMut, Bytes};
 
+use crate::{Codec, Compression};
+
 pub(crate) const HEADER_LENGTH: usize = 61;
 /// The base offset and the length field, which the length does not count.
 pub(crate) const PREFIX_LENGTH: usize = 12;
@@ -21,6 +23,17 @@ pub struct ProducerIdentity {
     pub id: i64,
     /// Rises with every fence.
     pub epoch: i16,
+}
+
+/// What a batch says of who wrote it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stamp {
+    /// It counts once its transaction commits.
+    Transactional(ProducerIdentity),
+    /// It counts at once, and the broker drops a repeat.
+    Idempotent(ProducerIdentity),
+    /// It counts at once, and each time that it is sent.
+    Anonymous,
 }
 
 /// A batch that records are still being added to. An empty one holds no memory.
@@ -84,11 +97,34 @@ impl BatchBuilder {
         3 + varint_length(self.records as usize) + field(key) + field(value)
     }
 
+    /// Its size on the wire once compressed.
+    pub fn compressed_length(&self, compression: Compression) -> usize {
+        self.compressed(compression).map_or(self.length(), |bytes| bytes.len())
+    }
+
+    /// `None` unless that makes it smaller, so a batch never outgrows the limit that it was made for.
+    fn compressed(&self, compression: Compression) -> Option<Vec<u8>> {
+        let records =
+            self.bytes.get(HEADER_LENGTH..).filter(|_| compression.codec != Codec::None)?;
+        let mut bytes = Vec::with_capacity(HEADER_LENGTH + records.len() / 4);
+        bytes.resize(HEADER_LENGTH, 0);
+        compression.compress(records, &mut bytes).ok()?;
+        Some(bytes).filter(|bytes| bytes.len() < self.length())
+    }
+
     /// Fills the header in.
     ///
     /// Records are stamped with the present, not the source's commit time: a backlog older than
     /// the topic's retention would otherwise be deleted on arrival.
-    pub(crate) fn seal(mut self, identity: ProducerIdentity, sequence: i32) -> Bytes {
+    pub(crate) fn seal(mut self, stamp: Stamp, compression: Compression, sequence: i32) -> Bytes {
+        let (mut attributes, identity, sequence) = match stamp {
+            Stamp::Transactional(identity) => (TRANSACTIONAL, identity, sequence),
+            Stamp::Idempotent(identity) => (0, identity, sequence),
+            Stamp::Anonymous => (0, ProducerIdentity { id: -1, epoch: -1 }, -1),
+        };
+        if let Some(bytes) = self.compressed(compression) {
+            (self.bytes, attributes) = (bytes, attributes | compression.codec as u16);
+        }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let length = self.length();
         self.bytes.resize(length, 0);
@@ -99,7 +135,7 @@ impl BatchBuilder {
         header.put_i32(leader_epoch);
         header.put_i8(format);
         header.put_u32(checksum);
-        header.put_u16(TRANSACTIONAL);
+        header.put_u16(attributes);
         header.put_i32(self.records - 1);
         header.put_i64(now as i64);
         header.put_i64(now as i64);
@@ -148,7 +184,11 @@ mod tests {
                 builder.push(key.as_deref(), value.as_deref());
                 assert_eq!(builder.length(), promised, "seed {seed}");
             }
-            let mut bytes = builder.seal(ProducerIdentity { id: 9, epoch: 2 }, 40);
+            let mut bytes = builder.seal(
+                Stamp::Transactional(ProducerIdentity { id: 9, epoch: 2 }),
+                Compression::default(),
+                40,
+            );
             let found = RecordBatchDecoder::decode(&mut bytes).unwrap().records;
             let last = found.last().unwrap();
             assert!(last.transactional && bytes.is_empty());

@@ -5,10 +5,11 @@
 
 use std::collections::HashSet;
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use rowcast_fault::{Fault, Result};
 
 use crate::{
+    compression::decompress,
     record_batch::{CHECKSUM_END, HEADER_LENGTH, PREFIX_LENGTH, TRANSACTIONAL},
     wire::Fetched,
 };
@@ -19,14 +20,14 @@ const CONTROL: u16 = 0x20;
 const ABORT_MARKER: [u8; 2] = [0, 0];
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Record<'a> {
+pub(crate) struct Record {
     pub offset: i64,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
+    pub key: Option<Bytes>,
+    pub value: Option<Bytes>,
 }
 
 /// The committed records, and the offset after the last whole batch.
-pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record<'_>>, Option<i64>)> {
+pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Option<i64>)> {
     let mut aborted = fetched.aborted.clone();
     aborted.sort_by_key(|&(_, first_offset)| std::cmp::Reverse(first_offset));
     let (mut aborting, mut committed, mut next_offset) = (HashSet::new(), Vec::new(), None);
@@ -50,15 +51,15 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record<'_>>, O
         while let Some((producer, _)) = aborted.pop_if(|(_, first)| *first <= last_offset) {
             aborting.insert(producer);
         }
-        if attributes & COMPRESSION != 0 {
-            return Err(Fault::settings(format!(
-                "the batch at offset {base_offset} is compressed; \
-                 the topic needs compression.type=uncompressed"
-            )));
-        }
-        let records = records(base_offset, &batch[HEADER_LENGTH..]).ok_or(damaged(base_offset))?;
+        let body = match attributes & COMPRESSION {
+            0 => Some(fetched.records.slice_ref(&batch[HEADER_LENGTH..])),
+            codec => decompress(codec, &batch[HEADER_LENGTH..]).map(Bytes::from),
+        };
+        let records = body
+            .and_then(|body| records(base_offset, &body))
+            .ok_or_else(|| damaged(base_offset))?;
         if attributes & CONTROL != 0 {
-            let key = records.first().and_then(|record| record.key);
+            let key = records.first().and_then(|record| record.key.as_ref());
             if key.is_some_and(|key| key.ends_with(&ABORT_MARKER)) {
                 aborting.remove(&producer);
             }
@@ -69,13 +70,15 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record<'_>>, O
     Ok((committed, next_offset))
 }
 
-fn records(base_offset: i64, mut rest: &[u8]) -> Option<Vec<Record<'_>>> {
-    let mut records = Vec::new();
+fn records(base_offset: i64, bytes: &Bytes) -> Option<Vec<Record>> {
+    let (mut rest, mut records) = (&bytes[..], Vec::new());
     while !rest.is_empty() {
         let mut body = field(&mut rest)??;
         let (_attributes, _timestamp_delta) = (body.split_off_first()?, varint(&mut body)?);
         let offset = base_offset.checked_add(varint(&mut body)?)?;
-        records.push(Record { offset, key: field(&mut body)?, value: field(&mut body)? });
+        let [key, value] = [field(&mut body)?, field(&mut body)?]
+            .map(|field| field.map(|field| bytes.slice_ref(field)));
+        records.push(Record { offset, key, value });
     }
     Some(records)
 }
@@ -106,12 +109,18 @@ fn damaged(offset: i64) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{BatchBuilder, ProducerIdentity};
+    use crate::{BatchBuilder, ProducerIdentity, Stamp};
 
     fn batch(offset: i64, producer: i64, key: &[u8], control: bool) -> Vec<u8> {
         let mut builder = BatchBuilder::default();
         builder.push(Some(key), None);
-        let mut bytes = builder.seal(ProducerIdentity { id: producer, epoch: 0 }, 0).to_vec();
+        let mut bytes = builder
+            .seal(
+                Stamp::Transactional(ProducerIdentity { id: producer, epoch: 0 }),
+                Default::default(),
+                0,
+            )
+            .to_vec();
         bytes[..8].copy_from_slice(&offset.to_be_bytes());
         bytes[CHECKSUM_END + 1] |= if control { CONTROL as u8 } else { 0 };
         let checksum = crc32c::crc32c(&bytes[CHECKSUM_END..]);
@@ -130,7 +139,7 @@ mod tests {
             batch(5, 1, b"after the abort", false),
             batch(6, 1, b"cut short", false)[..70].to_vec(),
         ];
-        Fetched { stable_offset: 7, aborted: vec![(1, 2)], records: batches.concat() }
+        Fetched { stable_offset: 7, aborted: vec![(1, 2)], records: batches.concat().into() }
     }
 
     #[test]
@@ -144,7 +153,9 @@ mod tests {
     #[test]
     fn a_flipped_bit_is_noticed() {
         let mut fetched = log();
-        fetched.records[HEADER_LENGTH + 6] ^= 1;
+        let mut bytes = fetched.records.to_vec();
+        bytes[HEADER_LENGTH + 6] ^= 1;
+        fetched.records = bytes.into();
         assert!(committed_records(&fetched).unwrap_err().to_string().contains("damaged"));
     }
 }

@@ -48,6 +48,16 @@ pub(crate) fn check(code: Code) -> Result<(), Setback> {
     }
 }
 
+/// For a request about a topic, which takes these operations on it.
+pub(crate) fn check_on(code: Code, operations: &str, topic: &str) -> Result<(), Setback> {
+    match code {
+        Code::TOPIC_NOT_AUTHORIZED => Err(Setback::GiveUp(Fault::settings(format!(
+            "Kafka answered {code}; grant the job's principal the ACL {operations} on Topic {topic}"
+        )))),
+        _ => check(code),
+    }
+}
+
 /// `attempt` is told whether an earlier one failed, and so whether to look brokers up afresh.
 pub(crate) async fn retrying<T>(
     mut attempt: impl AsyncFnMut(bool) -> Result<T, Setback>,

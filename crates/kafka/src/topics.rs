@@ -12,7 +12,7 @@ use rowcast_fault::{Fault, Result};
 use crate::{
     Cluster,
     code::Code,
-    retry::{Setback, check, retrying},
+    retry::{Setback, check, check_on, retrying},
     wire::{CreateTopics, DeleteTopic, DescribeTopics, MetadataReply, Request},
 };
 
@@ -30,6 +30,10 @@ pub struct TopicSettings {
     pub replication_factor: Option<i16>,
     /// Topic-level settings, by Kafka's names.
     pub configs: Vec<(String, String)>,
+    /// Settings to do without if the cluster forbids them, as hosted ones do.
+    pub preferred: Vec<(String, String)>,
+    /// Whether a missing topic is an error instead.
+    pub must_exist: bool,
 }
 
 /// A topic that exists.
@@ -55,6 +59,10 @@ impl Cluster {
         settings: &TopicSettings,
     ) -> Result<Vec<Topic>> {
         let mut created = HashSet::new();
+        let mut asked = TopicSettings {
+            configs: [&settings.configs[..], &settings.preferred].concat(),
+            ..settings.clone()
+        };
         retrying(async |_| {
             let metadata = self.metadata(names).await?;
             let missing = metadata
@@ -62,12 +70,24 @@ impl Cluster {
                 .iter()
                 .filter(|(name, code, _)| *code == Code::UNKNOWN_TOPIC && !created.contains(name));
             let missing: Vec<Arc<str>> = missing.map(|(name, ..)| name.as_str().into()).collect();
+            if let Some(name) = missing.first().filter(|_| settings.must_exist) {
+                return Err(Fault::settings(format!(
+                    "topic {name} does not exist, and allow.auto.create.topics is false; create it"
+                ))
+                .into());
+            }
             let at_once = (PARTITIONS_A_REQUEST / settings.partitions.unwrap_or(50)).max(1);
             for names in missing.chunks(at_once as usize) {
-                let request = CreateTopics { names, settings };
+                let request = CreateTopics { names, settings: &asked.clone() };
                 for (name, code, words) in self.ask_controller(&metadata, &request).await? {
+                    if matches!(code, Code::POLICY_VIOLATION | Code::INVALID_CONFIG)
+                        && asked.configs != settings.configs
+                    {
+                        asked = settings.clone();
+                        return Err(Setback::Again(code.fault()));
+                    }
                     if code != Code::TOPIC_EXISTS {
-                        check(code).map_err(|setback| {
+                        check_on(code, "Create", &name).map_err(|setback| {
                             setback.at(format!("cannot create topic {name} ({words})"))
                         })?;
                         created.insert(name);
@@ -88,7 +108,8 @@ impl Cluster {
     ) -> Result<Vec<Topic>, Setback> {
         let mut partitions = HashMap::new();
         for (name, code, leaders) in &metadata.topics {
-            check(*code).map_err(|setback| setback.at(format!("topic {name}")))?;
+            check_on(*code, "Write, which brings Describe,", name)
+                .map_err(|setback| setback.at(format!("topic {name}")))?;
             partitions.insert(name.as_str(), leaders.len() as u32);
         }
         let mut configs = HashMap::new();
@@ -126,7 +147,7 @@ impl Cluster {
             let metadata = self.metadata(&[]).await?;
             match self.ask_controller(&metadata, &DeleteTopic { name }).await? {
                 Code::UNKNOWN_TOPIC => Ok(()),
-                code => check(code),
+                code => check_on(code, "Delete", name),
             }
         });
         deleted.await.map_err(|fault| fault.at(format!("cannot delete topic {name}")))

@@ -3,20 +3,17 @@
 //! Invariant: after a commit whose reply was lost, this epoch starts no other transaction. The
 //! lost request might still arrive, and would commit half of the next one.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
+use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use rowcast_fault::{Fault, Result};
 
 use crate::{
-    BatchBuilder, Cluster, Outcome, Partition, ProducerIdentity,
+    Appender, Cluster, Partition, ProducerIdentity, Stamp,
     code::Code,
     link::Link,
-    retry::{Setback, check, retrying},
+    retry::{Setback, check, check_on, retrying},
     wire::{AddPartitions, EndTransaction, FindCoordinator, InitProducer, Request},
 };
-
-/// After this the coordinator aborts an open transaction, which frees consumers of a dead job.
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the coordinator thinks of an epoch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +32,7 @@ struct Coordinator {
 
 impl Coordinator {
     fn new(cluster: &Rc<Cluster>) -> Self {
-        let transactional_id = cluster.transactional_id.clone();
+        let transactional_id = cluster.transactional_id.clone().unwrap_or_default();
         Self { cluster: cluster.clone(), transactional_id, link: RefCell::default() }
     }
 
@@ -64,8 +61,9 @@ impl Coordinator {
 
     async fn next_epoch(&self) -> Result<ProducerIdentity> {
         let request = InitProducer {
-            transactional_id: &self.transactional_id,
-            timeout_milliseconds: TRANSACTION_TIMEOUT.as_millis() as i32,
+            transactional_id: Some(&self.transactional_id),
+            timeout_milliseconds: self.cluster.client.settings.transaction_timeout.as_millis()
+                as i32,
         };
         let identity = retrying(async |_| {
             let (link, (code, identity)) = self.ask(&request).await?;
@@ -89,8 +87,7 @@ pub struct Transactor {
     coordinator: Coordinator,
     identity: ProducerIdentity,
     /// Where each transaction's last record goes.
-    checkpoint: Partition,
-    checkpoint_sequence: i32,
+    checkpoint: Appender,
     /// Whether the coordinator has been told of the present transaction.
     begun: bool,
 }
@@ -100,7 +97,8 @@ impl Transactor {
     pub async fn fence(cluster: &Rc<Cluster>, checkpoint: Partition) -> Result<Self> {
         let coordinator = Coordinator::new(cluster);
         let identity = coordinator.next_epoch().await?;
-        Ok(Self { coordinator, identity, checkpoint, checkpoint_sequence: 0, begun: false })
+        let checkpoint = Appender::new(cluster, checkpoint, Stamp::Transactional(identity));
+        Ok(Self { coordinator, identity, checkpoint, begun: false })
     }
 
     /// Aborts the open transaction, if any, of an epoch that will not be used again.
@@ -126,7 +124,7 @@ impl Transactor {
     /// Adds partitions to the open transaction, opening one if need be.
     pub async fn add_partitions(&mut self, mut partitions: Vec<Partition>) -> Result<()> {
         if !self.begun {
-            partitions.push(self.checkpoint.clone());
+            partitions.push(self.checkpoint.partition.clone());
         }
         partitions.sort();
         let transactional_id = &self.coordinator.transactional_id;
@@ -140,6 +138,7 @@ impl Transactor {
             // One bad partition makes the others "not attempted"; its own code is the cause.
             let failures = codes.filter(|&(_, code)| code != Code::NONE);
             match failures.min_by_key(|&(_, code)| code == Code::NOT_ATTEMPTED) {
+                Some((topic, code @ Code::TOPIC_NOT_AUTHORIZED)) => check_on(code, "Write", topic),
                 Some((topic, code)) => self.coordinator.check(link, code).map_err(|setback| {
                     setback.at(format!("cannot add topic {topic} to the transaction"))
                 }),
@@ -158,36 +157,36 @@ impl Transactor {
         if !self.begun {
             self.add_partitions(Vec::new()).await?;
         }
-        self.write_checkpoint(key, value).await.map_err(|fault| fault.at(&self.checkpoint))?;
+        self.checkpoint.append(key, value).await?;
         let transactional_id = &self.coordinator.transactional_id;
         let request = EndTransaction { transactional_id, identity: self.identity, commit: true };
         let committed = retrying(async |_| {
             let link = self.coordinator.find().await?;
-            let connection = link.connection().await?;
-            let code = connection.request(&request).await.map_err(Setback::GiveUp)?;
+            let code = link.lease().await?.request_now(&request).await.map_err(Setback::GiveUp)?;
             self.coordinator.check(link, code)
         });
         committed.await.map_err(|fault: Fault| fault.at("cannot commit"))?;
         self.begun = false;
         Ok(self)
     }
+}
 
-    async fn write_checkpoint(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let mut batch = BatchBuilder::default();
-        batch.push(Some(key), value);
-        let batch = batch.seal(self.identity, self.checkpoint_sequence);
-        self.checkpoint_sequence = self.checkpoint_sequence.wrapping_add(1) & i32::MAX;
-        let cluster = &self.coordinator.cluster;
-        retrying(async |repeated| {
-            if repeated {
-                cluster.refresh_leaders().await;
-            }
-            match cluster.produce(&self.checkpoint, batch.clone()).await {
-                Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(()),
-                Outcome::Answered(code) => check(code),
-                Outcome::Unknown(fault) => Err(fault.into()),
-            }
-        })
-        .await
+impl Cluster {
+    /// Those of the ACLs for a checkpoint that are seen to be missing without changing anything.
+    pub async fn missing_acls(&self, checkpoint_topic: &Arc<str>) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        if let Some(transactional_id) = &self.transactional_id
+            && self.ask_any(&FindCoordinator { transactional_id }).await?.0
+                == Code::ID_NOT_AUTHORIZED
+        {
+            missing.push(format!("Write and Describe on TransactionalId {transactional_id}"));
+        }
+        let topics = self.metadata(std::slice::from_ref(checkpoint_topic)).await?.topics;
+        if topics.iter().any(|(_, code, _)| *code == Code::TOPIC_NOT_AUTHORIZED) {
+            missing.push(format!(
+                "Read, Write and Describe on Topic {checkpoint_topic}, with Create unless it exists"
+            ));
+        }
+        Ok(missing)
     }
 }

@@ -6,7 +6,7 @@ use std::{fmt, io, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 
 /// A host name or IP address, and a port.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -15,6 +15,15 @@ pub struct Address {
     pub host: String,
     /// The TCP port.
     pub port: u16,
+}
+
+/// Which of a host's addresses to use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Family {
+    Any,
+    V4,
+    V6,
 }
 
 impl Address {
@@ -38,7 +47,15 @@ impl Address {
 
     /// Connects. The caller sets the time limit, since it also covers the log-in.
     pub async fn connect(&self) -> io::Result<TcpStream> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        self.connect_by(Family::Any).await
+    }
+
+    /// Connects, trying each address of the family in turn.
+    pub async fn connect_by(&self, family: Family) -> io::Result<TcpStream> {
+        let places = lookup_host((self.host.as_str(), self.port)).await?;
+        let places = places
+            .filter(|place| family == Family::Any || place.is_ipv4() == (family == Family::V4));
+        let stream = TcpStream::connect(&Vec::from_iter(places)[..]).await?;
         watch(&stream)?;
         Ok(stream)
     }

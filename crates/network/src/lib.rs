@@ -3,5 +3,5 @@
 mod address;
 mod backoff;
 
-pub use address::{Address, watch};
+pub use address::{Address, Family, watch};
 pub use backoff::Backoff;

@@ -8,11 +8,12 @@ use std::time::Duration;
 use rowcast_change::{TableName, TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Format;
+use rowcast_kafka::ClientSettings;
 use rowcast_source::SourceSettings;
 
 use crate::{
-    Environment, JobArguments, JobPlan, Location, Routing, TableRules, Target, Unmapped, job_name,
-    producer_conf, settled::Settled, source::Origin,
+    Environment, JobArguments, JobPlan, KafkaPlan, Location, Routing, TableRules, Target, Unmapped,
+    job_name, kafka, settled::Settled, source::Origin,
 };
 
 impl JobPlan {
@@ -37,6 +38,7 @@ impl JobPlan {
             origin,
             vec![target],
             Routing::Tables(TableRules::default()),
+            environment,
         )?;
         plan.check_runnable().map(|()| plan)
     }
@@ -47,8 +49,9 @@ impl JobPlan {
         origin: Origin,
         targets: Vec<Target>,
         mut routing: Routing,
+        environment: Environment,
     ) -> Result<Self> {
-        let Settled { options, mut style, registry, topic_settings, keys, .. } = settled;
+        let Settled { options, mut style, registry, mut topic_settings, keys, .. } = settled;
         let subscription =
             subscription.or_else(|| matches!(origin, Origin::Publisher(_)).then(|| origin.stem()));
         let derived = || {
@@ -57,10 +60,12 @@ impl JobPlan {
                 &targets.first().map(|target| target.location.template()).unwrap_or_default(),
             )
         };
-        let name = options.job.or(subscription).unwrap_or_else(derived);
+        let name = options.job.clone().or(subscription).unwrap_or_else(derived);
         job_name::check(&name)?;
-        let checkpoint_topic =
-            options.checkpoint_topic.unwrap_or_else(|| job_name::own_checkpoint_topic(&name));
+        let checkpoint_topic = options
+            .checkpoint_topic
+            .clone()
+            .unwrap_or_else(|| job_name::own_checkpoint_topic(&name));
         let (mut brokers, mut has_topics) = (Vec::new(), false);
         for target in &targets {
             let Location::Kafka(url) = &target.location else { continue };
@@ -80,12 +85,23 @@ impl JobPlan {
             );
             has_topics = true;
         }
-        if has_topics && !options.dry_run {
-            let listed = producer_conf::read(options.producer_conf.as_deref())?;
-            if brokers.is_empty() {
-                brokers = listed;
-            }
-        }
+        // A dry run needs no Kafka, so only a file that it is told of can stop it.
+        let is_registered = targets.iter().any(|target| target.format.is_registered());
+        let reads_files =
+            options.producer_conf.is_some() || ((has_topics || is_registered) && !options.dry_run);
+        let (kafka, mut of_registry) = match reads_files {
+            true => KafkaPlan::read(&options, brokers, environment)?,
+            false => (
+                KafkaPlan {
+                    client: ClientSettings { brokers, ..Default::default() },
+                    ..Default::default()
+                },
+                Default::default(),
+            ),
+        };
+        of_registry.urls.take_if(|_| !is_registered);
+        let (registry, subject_strategy) = kafka::registry(registry, of_registry, &options);
+        topic_settings.must_exist = kafka.producer.forbids_creating;
         match &mut routing {
             Routing::Tables(rules) => (rules.keys, rules.unmapped) = (keys, options.unmapped),
             Routing::Script(_) if !keys.is_empty() || options.unmapped == Unmapped::Terminate => {
@@ -96,8 +112,12 @@ impl JobPlan {
             Routing::Script(_) if options.cdcop.is_none() => style.operations[1] = "R".into(),
             Routing::Script(_) => {}
         }
-        let mut source =
-            origin.settings(&name, &options.from, (options.until_idle, options.dry_run))?;
+        let mut source = origin.settings(
+            &name,
+            &options.from,
+            (options.until_idle, options.dry_run),
+            environment,
+        )?;
         let selection = match &mut source {
             SourceSettings::Postgres(settings) => {
                 if settings.tables.include.is_empty() {
@@ -108,20 +128,22 @@ impl JobPlan {
             _ => options.from.selection()?,
         };
         Ok(Self {
-            transactional_id: options.transactional_id.unwrap_or_else(|| format!("rowcast-{name}")),
+            transactional_id: options
+                .transactional_id
+                .unwrap_or_else(|| kafka.transactional_id(&name)),
             name,
             source,
             selection,
             routing,
             targets,
-            brokers,
+            kafka,
             style,
             registry,
-            subject_strategy: options.subject_strategy,
+            subject_strategy,
             pins: Vec::new(),
             topic_settings,
             checkpoint_topic,
-            state_folder: options.state_dir,
+            state_folder: options.state_dir.unwrap_or(".rowcast".into()),
             commit_interval: Duration::from_millis(options.commit_interval),
             workers: options.workers.into(),
             report_every: options.report_every.filter(|&count| count > 0),
@@ -135,7 +157,7 @@ impl JobPlan {
         if self.dry_run {
             return Ok(());
         }
-        if self.has_topics() && self.brokers.is_empty() {
+        if self.has_topics() && self.kafka.client.brokers.is_empty() {
             return Err(Fault::settings(
                 "the target names no broker; write kafka://host:9092/topic, or put metadata.broker.list in sqdata_kafka_producer.conf",
             ));
@@ -145,7 +167,7 @@ impl JobPlan {
             && self.targets.iter().any(|target| target.format.is_registered())
         {
             return Err(Fault::settings(
-                "Confluent's Avro needs a schema registry; pass --registry URL, or in a script add OPTIONS CONFLUENT REPOSITORY",
+                "Confluent's Avro needs a schema registry; pass --registry URL, set schema.registry.url, or in a script add OPTIONS CONFLUENT REPOSITORY",
             ));
         }
         Ok(())

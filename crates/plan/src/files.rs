@@ -5,42 +5,20 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
 };
 
-use rowcast_diagnostic::clean;
-use rowcast_fault::{Fault, Result, redact};
+use rowcast_diagnostic::{clean, read_lines};
+use rowcast_fault::{Fault, Result};
 use rowcast_script::Loader;
 
 use crate::Environment;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
-pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let (mut bytes, name) = (Vec::new(), redact(&path.display().to_string()));
-    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-    let unreadable = |error| {
-        Fault::settings(format!("cannot read {name}: {error}"))
-            .with_fix("check the path, and put it in quotes if it has a space")
-    };
-    match read.map_err(unreadable)? as u64 {
-        length if length > limit => Err(Fault::settings(format!(
-            "{name} is larger than {} MiB; is it the right file?",
-            limit >> 20
-        ))),
-        _ => Ok(bytes),
-    }
-}
-
 /// A file that people type, cleaned.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = read_bytes(path, LARGEST_FILE)?;
-    if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
-        return Err(Fault::settings(format!("{} is UTF-16; save it as UTF-8", path.display())));
-    }
-    Ok(clean(&bytes))
+    Ok(clean(read_lines(path, LARGEST_FILE)?.as_bytes()))
 }
 
 /// A path as a script spells it: with `file://`, `~`, backslashes, or as `DD:NAME(MEMBER)`.

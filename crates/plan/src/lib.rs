@@ -6,9 +6,10 @@ mod build;
 mod files;
 mod given;
 mod job_name;
+mod kafka;
 mod options;
 mod parsed;
-mod producer_conf;
+mod passwords;
 mod publish;
 mod script;
 mod settled;
@@ -21,6 +22,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use files::read_text;
 pub use given::{Given, usage_message};
+pub use kafka::{Delivery, KafkaPlan};
 pub use options::{JobArguments, ScriptArguments, SubjectStrategy, Unmapped};
 pub use parsed::{ParsedScript, Pin};
 pub use publish::PublishArguments;
@@ -28,7 +30,8 @@ use rowcast_change::TableSelection;
 use rowcast_diagnostic::Notices;
 use rowcast_format::Style;
 use rowcast_kafka::TopicSettings;
-use rowcast_network::Address;
+
+pub use rowcast_properties::{Environment, ProducerProperties};
 use rowcast_registry::RegistrySettings;
 use rowcast_script::Program;
 use rowcast_source::SourceSettings;
@@ -36,9 +39,6 @@ pub use script::Compiled;
 pub use stream::{Schemas, Stream};
 pub use tables::TableRules;
 pub use target::{Location, Placement, Target, TopicUrl};
-
-/// Looks up a variable of the environment.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// What becomes of a change.
 #[derive(Debug, Clone)]
@@ -63,7 +63,7 @@ pub struct JobPlan {
     /// Where they go.
     pub targets: Vec<Target>,
     /// The one cluster of all Kafka targets.
-    pub brokers: Vec<Address>,
+    pub kafka: KafkaPlan,
     /// How messages are written.
     pub style: Style,
     /// The schema registry.
@@ -74,7 +74,7 @@ pub struct JobPlan {
     pub pins: Vec<Pin>,
     /// For the data topics that the job creates.
     pub topic_settings: TopicSettings,
-    /// Where the checkpoint is kept, if any target is Kafka.
+    /// Where the checkpoint is kept, if that is in Kafka.
     pub checkpoint_topic: String,
     /// Where it is kept otherwise, and the list of the job's files.
     pub state_folder: PathBuf,
@@ -101,6 +101,17 @@ impl JobPlan {
     /// Whether any target is Kafka.
     pub fn has_topics(&self) -> bool {
         self.targets.iter().any(|target| matches!(target.location, Location::Kafka(_)))
+    }
+
+    /// Whether the checkpoint is kept in Kafka.
+    pub fn has_checkpoint_topic(&self) -> bool {
+        self.has_topics()
+            && !matches!(self.kafka.delivery, Delivery::AtLeastOnce { uses_folder: true, .. })
+    }
+
+    /// Whether the job has a state folder.
+    pub fn has_state(&self) -> bool {
+        self.has_files() || !self.has_checkpoint_topic()
     }
 
     /// Whether any target is a file.

@@ -45,6 +45,12 @@ pub(crate) enum FormatName {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum DeliveryName {
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum EnvelopeName {
     Sqdata,
 }
@@ -97,7 +103,7 @@ pub(crate) struct SourceOptions {
     /// Send arrays as PostgreSQL's text, which keeps dimensions and bounds
     #[arg(long)]
     pub arrays_as_text: bool,
-    /// For a cdcs:// source: a PEM file with this side's certificate and private key
+    /// For a cdcs:// source: a PEM, PKCS#12 or JKS file with this side's certificate and key
     #[arg(long, value_name = "FILE")]
     pub identity: Option<PathBuf>,
     /// For a cdcs:// source: who may sign the publisher's certificate [default: the system's]
@@ -121,9 +127,9 @@ pub(crate) struct JobOptions {
     /// Threads that encode records; their order is kept
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
     pub workers: u16,
-    /// Where a job with file targets keeps its state
-    #[arg(long, value_name = "DIR", default_value = ".rowcast")]
-    pub state_dir: PathBuf,
+    /// Where a job with file targets keeps its state; at least once, also its position, in place of a topic [default: .rowcast]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
     /// Log the counts each time that so many more changes are committed
     #[arg(long, value_name = "N")]
     pub report_every: Option<u64>,
@@ -193,9 +199,15 @@ pub(crate) struct JobOptions {
     #[arg(long, help_heading = "Avro")]
     pub logical_decimal_type: bool,
 
-    /// Where the brokers are listed [default: sqdata_kafka_producer.conf, if it is there]
+    /// The producer's properties [default: sqdata_kafka_producer.conf or kafkaproducer.properties, if it is there]
     #[arg(long, value_name = "FILE", help_heading = "Kafka")]
     pub producer_conf: Option<PathBuf>,
+    /// The properties that the checkpoint is read with [default: kafkaconsumer.properties, or else the producer's]
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub consumer_conf: Option<PathBuf>,
+    /// at-least-once does without transactions [default: exactly-once]
+    #[arg(long, value_name = "MODE", ignore_case = true, help_heading = "Kafka")]
+    pub delivery: Option<DeliveryName>,
     /// Partitions of each topic that the job creates [default: the broker's]
     #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..=10_000), help_heading = "Kafka")]
     pub partitions: Option<i32>,

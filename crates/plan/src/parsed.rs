@@ -1,15 +1,15 @@
 //! The .prc file: a script with all that it read, and the schemas that it was given.
 //!
-//! Invariant: it refers to nothing outside itself, so no later edit or parse changes what it does.
+//! Invariant: it holds all of its script, so no later edit or parse changes what it does.
 //! What any release wrote can be read by every later one; `golden/` holds each version.
 
 use std::{collections::BTreeMap, path::Path};
 
-use rowcast_diagnostic::clean;
+use rowcast_diagnostic::{clean, read_bytes};
 use rowcast_fault::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::files::{read_bytes, read_text};
+use crate::{files::read_text, passwords};
 
 const KIND: &str = "rowcast parsed script";
 const VERSION: u64 = 1;
@@ -89,6 +89,17 @@ impl ParsedScript {
             ))),
             _ => Self::deserialize(json).map_err(|_| foreign()),
         }
+    }
+
+    /// Tells whether there were any.
+    pub fn remove_passwords(&mut self) -> bool {
+        let mut had_any = false;
+        let mut strip = |text: &mut String, stripped: String| {
+            had_any |= std::mem::replace(text, stripped) != *text
+        };
+        self.files.values_mut().for_each(|text| strip(text, passwords::strip_script(text)));
+        self.options.iter_mut().for_each(|word| strip(word, passwords::strip_urls(word)));
+        had_any
     }
 
     /// The file's content.

@@ -6,13 +6,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use rowcast_fault::{Fault, Result};
-use rowcast_security::TlsServer;
+use rowcast_security::{Advice, TlsServer, TlsSettings};
 use rowcast_source::{
     SourceSettings,
-    remote::{Publication, PublisherSettings, PublisherUrl},
+    remote::{Publication, PublisherSettings, PublisherUrl, SUBSCRIBER_ADVICE},
 };
 
-use crate::{Environment, job_name, options::SourceOptions, source::Origin};
+use crate::{
+    Environment, job_name,
+    options::SourceOptions,
+    source::{Origin, tls_settings},
+};
 
 /// A publisher, as written on a command line. It has no `Debug`, since it holds passwords.
 #[derive(Clone, Args)]
@@ -23,13 +27,13 @@ pub struct PublishArguments {
     /// cdc[s]://[host][:port]/publisher/subscription; several may share one host and port
     #[arg(required = true, value_name = "URL")]
     urls: Vec<String>,
-    /// For cdcs://: a PEM file with the publisher's certificate
+    /// For cdcs://: a PEM, PKCS#12 or JKS file with the publisher's certificate
     #[arg(long, value_name = "FILE")]
     tls_certificate: Option<PathBuf>,
-    /// For cdcs://: a PEM file with its private key
+    /// For cdcs://: its private key, unless that file has it
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
-    /// For cdcs://: a PEM file of those who may sign a subscriber's certificate
+    /// For cdcs://: a file or folder of those who may sign a subscriber's certificate
     #[arg(long, value_name = "FILE")]
     tls_client_ca: Option<PathBuf>,
     #[command(flatten)]
@@ -63,6 +67,7 @@ impl PublishArguments {
                 &url.subscription,
                 &self.from,
                 (false, false),
+                environment,
             )?;
             let selects = !(self.from.tables.is_empty() && self.from.exclude_tables.is_empty());
             if selects && !matches!(source, SourceSettings::Postgres(_)) {
@@ -79,13 +84,22 @@ impl PublishArguments {
         }
         let is_secure = publications.iter().any(|publication| publication.url.is_secure);
         let tls = match (is_secure, &self.tls_certificate, &self.tls_key, &self.tls_client_ca) {
-            (true, Some(certificate), Some(key), Some(clients)) => {
-                Some(TlsServer::new(certificate, key, clients)?)
+            (true, Some(_), _, Some(_)) => {
+                let identity =
+                    [("--tls-certificate", &self.tls_certificate), ("--tls-key", &self.tls_key)];
+                let settings =
+                    tls_settings(("--tls-client-ca", &self.tls_client_ca), &identity, environment);
+                let advice = Advice {
+                    trust: "--tls-client-ca",
+                    identity: "--tls-certificate and --tls-key",
+                    ..SUBSCRIBER_ADVICE
+                };
+                Some(TlsServer::new(&TlsSettings { advice, ..settings })?)
             }
             (false, None, None, None) => None,
             _ => {
                 return Err(Fault::settings(
-                    "cdcs://, --tls-certificate, --tls-key and --tls-client-ca go together; give all four, or none",
+                    "cdcs://, --tls-certificate and --tls-client-ca go together; give all three, or none",
                 ));
             }
         };

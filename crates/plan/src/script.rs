@@ -24,7 +24,7 @@ pub struct Compiled {
     pub plan: JobPlan,
     /// Each with its line.
     pub warnings: Vec<String>,
-    /// What a .prc of it holds.
+    /// What a .prc of it holds, once its passwords are removed.
     pub parsed: ParsedScript,
 }
 
@@ -57,7 +57,12 @@ impl Compiled {
             ))
         })?;
         plan.pins.clone_from(&parsed.schemas);
-        (parsed.files, parsed.options) = (files.texts, given.words());
+        // Parameters are put in, since only then can it be seen which of them are passwords.
+        let texts = files.texts.into_iter().map(|(name, text)| {
+            (name, parameters.substitute(&text, usize::MAX).unwrap_or_default())
+        });
+        (parsed.files, parsed.parameters, parsed.options) =
+            (texts.collect(), Vec::new(), given.words());
         Ok(Self { plan, warnings, parsed })
     }
 }
@@ -118,7 +123,7 @@ fn plan(
     let Some(origin) = origin.filter(|_| targets.len() == script.targets.len()) else {
         return Ok(None);
     };
-    let plan = JobPlan::build(settled, subscription, origin, targets, routing)?;
+    let plan = JobPlan::build(settled, subscription, origin, targets, routing, environment)?;
     if let Routing::Script(program) = &plan.routing {
         for (stream, output) in plan.described_streams().iter().zip(&program.outputs) {
             let names = stream

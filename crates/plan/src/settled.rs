@@ -60,8 +60,11 @@ impl Settled {
                 logical_decimals: options.logical_decimal_type,
                 metadata: options.metadata.as_deref().map_or(Ok(Vec::new()), metadata)?,
             },
-            registry: urls
-                .map(|urls| RegistrySettings { urls, auto_register: !options.no_auto_register }),
+            registry: urls.map(|urls| RegistrySettings {
+                urls,
+                auto_register: !options.no_auto_register,
+                access: Default::default(),
+            }),
             topic_settings: TopicSettings {
                 partitions: options.partitions,
                 replication_factor: options.replication_factor,
@@ -70,6 +73,7 @@ impl Settled {
                     .iter()
                     .map(|text| pair(text, "--topic-config", "NAME=VALUE, as in retention.ms=-1"))
                     .collect::<Result<_>>()?,
+                ..TopicSettings::default()
             },
             keys: options.key.iter().map(|text| key(text)).collect::<Result<_>>()?,
             options,

@@ -5,12 +5,12 @@
 use std::path::PathBuf;
 
 use rowcast_fault::{Fault, Result};
-use rowcast_security::TlsClient;
+use rowcast_security::{Content, Material, TlsClient, TlsSettings};
 use rowcast_source::{
     SourceSettings,
     file::FileSettings,
     postgres::{PostgresSettings, PostgresUrl},
-    remote::{PublisherUrl, SubscriberSettings},
+    remote::{PublisherUrl, SUBSCRIBER_ADVICE, SubscriberSettings},
 };
 
 use crate::{Environment, files::path_of, options::SourceOptions, settled::patterns};
@@ -53,6 +53,7 @@ impl Origin {
         job: &str,
         options: &SourceOptions,
         (until_idle, dry_run): (bool, bool),
+        environment: Environment,
     ) -> Result<SourceSettings> {
         let SourceOptions {
             inserts_only,
@@ -87,8 +88,13 @@ impl Origin {
         Ok(match self {
             Self::File(path) => SourceSettings::File(FileSettings { path }),
             Self::Publisher(url) => {
+                let settings = tls_settings(
+                    ("--publisher-ca", publisher_ca),
+                    &[("--identity", identity)],
+                    environment,
+                );
                 let tls = is_secure
-                    .then(|| TlsClient::new(publisher_ca.as_deref(), identity.as_deref()))
+                    .then(|| TlsClient::new(&TlsSettings { advice: SUBSCRIBER_ADVICE, ..settings }))
                     .transpose()?;
                 SourceSettings::Remote(SubscriberSettings { url, tls, until_idle, dry_run })
             }
@@ -109,5 +115,31 @@ impl Origin {
                 SourceSettings::Postgres(settings)
             }
         })
+    }
+}
+
+type FileOption<'a> = (&'a str, &'a Option<PathBuf>);
+
+/// For either end of `cdcs://`. Passwords are in variables, which the process list does not show.
+pub(crate) fn tls_settings(
+    authorities: FileOption,
+    identity: &[FileOption],
+    environment: Environment,
+) -> TlsSettings {
+    let material = |&(option, path): &FileOption, variable: &str| {
+        Some(Material {
+            content: Content::File(path.clone()?),
+            password: environment(variable).map(Into::into),
+            origin: option.to_owned(),
+            password_setting: variable.to_owned(),
+        })
+    };
+    TlsSettings {
+        authorities: Vec::from_iter(material(&authorities, "ROWCAST_TRUST_PASSWORD")),
+        identity: identity
+            .iter()
+            .filter_map(|file| material(file, SUBSCRIBER_ADVICE.key_password))
+            .collect(),
+        ..TlsSettings::default()
     }
 }

@@ -111,7 +111,7 @@ impl Location {
     }
 }
 
-pub(crate) fn brokers(list: &str) -> Result<Vec<Address>> {
+fn brokers(list: &str) -> Result<Vec<Address>> {
     let hosts = list.split(',').map(str::trim).filter(|host| !host.is_empty());
     hosts.map(|host| Address::parse(host, 9092)).collect()
 }

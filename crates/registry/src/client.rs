@@ -3,18 +3,13 @@
 //! Invariant: an answer goes by its HTTP status, since registries disagree on `error_code`. Only
 //! an outage moves on to the next URL.
 
-use std::time::Duration;
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rowcast_fault::{Fault, Result};
 use serde_json::{Value, json};
-use ureq::{Agent, http};
 
-use crate::{Agreed, RegistryUrl};
+use crate::{Access, Agreed, RegistryUrl, access::Caller};
 
-const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const TIMEOUT: Duration = Duration::from_secs(15);
-const LARGEST_REPLY: u64 = 4 << 20;
+const CREDENTIALS: &str = "check the user and password in its URL or in basic.auth.user.info, or the bearer.auth.* or sasl.kerberos.* settings";
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 /// What a job is told about its registry.
@@ -24,13 +19,15 @@ pub struct RegistrySettings {
     pub urls: Vec<RegistryUrl>,
     /// Whether the job may add schemas.
     pub auto_register: bool,
+    /// TLS, and who we are.
+    pub access: Access,
 }
 
 /// A registry.
 #[derive(Debug)]
 pub struct Registry {
     pub(crate) settings: RegistrySettings,
-    agent: Agent,
+    caller: Caller,
 }
 
 pub(crate) struct Answer {
@@ -39,14 +36,9 @@ pub(crate) struct Answer {
 }
 
 impl Registry {
-    /// Connects on first use.
-    pub fn new(settings: RegistrySettings) -> Self {
-        let config = Agent::config_builder()
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .user_agent("rowcast");
-        Self { settings, agent: config.build().into() }
+    /// Reads its keys and certificates, and connects on first use.
+    pub fn new(settings: RegistrySettings) -> Result<Self> {
+        Ok(Self { caller: Caller::new(&settings.access, &settings.urls)?, settings })
     }
 
     pub(crate) fn latest(&mut self, subject: &str) -> Result<Option<Agreed>> {
@@ -81,10 +73,22 @@ impl Registry {
 
     /// The URL that answers is left first.
     fn call(&mut self, path: &str, schema: Option<&str>) -> Result<Answer> {
-        let mut outages = Vec::new();
+        let (mut outages, body) =
+            (Vec::new(), schema.map(|schema| json!({"schema": schema}).to_string()));
         for _ in 0..self.settings.urls.len() {
             let url = &self.settings.urls[0];
-            match self.call_one(url, path, schema) {
+            let answer = self.caller.call(url, path, body.as_deref()).map(|reply| Answer {
+                status: reply.status().as_u16(),
+                body: serde_json::from_slice(reply.body()).unwrap_or_default(),
+            });
+            match answer {
+                Ok(Answer { status: 401, .. }) => {
+                    return Err(Fault::settings(
+                        "HTTP 401: it does not accept the job's credentials, or got none",
+                    )
+                    .with_fix(CREDENTIALS));
+                }
+                Err(fault) if !fault.is_transient() => return Err(fault),
                 Ok(answer) if !matches!(answer.status, 408 | 429 | 500 | 502..=504) => {
                     return Ok(answer);
                 }
@@ -99,30 +103,6 @@ impl Registry {
             outages.join(", or at ")
         )))
     }
-
-    fn call_one(
-        &self,
-        url: &RegistryUrl,
-        path: &str,
-        schema: Option<&str>,
-    ) -> Result<Answer, ureq::Error> {
-        let mut request = http::Request::builder().uri(format!("{url}/{path}"));
-        if let Some(authorization) = &url.authorization {
-            request = request.header("Authorization", authorization);
-        }
-        let mut reply = match schema {
-            Some(schema) => {
-                let request = request.method("POST").header("Content-Type", MEDIA_TYPE);
-                self.agent.run(request.body(json!({"schema": schema}).to_string())?)?
-            }
-            None => self.agent.run(request.body(())?)?,
-        };
-        let body = reply.body_mut().with_config().limit(LARGEST_REPLY).read_to_vec()?;
-        Ok(Answer {
-            status: reply.status().as_u16(),
-            body: serde_json::from_slice(&body).unwrap_or_default(),
-        })
-    }
 }
 
 fn subject_path(subject: &str, rest: &str) -> String {
@@ -135,7 +115,7 @@ impl Answer {
         let id = id.or_else(|| self.body["id"].as_i64()?.try_into().ok());
         match (self.status, id, schema.or(self.body["schema"].as_str())) {
             (200..300, Some(id), Some(schema)) => Ok(Agreed { id, schema: schema.to_owned() }),
-            (401 | 403, ..) => Err(Fault::settings(self.words()).with_fix("check the user and password in its URL")),
+            (403, ..) => Err(Fault::settings(self.words()).with_fix(CREDENTIALS)),
             _ => Err(Fault::settings(self.words()).with_fix(
                 "its URL must be the root of a Confluent-compatible API, which on Apicurio ends in /apis/ccompat/v6",
             )),

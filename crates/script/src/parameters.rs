@@ -42,7 +42,7 @@ impl Parameters {
     }
 
     /// `None` if the result would be longer than `limit`.
-    pub(crate) fn substitute(&self, text: &str, limit: usize) -> Option<String> {
+    pub fn substitute(&self, text: &str, limit: usize) -> Option<String> {
         let mut pieces = text.split('%');
         let mut result = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {

@@ -1,6 +1,7 @@
 //! A database, topics and a job of its own for each test.
 
 mod desk;
+mod guarded;
 mod ledger;
 mod registry;
 mod relay;
@@ -13,6 +14,7 @@ use std::{
 pub use anyhow::Result;
 use anyhow::{Context, ensure};
 pub use desk::Desk;
+pub use guarded::{Guarded, ONE_TABLE, SASL_SSL, filled, secured_folder};
 pub use ledger::Ledger;
 pub use registry::{allow_any_change, register, registry_call};
 pub use relay::Relay;

@@ -6,6 +6,7 @@
 mod measure;
 mod parsing;
 mod scripts;
+mod security;
 mod workload;
 
 use std::{path::PathBuf, process::Command, thread::sleep, time::Duration};
@@ -41,6 +42,8 @@ pub enum Case {
     Scripts,
     /// The time to parse a script, and one ten times as large
     Parsing,
+    /// TLS with each codec, beside plaintext
+    Secured,
 }
 
 struct Bench {
@@ -68,6 +71,7 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::FrozenBroker => bench.frozen_broker()?,
             Case::Scripts => bench.scripts()?,
             Case::Parsing => bench.parsing()?,
+            Case::Secured => bench.secured()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));
@@ -159,25 +163,42 @@ impl Bench {
         format: &str,
         meanwhile: impl Fn(&str) -> Result<()> + Sync,
     ) -> Result<Measured> {
+        let avro = ["--format", "avro", "--registry", &self.registry.url];
+        self.replicate_to(
+            workload,
+            [&self.kafka.address; 2],
+            if format == "avro" { &avro } else { &[] },
+            meanwhile,
+        )
+    }
+
+    /// Takes the brokers for the target URL, and those at which the records are counted.
+    fn replicate_to(
+        &self,
+        workload: &Workload,
+        [brokers, plaintext]: [&str; 2],
+        options: &[&str],
+        meanwhile: impl Fn(&str) -> Result<()> + Sync,
+    ) -> Result<Measured> {
         workload.with_slot(|slot| {
-            let target = format!("kafka://{}/{slot}.*/key", self.kafka.address);
+            let target = format!("kafka://{brokers}/{slot}.*/key");
             let mut job = Command::new(&self.binary);
             job.args(["replicate", &workload.url, &target, "--until-idle", "--partitions", "6"]);
-            job.args(["--slot", slot, "--publication", workload::PUBLICATION, "--format", format]);
-            if format == "avro" {
-                job.args(["--registry", &self.registry.url]);
-            }
+            job.args(["--slot", slot, "--publication", workload::PUBLICATION]).args(options);
             let measured = measure(&mut job, || meanwhile(slot))?;
-            self.check_count(slot, workload.changes).map(|()| measured)
+            count(plaintext, slot, workload.changes).map(|()| measured)
         })
     }
 
-    /// Counts the records of the topics that start with a name, and deletes them.
     fn check_count(&self, name: &str, expected: u64) -> Result<()> {
-        let count = programs::reader("consume.py")?
-            .args([&self.kafka.address, name, "--count", "--delete"])
-            .read()?;
-        ensure!(count.trim().parse() == Ok(expected), "{count} records for {expected}");
-        Ok(())
+        count(&self.kafka.address, name, expected)
     }
+}
+
+/// Counts the records of the topics that start with a name, and deletes them.
+fn count(brokers: &str, name: &str, expected: u64) -> Result<()> {
+    let count =
+        programs::reader("consume.py")?.args([brokers, name, "--count", "--delete"]).read()?;
+    ensure!(count.trim().parse() == Ok(expected), "{count} records for {expected}");
+    Ok(())
 }

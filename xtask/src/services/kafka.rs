@@ -10,9 +10,6 @@ use crate::{
     programs,
 };
 
-/// Any 16 bytes in base64.
-const CLUSTER_ID: &str = "cm93Y2FzdC1rYWZrYS0wMQ";
-
 /// A running cluster.
 #[derive(Debug)]
 pub struct Kafka {
@@ -22,6 +19,18 @@ pub struct Kafka {
     pub address: String,
     /// Their data.
     pub folder: Folder,
+    java_options: String,
+}
+
+/// What a cluster of one node has besides its plaintext listener.
+#[derive(Default)]
+pub(super) struct Additions {
+    /// Each one's name, protocol and port.
+    pub listeners: Vec<(String, &'static str, u16)>,
+    pub settings: String,
+    /// Arguments for formatting its storage.
+    pub formatting: Vec<String>,
+    pub java: String,
 }
 
 /// A class of Kafka's, to run.
@@ -42,20 +51,41 @@ pub fn kafka_tool(class: &str) -> Result<Command> {
 impl Kafka {
     /// Starts a cluster whose topics have a replica on every node.
     pub fn start(nodes: usize) -> Result<Self> {
+        Self::start_with(nodes, Additions::default())
+    }
+
+    pub(super) fn start_with(nodes: usize, additions: Additions) -> Result<Self> {
+        let Additions { listeners, settings: more, formatting, java } = additions;
+        let [bound, advertised] = ["127.0.0.1", "localhost"].map(|host| {
+            String::from_iter(
+                listeners.iter().map(|(name, _, port)| format!(",{name}://{host}:{port}")),
+            )
+        });
+        let protocols = String::from_iter(
+            listeners.iter().map(|(name, protocol, _)| format!(",{name}:{protocol}")),
+        );
         let ports: Vec<_> = (0..nodes).map(|_| (free_port(), free_port())).collect();
         let voters =
             ports.iter().enumerate().map(|(node, (_, port))| format!("{node}@127.0.0.1:{port}"));
         let voters = voters.collect::<Vec<_>>().join(",");
         let addresses: Vec<_> = ports.iter().map(|(port, _)| format!("127.0.0.1:{port}")).collect();
-        let mut kafka =
-            Self { nodes: Vec::new(), address: addresses.join(","), folder: Folder::new("kafka")? };
+        let mut kafka = Self {
+            nodes: Vec::new(),
+            address: addresses.join(","),
+            folder: Folder::new("kafka")?,
+            java_options: java,
+        };
+        // Any 16 bytes in base64, the last digit of which has no bits to spare.
+        let id = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(21)) + "A";
         let majority = nodes / 2 + 1;
         for (node, (port, controller_port)) in ports.into_iter().enumerate() {
             let settings = format!(
                 "process.roles=broker,controller
                 node.id={node}
                 controller.quorum.voters={voters}
-                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}
+                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}{bound}
+                advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}
+                listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT{protocols}
                 controller.listener.names=CONTROLLER
                 log.dirs={}/data-{node}
                 auto.create.topics.enable=false
@@ -67,14 +97,16 @@ impl Kafka {
                 transaction.state.log.replication.factor={nodes}
                 transaction.state.log.min.isr={majority}
                 group.initial.rebalance.delay.ms=0
-                log.cleaner.dedupe.buffer.size=8388608",
+                log.cleaner.dedupe.buffer.size=8388608
+                {more}",
                 kafka.folder.display()
             );
             fs::write(kafka.settings(node), settings)?;
             let mut format = kafka_tool("kafka.tools.StorageTool")?;
             format
-                .args(["format", "--cluster-id", CLUSTER_ID, "--config"])
+                .args(["format", "--cluster-id", &id, "--config"])
                 .arg(kafka.settings(node))
+                .args(&formatting)
                 .read()?;
             kafka.nodes.push(kafka.launch(node)?);
         }
@@ -94,6 +126,8 @@ impl Kafka {
 
     fn launch(&self, node: usize) -> Result<Background> {
         let log = self.folder.join(format!("{node}.log"));
-        Background::start(kafka_tool("kafka.Kafka")?.arg(self.settings(node)), &log, Signal::KILL)
+        let mut java = kafka_tool("kafka.Kafka")?;
+        java.env("JDK_JAVA_OPTIONS", &self.java_options).arg(self.settings(node));
+        Background::start(&mut java, &log, Signal::KILL)
     }
 }

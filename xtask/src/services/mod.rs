@@ -1,8 +1,10 @@
-//! Kafka, the schema registry and PostgreSQL.
+//! Kafka, plain and secured, a KDC, the schema registry and PostgreSQL.
 
 mod kafka;
+mod kdc;
 mod postgres;
 mod registry;
+mod secured;
 
 use std::{
     fs,
@@ -13,8 +15,10 @@ use std::{
 
 use anyhow::Result;
 pub use kafka::{Kafka, kafka_tool};
+pub use kdc::{GUEST_REALM, REALM, kadmin, kerberos_tool, start_kdc};
 pub use postgres::{Postgres, psql, sql};
 pub use registry::Registry;
+pub use secured::Secured;
 
 /// A temporary folder, removed when dropped.
 #[derive(Debug)]

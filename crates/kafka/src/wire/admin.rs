@@ -23,6 +23,7 @@ pub(crate) struct Metadata<'a> {
 pub(crate) struct MetadataReply {
     pub brokers: Vec<(i32, Address)>,
     pub controller: i32,
+    pub cluster_id: Option<String>,
     /// Each topic's name, error, and leaders by partition (negative where there is none).
     pub topics: Vec<(String, Code, Vec<i32>)>,
 }
@@ -53,8 +54,12 @@ impl Request for Metadata<'_> {
             (topic.name.0, code(topic.error), leaders.collect())
         });
         let controller = reply.controller_id.map_or(-1, |id| id.0);
-        let metadata =
-            MetadataReply { brokers: brokers.collect(), controller, topics: topics.collect() };
+        let metadata = MetadataReply {
+            brokers: brokers.collect(),
+            controller,
+            cluster_id: reply.cluster_id.and_then(|id| id.0),
+            topics: topics.collect(),
+        };
         Ok((metadata, throttle(reply.throttle_time_ms)))
     }
 }

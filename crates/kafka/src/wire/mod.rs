@@ -4,12 +4,16 @@
 //! unstable feature, so an upgrade must be able to break nothing else.
 
 mod admin;
+mod greeting;
+mod login;
 mod records;
 mod transactions;
 
-use std::{io::Cursor, sync::Arc};
+use std::{collections::HashMap, io::Cursor, sync::Arc};
 
 pub(crate) use admin::{CreateTopics, DeleteTopic, DescribeTopics, Metadata, MetadataReply};
+pub(crate) use greeting::{Greeting, greet};
+pub(crate) use login::{SaslAuthenticate, SaslHandshake};
 pub(crate) use records::{Fetch, Fetched, ListOffset, Produce};
 use rowcast_fault::{Fault, Result};
 use rskafka::{
@@ -75,12 +79,10 @@ impl<R: Request> ReadVersionedType<Input> for Incoming<R> {
 pub(crate) struct Messenger<S>(messenger::Messenger<S>);
 
 impl<S: AsyncRead + AsyncWrite + Send + 'static> Messenger<S> {
-    pub async fn start(stream: S) -> Result<Self> {
-        let mut messenger = messenger::Messenger::new(stream, LARGEST_REPLY, Arc::from("rowcast"));
-        messenger.sync_versions().await.map_err(|_| {
-            Fault::transient("it accepted the connection, but does not speak plaintext Kafka")
-        })?;
-        Ok(Self(messenger))
+    pub fn new(stream: S, versions: HashMap<ApiKey, ApiVersionRange>, client_id: Arc<str>) -> Self {
+        let mut messenger = messenger::Messenger::new(stream, LARGEST_REPLY, client_id);
+        messenger.override_version_ranges(versions);
+        Self(messenger)
     }
 
     /// Requests reach the wire in the order in which they are first polled.
@@ -115,6 +117,10 @@ fn throttle(time: Option<Int32>) -> i32 {
 
 fn put_string(out: &mut Vec<u8>, text: &str) -> Result<(), WriteError> {
     String_(text.to_owned()).write(out)
+}
+
+fn put_nullable(out: &mut Vec<u8>, text: Option<&str>) -> Result<(), WriteError> {
+    NullableString(text.map(String::from)).write(out)
 }
 
 fn put_length(out: &mut Vec<u8>, length: usize) -> Result<(), WriteError> {

@@ -3,11 +3,10 @@
 use bytes::Bytes;
 use rskafka::protocol::{
     messages::{
-        FetchRequest, FetchRequestPartition, FetchRequestTopic, IsolationLevel, ListOffsetsRequest,
-        ListOffsetsRequestPartition, ListOffsetsRequestTopic, ListOffsetsResponse, NORMAL_CONSUMER,
-        ProduceResponse,
+        IsolationLevel, ListOffsetsRequest, ListOffsetsRequestPartition, ListOffsetsRequestTopic,
+        ListOffsetsResponse, NORMAL_CONSUMER, ProduceResponse,
     },
-    primitives::NullableBytes,
+    primitives::{Int8, NullableBytes},
 };
 
 use super::*;
@@ -15,7 +14,7 @@ use crate::Partition;
 
 /// Unlike rskafka's own, this takes batches that are already bytes.
 pub(crate) struct Produce<'a> {
-    pub transactional_id: &'a str,
+    pub transactional_id: Option<&'a str>,
     /// At most one for each partition, and a topic's all together.
     pub batches: &'a [(Partition, Bytes)],
 }
@@ -34,9 +33,11 @@ impl Request for Produce<'_> {
         let size =
             |(partition, batch): &(Partition, Bytes)| batch.len() + partition.topic.len() + 14;
         out.reserve(
-            self.transactional_id.len() + 12 + self.batches.iter().map(size).sum::<usize>(),
+            self.transactional_id.map_or(0, str::len)
+                + 12
+                + self.batches.iter().map(size).sum::<usize>(),
         );
-        put_string(out, self.transactional_id)?;
+        put_nullable(out, self.transactional_id)?;
         ALL_REPLICAS.write(out)?;
         REPLICATION_TIMEOUT.write(out)?;
         let topics = self.batches.chunk_by(|a, b| a.0.topic == b.0.topic);
@@ -114,44 +115,46 @@ pub(crate) struct Fetched {
     pub stable_offset: i64,
     /// Each aborted transaction's producer id and first offset.
     pub aborted: Vec<(i64, i64)>,
-    pub records: Vec<u8>,
+    pub records: Bytes,
 }
 
 impl Request for Fetch<'_> {
     type Reply = (Code, Fetched);
     const KEY: ApiKey = ApiKey::Fetch;
-    const VERSIONS: (i16, i16) = (4, 4);
+    /// The first that may be sent zstd.
+    const VERSIONS: (i16, i16) = (10, 10);
 
-    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
-        const MOST_BYTES: Int32 = Int32(1 << 20);
-        let partition = FetchRequestPartition {
-            partition: Int32(self.partition.index),
-            fetch_offset: Int64(self.offset),
-            partition_max_bytes: MOST_BYTES,
+    fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
+        const MOST_BYTES: i32 = 1 << 20;
+        const READ_COMMITTED: Int8 = Int8(1);
+        let numbers = |out: &mut Vec<u8>, numbers: &[i32]| {
+            numbers.iter().try_for_each(|&number| Int32(number).write(out))
         };
-        let topic = String_(self.partition.topic.to_string());
-        FetchRequest {
-            replica_id: NORMAL_CONSUMER,
-            max_wait_ms: Int32(0),
-            min_bytes: Int32(0),
-            max_bytes: Some(MOST_BYTES),
-            isolation_level: Some(IsolationLevel::ReadCommitted),
-            topics: vec![FetchRequestTopic { topic, partitions: vec![partition] }],
-        }
-        .write_versioned(out, version)
+        let (longest_wait, least_bytes, no_session, unknown) = (0, 0, 0, -1);
+        numbers(out, &[NORMAL_CONSUMER.0, longest_wait, least_bytes, MOST_BYTES])?;
+        READ_COMMITTED.write(out)?;
+        let (session_epoch, topics, partitions, leader_epoch) = (unknown, 1, 1, unknown);
+        numbers(out, &[no_session, session_epoch, topics])?;
+        put_string(out, &self.partition.topic)?;
+        numbers(out, &[partitions, self.partition.index, leader_epoch])?;
+        let (first_offset, forgotten_topics) = (Int64(unknown.into()), 0);
+        Int64(self.offset).write(out)?;
+        first_offset.write(out)?;
+        Ok(numbers(out, &[MOST_BYTES, forgotten_topics])?)
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
-        let throttle = input.int32()?;
+        let (throttle, _code, _session) = (input.int32()?, input.code()?, input.int32()?);
         let topics = input.list(|input| {
             let _topic = input.string()?;
             input.list(|input| {
                 let (_index, code, _high_watermark) =
                     (input.int32()?, input.code()?, input.int64()?);
+                let (stable_offset, _first_offset) = (input.int64()?, input.int64()?);
                 let fetched = Fetched {
-                    stable_offset: input.int64()?,
+                    stable_offset,
                     aborted: input.list(|input| Ok((input.int64()?, input.int64()?)))?,
-                    records: NullableBytes::read(input)?.0.unwrap_or_default(),
+                    records: NullableBytes::read(input)?.0.unwrap_or_default().into(),
                 };
                 Ok((code, fetched))
             })

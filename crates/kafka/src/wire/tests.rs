@@ -43,7 +43,7 @@ fn produce_groups_partitions_under_their_topics() {
     let batches = [("a", 0, "x"), ("a", 3, "yy"), ("b", 1, "z")]
         .map(|(topic, index, bytes)| (partition(topic, index), Bytes::from(bytes)));
     let request: oracle::ProduceRequest =
-        sent(&Produce { transactional_id: "t", batches: &batches });
+        sent(&Produce { transactional_id: Some("t"), batches: &batches });
     assert_eq!((request.transactional_id.unwrap().as_str(), request.acks), ("t", -1));
     assert_eq!(request.topic_data.len(), 2);
     let found = request.topic_data.iter().flat_map(|topic| {
@@ -59,7 +59,7 @@ fn coordinator_requests_read_as_intended() {
     assert_eq!((request.key.as_str(), request.key_type), ("t", 1));
 
     let request: oracle::InitProducerIdRequest =
-        sent(&InitProducer { transactional_id: "t", timeout_milliseconds: 60_000 });
+        sent(&InitProducer { transactional_id: Some("t"), timeout_milliseconds: 60_000 });
     assert_eq!(request.transaction_timeout_ms, 60_000);
 
     let partitions = &[partition("a", 0), partition("a", 2), partition("b", 1)];
@@ -128,5 +128,21 @@ fn a_fetch_reply_keeps_its_aborted_transactions() {
     let ((_, fetched), _) =
         received::<Fetch>(&oracle::FetchResponse::default().with_responses(vec![topic]));
     assert_eq!((fetched.stable_offset, fetched.aborted), (9, vec![(5, 6)]));
-    assert_eq!(fetched.records, b"xyz");
+    assert_eq!(fetched.records, "xyz");
+
+    let request: oracle::FetchRequest = sent(&Fetch { partition: &partition("a", 3), offset: 8 });
+    let wanted = &request.topics[0].partitions[0];
+    assert_eq!((request.isolation_level, request.session_epoch), (1, -1));
+    assert_eq!((wanted.partition, wanted.fetch_offset, wanted.current_leader_epoch), (3, 8, -1));
+}
+
+#[test]
+fn a_login_keeps_its_lifetime() {
+    let request: oracle::SaslAuthenticateRequest = sent(&SaslAuthenticate { message: b"hello" });
+    assert_eq!(request.auth_bytes, "hello");
+    let reply = oracle::SaslAuthenticateResponse::default()
+        .with_auth_bytes("yes".into())
+        .with_session_lifetime_ms(60_000);
+    let (reply, _) = received::<SaslAuthenticate>(&reply);
+    assert_eq!((&reply.message[..], reply.session_milliseconds), (&b"yes"[..], 60_000));
 }

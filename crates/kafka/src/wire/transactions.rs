@@ -32,7 +32,7 @@ impl Request for FindCoordinator<'_> {
 }
 
 pub(crate) struct InitProducer<'a> {
-    pub transactional_id: &'a str,
+    pub transactional_id: Option<&'a str>,
     pub timeout_milliseconds: i32,
 }
 
@@ -42,7 +42,7 @@ impl Request for InitProducer<'_> {
     const VERSIONS: (i16, i16) = (1, 1);
 
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
-        put_string(out, self.transactional_id)?;
+        put_nullable(out, self.transactional_id)?;
         Ok(Int32(self.timeout_milliseconds).write(out)?)
     }
 

@@ -12,6 +12,7 @@ use rowcast_frames::{Frame, Kind, PREAMBLE, check_preamble, frame_length, write_
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::SUBSCRIBER_ADVICE;
 use crate::Bookmark;
 
 const READ_BYTES: usize = 128 << 10;
@@ -86,12 +87,9 @@ pub(super) fn out_of_turn() -> Fault {
 }
 
 pub(super) fn broken(error: io::Error) -> Fault {
-    match rowcast_security::is_refusal(&error) {
-        true => Fault::settings(format!(
-            "TLS failed: {error}; check that both sides use cdcs://, and --identity, --publisher-ca and --tls-client-ca"
-        )),
-        false => Fault::transient(format!("the connection broke: {error}")),
-    }
+    SUBSCRIBER_ADVICE
+        .explain(&error)
+        .unwrap_or_else(|| Fault::transient(format!("the connection broke: {error}")))
 }
 
 pub(super) struct Link {

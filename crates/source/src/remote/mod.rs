@@ -12,3 +12,12 @@ mod url;
 pub use publisher::{Publication, PublisherSettings, publish};
 pub use subscriber::{Subscriber, SubscriberSettings};
 pub use url::PublisherUrl;
+
+/// What the TLS settings of a job with a `cdcs://` source are called.
+pub const SUBSCRIBER_ADVICE: rowcast_security::Advice = rowcast_security::Advice {
+    trust: "--publisher-ca",
+    identity: "--identity",
+    key_password: "ROWCAST_KEY_PASSWORD",
+    any_name: "",
+    plaintext: "write cdc://",
+};

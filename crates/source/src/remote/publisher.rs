@@ -116,7 +116,7 @@ async fn serve(socket: TcpStream, settings: &PublisherSettings) -> Result<()> {
 async fn greet(socket: TcpStream, settings: &PublisherSettings) -> Result<(Link, Message)> {
     rowcast_network::watch(&socket).map_err(broken)?;
     let stream: Box<dyn Stream> = match &settings.tls {
-        Some(tls) => Box::new(tls.accept(socket).await.map_err(broken)?),
+        Some(tls) => Box::new(tls.accept(socket).await?),
         None => Box::new(socket),
     };
     let mut link = Link::new(stream, LARGEST_REQUEST);

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     PublisherUrl,
-    link::{Link, Message, Stream, broken, out_of_turn},
+    link::{Link, Message, Stream, out_of_turn},
 };
 use crate::{Bookmark, Capture, Decode, Flow, Frames, READ_WAIT, Source};
 
@@ -67,7 +67,7 @@ impl Subscriber {
             ))
         })?;
         let stream: Box<dyn Stream> = match tls {
-            Some(tls) => Box::new(tls.connect(&url.address.host, socket).await.map_err(broken)?),
+            Some(tls) => Box::new(tls.connect(&url.address.host, socket).await?),
             None => Box::new(socket),
         };
         let mut link = Link::new(stream, usize::MAX);

@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Error, malformed};
+use super::{Error, encryption::ADVICE, malformed};
 
 const READ_SIZE: usize = 128 << 10;
 /// The server cannot make a larger one.
@@ -73,7 +73,7 @@ impl Connection {
                 self.silence = Duration::ZERO;
                 return Ok(());
             }
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => return Err(self.broken(&error)),
             Err(_) => {
                 self.silence += started.elapsed();
                 if self.silence < LONGEST_SILENCE {
@@ -118,8 +118,12 @@ impl Connection {
     }
 
     pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = self.socket.write_all(bytes).await;
-        written.map_err(|error| Fault::transient(error.to_string()).at(&self.place))
+        let written = async { self.socket.write_all(bytes).await.and(self.socket.flush().await) };
+        written.await.map_err(|error| self.broken(&error))
+    }
+
+    fn broken(&self, error: &std::io::Error) -> Fault {
+        ADVICE.explain(error).unwrap_or_else(|| Fault::transient(error.to_string())).at(&self.place)
     }
 
     /// Sends statements without waiting for their result.

@@ -3,19 +3,24 @@
 //! Invariant: every session has the same settings, whatever the server's or role's are. So the
 //! snapshot and the log write a value alike.
 
+use std::sync::Once;
+
 use bytes::{Buf, BytesMut};
 use postgres_protocol::{
     authentication::{
         md5_hash,
-        sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256},
+        sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256},
     },
     message::frontend,
 };
 use rowcast_fault::{Fault, Result};
-use tokio::{net::UnixStream, time::timeout};
+use tokio::time::timeout;
 
 use super::{
-    Connection, Error, PostgresUrl, connection::Socket, identifier, malformed, url::socket_path,
+    Connection, Error, PostgresUrl,
+    dial::{Dialled, dial, unreachable},
+    encryption::Attempt,
+    identifier, malformed,
 };
 
 /// Joined to `pg_settings`, because older servers lack some. Row security is off so that a policy
@@ -28,6 +33,8 @@ const SETTINGS: &str = "SELECT pg_catalog.set_config(name, wanted, false) FROM p
         ('lock_timeout', '0'), ('idle_in_transaction_session_timeout', '0'),
         ('idle_session_timeout', '0'), ('transaction_timeout', '0')) ours (name, wanted) USING (name)";
 
+static WARNED: Once = Once::new();
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
     Sql,
@@ -38,9 +45,7 @@ pub(crate) enum Mode {
 impl Connection {
     pub async fn open(url: &PostgresUrl, application: &str, mode: Mode) -> Result<Self> {
         let opening = async {
-            let socket = dial(url).await.map_err(|error| unreachable(url, error))?;
-            let mut connection = Self::new(socket, url.to_string());
-            connection.log_in(url, application, mode).await.map_err(|error| explain(error, url))?;
+            let mut connection = Self::negotiate(url, application, mode).await?;
             connection.run(SETTINGS).await?;
             Ok(connection)
         };
@@ -48,11 +53,49 @@ impl Connection {
         opened.unwrap_or_else(|_| Err(unreachable(url, "no answer in time")))
     }
 
+    /// The second of `sslmode`'s attempts is made if TLS fails, or pg_hba.conf refuses the first.
+    /// Unlike libpq, not after a wrong password, which would only be sent again without TLS.
+    async fn negotiate(url: &PostgresUrl, application: &str, mode: Mode) -> Result<Self> {
+        let (mut refusal, mut was_plaintext): (Option<Fault>, _) = (None, false);
+        for &attempt in url.encryption.attempts {
+            if attempt == Attempt::Plaintext && was_plaintext {
+                break;
+            }
+            let Dialled { socket, is_encrypted, binding } = match dial(url, attempt).await? {
+                Ok(dialled) => dialled,
+                Err(fault) => {
+                    refusal.get_or_insert(fault);
+                    continue;
+                }
+            };
+            was_plaintext = !is_encrypted;
+            let mut connection = Self::new(socket, url.to_string());
+            match connection.log_in(url, application, mode, binding).await {
+                Err(error) if error.state() == "28000" => {
+                    refusal = refusal.or(Some(explain(error, url)))
+                }
+                Err(error) => return Err(explain(error, url)),
+                Ok(()) => {
+                    if let Some(fault) = refusal.filter(|_| was_plaintext) {
+                        WARNED.call_once(|| {
+                            tracing::warn!(
+                                "going on without TLS, as sslmode=prefer allows, since {fault}"
+                            )
+                        });
+                    }
+                    return Ok(connection);
+                }
+            }
+        }
+        Err(refusal.unwrap_or_else(|| unreachable(url, "sslmode leaves no way")))
+    }
+
     async fn log_in(
         &mut self,
         url: &PostgresUrl,
         application: &str,
         mode: Mode,
+        binding: Option<Vec<u8>>,
     ) -> Result<(), Error> {
         let mut parameters = vec![
             ("user", url.user.as_str()),
@@ -74,9 +117,18 @@ impl Connection {
         };
         let refused = |error| Fault::fatal(format!("{url}: the SCRAM exchange failed: {error}"));
         let mut scram: Option<ScramSha256> = None;
+        let mut binding = binding.filter(|_| url.encryption.channel_binding != "disable");
+        let mut must_bind = url.encryption.channel_binding == "require";
+        let unbound = || {
+            Fault::settings(
+                "channel_binding=require needs TLS and scram-sha-256, and the server offers less",
+            )
+            .at(url)
+        };
         loop {
             let (tag, mut body) = self.receive().await?;
             match (tag, body.try_get_i32().ok(), &mut scram) {
+                (b'R', Some(0 | 3 | 5), None) if must_bind => return Err(unbound().into()),
                 // Success counts only once the server has proved that it knows the password too.
                 (b'R', Some(0), None) => return self.finish().await.map(drop),
                 (b'R', Some(3), None) => {
@@ -89,12 +141,23 @@ impl Connection {
                     self.write_with(|out| frontend::password_message(hash.as_bytes(), out)).await?;
                 }
                 (b'R', Some(10), None) => {
-                    let exchange = ScramSha256::new(password()?, ChannelBinding::unsupported());
+                    let is_offered = body
+                        .split(|&byte| byte == 0)
+                        .any(|name| name == SCRAM_SHA_256_PLUS.as_bytes());
+                    let (mechanism, binding) = match binding.take() {
+                        Some(hash) if is_offered => {
+                            (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(hash))
+                        }
+                        _ if must_bind => return Err(unbound().into()),
+                        // Tells a server that did offer it that someone took the offer out.
+                        Some(_) => (SCRAM_SHA_256, ChannelBinding::unrequested()),
+                        None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+                    };
+                    must_bind = false;
+                    let exchange = ScramSha256::new(password()?, binding);
                     let first = scram.insert(exchange).message();
-                    self.write_with(|out| {
-                        frontend::sasl_initial_response(SCRAM_SHA_256, first, out)
-                    })
-                    .await?;
+                    self.write_with(|out| frontend::sasl_initial_response(mechanism, first, out))
+                        .await?;
                 }
                 (b'R', Some(11), Some(exchange)) => {
                     exchange.update(&body).map_err(refused)?;
@@ -126,24 +189,12 @@ impl Connection {
 
 const WHERE_PASSWORDS_GO: &str = "give it in the source URL, in PGPASSWORD or in ~/.pgpass";
 
-async fn dial(url: &PostgresUrl) -> std::io::Result<Box<dyn Socket>> {
-    let address = &url.address;
-    Ok(match address.host.starts_with('/') {
-        true => Box::new(UnixStream::connect(socket_path(&address.host, address.port)).await?),
-        false => Box::new(address.connect().await?),
-    })
-}
-
-fn unreachable(url: &PostgresUrl, cause: impl std::fmt::Display) -> Fault {
-    Fault::transient(format!(
-        "cannot reach {url}: {cause}; check the host and port in the source URL, and that the server is up"
-    ))
-}
-
 fn explain(error: Error, url: &PostgresUrl) -> Fault {
     let fix = match error.state() {
         "28P01" => format!("check the user and the password, and {WHERE_PASSWORDS_GO}"),
-        "28000" => "check the user's name, and the server's pg_hba.conf".to_owned(),
+        "28000" => {
+            "check the user's name, sslmode and sslcert, and the server's pg_hba.conf".to_owned()
+        }
         "3D000" => "check the database's name in the source URL".to_owned(),
         "42501" => format!(
             "the user needs CONNECT on the database, and: ALTER ROLE {} REPLICATION",

@@ -1,6 +1,8 @@
 //! A small PostgreSQL client. tokio-postgres has no replication mode, so the connection is ours.
 
 mod connection;
+mod dial;
+mod encryption;
 mod error;
 mod login;
 mod password_file;

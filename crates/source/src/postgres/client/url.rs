@@ -1,7 +1,7 @@
 //! Connection URLs, completed from the `PG*` variables as libpq would.
 //!
 //! Invariant: no message repeats any part of a URL that failed to parse, since a mistyped one can
-//! have its password anywhere. A request for encryption is refused, never ignored.
+//! have its password anywhere.
 
 use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
 
@@ -9,10 +9,10 @@ use percent_encoding::percent_decode_str;
 use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 
-use super::password_file;
+use super::{encryption::Encryption, password_file};
 
 /// Each parameter, and the variable that stands in for it.
-const PARAMETERS: [(&str, &str); 14] = [
+const PARAMETERS: [(&str, &str); 22] = [
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("port", "PGPORT"),
@@ -23,6 +23,14 @@ const PARAMETERS: [(&str, &str); 14] = [
     ("options", "PGOPTIONS"),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
     ("sslmode", "PGSSLMODE"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+    ("sslpassword", "PGSSLPASSWORD"),
+    ("sslcrl", "PGSSLCRL"),
+    ("sslcrldir", "PGSSLCRLDIR"),
+    ("ssl_min_protocol_version", "PGSSLMINPROTOCOLVERSION"),
+    ("ssl_max_protocol_version", "PGSSLMAXPROTOCOLVERSION"),
     ("gssencmode", "PGGSSENCMODE"),
     ("channel_binding", "PGCHANNELBINDING"),
     // Both accepted without effect: the job names its own connections, and needs a primary anyway.
@@ -42,6 +50,9 @@ pub struct PostgresUrl {
     pub database: String,
     pub(super) options: Option<String>,
     pub(super) connect_timeout: Duration,
+    /// What the certificate must name: `host`, even if `hostaddr` says where it is.
+    pub(super) host_name: String,
+    pub(super) encryption: Box<Encryption>,
 }
 
 impl PostgresUrl {
@@ -59,18 +70,10 @@ impl PostgresUrl {
             let value = value.or_else(|| variable(fallback)).filter(|value| !value.is_empty());
             given.extend(value.map(|value| (name, value)));
         }
-        for name in ["sslmode", "gssencmode", "channel_binding"] {
-            let mode = given.get(name).map(|mode| mode.to_ascii_lowercase());
-            if !matches!(mode.as_deref(), None | Some("disable" | "allow" | "prefer")) {
-                return Err(Fault::settings(format!(
-                    "source: {name} asks for encryption, which this version does not have; \
-                     connect through a tunnel, with {name}=disable"
-                )));
-            }
-        }
+        let encryption = Encryption::new(&given, variable("HOME"))?;
         let port = given.get("port").map_or(Ok(5432), |port| Address::parse_port(port));
         let port = port.map_err(with_form)?;
-        let host = given.remove("hostaddr").or(given.remove("host")).unwrap_or_else(|| {
+        let host = given.remove("hostaddr").or(given.get("host").cloned()).unwrap_or_else(|| {
             let listening = |folder: &&str| socket_path(folder, port).exists();
             SOCKET_FOLDERS.into_iter().find(listening).unwrap_or("localhost").to_owned()
         });
@@ -78,6 +81,7 @@ impl PostgresUrl {
             given.remove("user").or_else(|| variable("USER")).or_else(|| variable("LOGNAME"));
         let user = user.ok_or_else(|| with_form(Fault::settings("it names no user")))?;
         let database = given.remove("dbname").unwrap_or_else(|| user.clone());
+        let host_name = given.remove("host").unwrap_or_else(|| host.clone());
         let address = Address { host, port };
         let password = given.remove("password").or_else(|| {
             let path = given.remove("passfile").or_else(|| Some(variable("HOME")? + "/.pgpass"))?;
@@ -89,7 +93,16 @@ impl PostgresUrl {
             Err(_) => return Err(Fault::settings("source: connect_timeout takes whole seconds")),
         };
         let options = given.remove("options");
-        Ok(Self { address, user, password, database, options, connect_timeout })
+        Ok(Self {
+            address,
+            user,
+            password,
+            database,
+            options,
+            connect_timeout,
+            host_name,
+            encryption: encryption.into(),
+        })
     }
 }
 
@@ -185,7 +198,9 @@ mod tests {
             ("postgres://ann:secret/shop", "port"),
             ("postgres://ann:secret@a,b/shop", "several hosts"),
             ("postgres://db/shop?password=sec&secret", "parameter"),
-            ("postgres://ann:secret@db/shop?sslmode=require", "encryption"),
+            ("postgres://ann:secret@db/shop?gssencmode=require", "encryption"),
+            ("postgres://ann:secret@db/shop?sslmode=secret", "verify-full"),
+            ("postgres://db/shop?sslmode=require&sslrootcert=system", "anyone can"),
             ("postgres://ann:secret@db/%ff", "not text"),
         ] {
             let message = PostgresUrl::parse(text, variable).unwrap_err().to_string();

@@ -1,0 +1,70 @@
+//! A job's ways into Kafka, across its recoveries.
+//!
+//! Invariant: the checkpoint is read from the cluster that it is written to. A mirror's copy could
+//! be behind, and resuming from that would repeat changes.
+
+use std::{rc::Rc, sync::Arc};
+
+use rowcast_fault::Result;
+use rowcast_kafka::{Client, ClientSettings, Cluster};
+use rowcast_network::Address;
+use rowcast_plan::{Delivery, JobPlan};
+
+/// One cluster, as the producer sees it and as the reader of the checkpoint does.
+pub(super) struct Connected {
+    pub writer: Rc<Cluster>,
+    pub reader: Rc<Cluster>,
+}
+
+pub(super) struct Brokers {
+    writer: Way,
+    reader: Option<Way>,
+    transactional_id: Option<String>,
+}
+
+struct Way {
+    client: Arc<Client>,
+    /// All that the job has heard of, since those in the URL may be the ones that are down.
+    addresses: Vec<Address>,
+}
+
+impl Way {
+    fn open(settings: &ClientSettings) -> Result<Self> {
+        Ok(Self { client: Client::open(settings)?, addresses: settings.brokers.clone() })
+    }
+
+    async fn connect(&mut self, transactional_id: Option<&str>) -> Result<Rc<Cluster>> {
+        let cluster = Cluster::connect(&self.client, &self.addresses, transactional_id).await?;
+        self.addresses = cluster.addresses();
+        Ok(cluster)
+    }
+}
+
+impl Brokers {
+    /// Reads the keys and certificates.
+    pub fn open(plan: &JobPlan) -> Result<Self> {
+        let reader = plan.kafka.reader.as_ref().filter(|_| plan.has_checkpoint_topic());
+        Ok(Self {
+            writer: Way::open(&plan.kafka.client)?,
+            reader: reader.map(Way::open).transpose()?,
+            transactional_id: (plan.kafka.delivery == Delivery::ExactlyOnce)
+                .then(|| plan.transactional_id.clone()),
+        })
+    }
+
+    pub async fn connect(&mut self) -> Result<Connected> {
+        let writer = self.writer.connect(self.transactional_id.as_deref()).await?;
+        let Some(way) = &mut self.reader else {
+            return Ok(Connected { reader: writer.clone(), writer });
+        };
+        let mut reader =
+            way.connect(None).await.map_err(|fault| fault.at("under the consumer's properties"))?;
+        if !reader.is_same(&writer) {
+            tracing::warn!(
+                "the consumer's brokers are another cluster, so the checkpoint is read through the producer's"
+            );
+            (self.reader, reader) = (None, writer.clone());
+        }
+        Ok(Connected { writer, reader })
+    }
+}

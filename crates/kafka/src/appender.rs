@@ -1,0 +1,61 @@
+//! Writes single records, each acknowledged before the next: a job's checkpoints.
+//!
+//! Invariant: a record is numbered once, so sending it again cannot repeat it.
+
+use std::rc::Rc;
+
+use rowcast_fault::Result;
+
+use crate::{
+    BatchBuilder, Cluster, Outcome, Partition, Stamp,
+    code::Code,
+    retry::{check, check_on, retrying},
+    wire::InitProducer,
+};
+
+/// One producer's way to one partition.
+pub struct Appender {
+    cluster: Rc<Cluster>,
+    pub(crate) partition: Partition,
+    stamp: Stamp,
+    sequence: i32,
+}
+
+impl Appender {
+    /// The producer must not have written to the partition yet.
+    pub fn new(cluster: &Rc<Cluster>, partition: Partition, stamp: Stamp) -> Self {
+        Self { cluster: cluster.clone(), partition, stamp, sequence: 0 }
+    }
+
+    /// Writes one.
+    pub async fn append(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        let mut batch = BatchBuilder::default();
+        batch.push(Some(key), value);
+        let batch = batch.seal(self.stamp, Default::default(), self.sequence);
+        self.sequence = self.sequence.wrapping_add(1) & i32::MAX;
+        let written = retrying(async |repeated| {
+            if repeated {
+                self.cluster.metadata(std::slice::from_ref(&self.partition.topic)).await?;
+            }
+            match self.cluster.produce(&self.partition, batch.clone()).await {
+                Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(()),
+                Outcome::Answered(code) => check_on(code, "Write", &self.partition.topic),
+                Outcome::Unknown(fault) => Err(fault.into()),
+            }
+        });
+        written.await.map_err(|fault| fault.at(&self.partition))
+    }
+}
+
+impl Cluster {
+    /// For writing outside transactions: a new producer id, by which brokers drop what a retry
+    /// repeats. Before Kafka 2.8 that takes an ACL of its own, without which there is none.
+    pub async fn idempotent_stamp(&self) -> Result<Stamp> {
+        let request = InitProducer { transactional_id: None, timeout_milliseconds: i32::MAX };
+        let stamp = retrying(async |_| match self.ask_any(&request).await? {
+            (Code::CLUSTER_NOT_AUTHORIZED, _) => Ok(Stamp::Anonymous),
+            (code, identity) => check(code).map(|()| Stamp::Idempotent(identity)),
+        });
+        stamp.await.map_err(|fault| fault.at("cannot get a producer id"))
+    }
+}

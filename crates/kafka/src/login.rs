@@ -1,0 +1,50 @@
+//! Logs in on a connection, for the first time or again (KIP-368).
+//!
+//! Invariant: nothing else is sent meanwhile; the caller sees to that. A refusal is final, since
+//! trying a wrong password again can lock the account.
+
+use std::time::Duration;
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::Sasl;
+
+use crate::{
+    code::Code,
+    connection::Connection,
+    wire::{SaslAuthenticate, SaslHandshake},
+};
+
+/// Gives how long the session lasts, unless that is for ever.
+pub(crate) async fn log_in(connection: &Connection, sasl: &Sasl) -> Result<Option<Duration>> {
+    let mechanism = sasl.mechanism();
+    let at = |fault: Fault| {
+        fault.at(format!("cannot log in to Kafka at {} with {mechanism}", connection.address))
+    };
+    match connection.request_now(&SaslHandshake { mechanism }).await? {
+        (Code::NONE, _) => {}
+        (Code::UNSUPPORTED_MECHANISM, offered) => {
+            let offered = offered.join(", ").replace(char::is_control, "");
+            return Err(at(Fault::settings(format!(
+                "this port offers only {offered}; change sasl.mechanism"
+            ))));
+        }
+        _ => {
+            return Err(at(Fault::settings(
+                "this port has no SASL; use the broker's SASL port, or change security.protocol",
+            )));
+        }
+    }
+    let mut exchange = sasl.start(&connection.address.host).await.map_err(at)?;
+    let (mut challenge, mut lifetime) = (None, None);
+    let refused = |fault: Fault| at(fault).with_fix(sasl.advice());
+    while let Some(message) = exchange.step(challenge.as_deref()).map_err(refused)? {
+        let reply = connection.request_now(&SaslAuthenticate { message: &message }).await?;
+        if reply.code != Code::NONE {
+            // The broker's own words can repeat what it was sent.
+            return Err(refused(Fault::settings("authentication failed")));
+        }
+        lifetime = u64::try_from(reply.session_milliseconds).ok().filter(|&time| time > 0);
+        challenge = Some(reply.message);
+    }
+    Ok(lifetime.map(Duration::from_millis))
+}

@@ -1,0 +1,53 @@
+//! The first request on a connection, which asks what versions the broker has.
+//!
+//! Invariant: the cause of a failure is kept. This is where a wrong protocol or a refused
+//! certificate shows, and rskafka's messenger would report either as a lost connection.
+
+use std::{collections::HashMap, io};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::*;
+
+const CORRELATION: i32 = -1;
+const LARGEST: u32 = 64 << 10;
+
+pub(crate) enum Greeting {
+    Versions(HashMap<ApiKey, ApiVersionRange>),
+    /// The answer was a TLS alert.
+    Tls,
+    Foreign,
+}
+
+pub(crate) async fn greet(
+    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    client_id: &str,
+) -> io::Result<Greeting> {
+    let (key, version) = (Int16::from(ApiKey::ApiVersions).0, 0_i16);
+    let mut request =
+        [&key.to_be_bytes()[..], &version.to_be_bytes(), &CORRELATION.to_be_bytes()].concat();
+    put_string(&mut request, client_id).map_err(io::Error::other)?;
+    // A peer that has refused us may be gone already, and its reason is still there to be read.
+    let sent = async {
+        stream.write_all(&[&(request.len() as u32).to_be_bytes()[..], &request].concat()).await?;
+        stream.flush().await
+    };
+    let sent = sent.await;
+    let mut reply = match stream.read_u32().await? {
+        length if length >> 16 == 0x1503 => return Ok(Greeting::Tls),
+        length if length > LARGEST => return Ok(Greeting::Foreign),
+        length => vec![0; length as usize],
+    };
+    sent.and(stream.read_exact(&mut reply).await)?;
+    let read = |input: &mut Input| -> Result<_, ReadError> {
+        let is_answer = (input.int32()?, input.code()?) == (CORRELATION, Code::NONE);
+        let ranges = input
+            .list(|input| Ok((Int16::read(input)?, Int16::read(input)?, Int16::read(input)?)))?;
+        let ranges = ranges.into_iter().filter(|(_, lowest, highest)| lowest <= highest);
+        let ranges = ranges.map(|(key, lowest, highest)| {
+            (key.into(), ApiVersionRange::new(ApiVersion(lowest), ApiVersion(highest)))
+        });
+        Ok(is_answer.then(|| Greeting::Versions(ranges.collect())))
+    };
+    Ok(read(&mut Cursor::new(reply)).ok().flatten().unwrap_or(Greeting::Foreign))
+}

@@ -1,0 +1,99 @@
+//! Takes the passwords out of a script's URLs, before it is stored in a .prc.
+//!
+//! Invariant: what is left is the same script, whose URLs get their passwords when it is run.
+
+const SCHEMES: [&str; 4] = ["postgres://", "postgresql://", "http://", "https://"];
+
+/// A URL ends at its closing quote or, without quotes, at a space.
+pub(crate) fn strip_script(mut rest: &str) -> String {
+    let (mut stripped, lower) = (String::new(), rest.to_ascii_lowercase());
+    let starts = lower.match_indices("://").filter_map(|(at, _)| {
+        SCHEMES.iter().find_map(|scheme| lower[..at + 3].strip_suffix(scheme))
+    });
+    for length_left in starts.map(|before| lower.len() - before.len()) {
+        let Some(start) = rest.len().checked_sub(length_left) else { continue };
+        let (before, url) = rest.split_at(start);
+        let quote = before.chars().next_back().filter(|letter| matches!(letter, '\'' | '"'));
+        let mut letters = url.char_indices().peekable();
+        let end = loop {
+            match letters.next() {
+                // A quote that is doubled is part of the text.
+                Some((_, letter))
+                    if Some(letter) == quote
+                        && letters.next_if(|&(_, next)| next == letter).is_some() => {}
+                Some((at, letter))
+                    if letter == '\n'
+                        || quote.map_or(letter.is_whitespace(), |quote| letter == quote) =>
+                {
+                    break at;
+                }
+                Some(_) => {}
+                None => break url.len(),
+            }
+        };
+        let end = if quote.is_some() { end } else { url[..end].trim_end_matches([';', ',']).len() };
+        stripped.extend([before, &strip_urls(&url[..end])]);
+        rest = &url[end..];
+    }
+    stripped + rest
+}
+
+/// An option's value: one URL, or a list of them.
+pub(crate) fn strip_urls(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let mut stripped = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let is_web =
+            ["http", "https"].iter().any(|scheme| stripped.to_ascii_lowercase().ends_with(scheme));
+        let is_parameter = |&(at, _): &(usize, _)| {
+            piece[at + 1..].split_once('=').is_some_and(|(name, _)| {
+                name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
+            })
+        };
+        let (address, parameters) = piece.split_at(
+            piece.match_indices('?').find(is_parameter).map_or(piece.len(), |(at, _)| at),
+        );
+        stripped += "://";
+        match address.rsplit_once('@') {
+            // A registry would be sent the user alone, in place of the property file's log-in.
+            Some((_, host)) if is_web => stripped += host,
+            Some((login, host)) => {
+                stripped.extend([login.split(':').next().unwrap_or_default(), "@", host])
+            }
+            None => stripped += address,
+        }
+        let parameters = parameters
+            .split('&')
+            .map(|pair| pair.find("password=").map_or(pair, |at| &pair[..at + "password=".len()]));
+        stripped += &Vec::from_iter(parameters).join("&");
+    }
+    stripped
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn passwords_go_and_all_else_stays() {
+        for (script, expected) in [
+            (
+                "DATASTORE postgres://ann:s@c/r?t@db/shop OF X@BEFORE;",
+                "DATASTORE postgres://ann@db/shop OF X@BEFORE;",
+            ),
+            ("'PostgreSQL://ann:it''s a secret@db' -- é@b", "'PostgreSQL://ann@db' -- é@b"),
+            (
+                "postgres://db:1/x?user=a@b&password=s;t&sslpassword=u;\n",
+                "postgres://db:1/x?user=a@b&password=&sslpassword=;\n",
+            ),
+            (
+                "REPOSITORY http://a:b@one:1,https://c:d@two, X",
+                "REPOSITORY http://one:1,https://two, X",
+            ),
+            (
+                "-- was \"http://a:b@old\nSETURL('kafka://k:1/t'),X@B",
+                "-- was \"http://old\nSETURL('kafka://k:1/t'),X@B",
+            ),
+        ] {
+            assert_eq!(super::strip_script(script), expected);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! How the registry is reached, and how we prove who we are to it.
+//!
+//! Invariant: TLS settings are never passed over: with them, an `http://` URL is an error.
+
+use std::sync::Arc;
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::{
+    Advice, Http, Kerberos, KerberosSettings, Secret, TlsClient, TlsSettings, TokenSettings, Tokens,
+};
+use ureq::http::{Request, Response, Uri};
+
+use crate::RegistryUrl;
+
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+
+/// What the registry's TLS settings are called.
+pub const TLS_ADVICE: Advice = Advice {
+    trust: "schema.registry.ssl.ca.location or schema.registry.ssl.truststore.location, in the producer's property file",
+    identity: "schema.registry.ssl.keystore.location, or schema.registry.ssl.certificate.location and its key",
+    key_password: "schema.registry.ssl.key.password",
+    any_name: "schema.registry.ssl.endpoint.identification.algorithm=none",
+    plaintext: "check the URL's scheme",
+};
+
+/// What goes in the `Authorization` header, unless the URL has a password.
+#[derive(Debug, Clone, Default)]
+pub enum Login {
+    /// Nothing, until the registry asks for SPNEGO.
+    #[default]
+    None,
+    /// Always this.
+    Header(Secret),
+    /// A fresh bearer token.
+    Tokens(Box<TokenSettings>),
+}
+
+/// A registry's security settings.
+#[derive(Debug, Clone, Default)]
+pub struct Access {
+    /// If `None`, `https://` trusts the system's authorities.
+    pub tls: Option<TlsSettings>,
+    /// Who we are.
+    pub login: Login,
+    /// More headers for every request.
+    pub headers: Vec<(&'static str, String)>,
+    /// For a registry that asks for SPNEGO.
+    pub kerberos: Option<KerberosSettings>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Caller {
+    access: Access,
+    http: Http,
+    tokens: Option<Tokens>,
+    /// Once the registry has asked for it.
+    kerberos: Option<Arc<Kerberos>>,
+}
+
+impl Caller {
+    pub fn new(access: &Access, urls: &[RegistryUrl]) -> Result<Self> {
+        if let Some(url) = urls.iter().find(|url| access.tls.is_some() && !url.is_secure()) {
+            return Err(Fault::settings(format!(
+                "schema.registry.ssl.* is set, but {url} has no TLS; write https://, or remove those settings"
+            )));
+        }
+        let usual = TlsSettings { advice: TLS_ADVICE, ..TlsSettings::default() };
+        let tls = urls
+            .iter()
+            .any(RegistryUrl::is_secure)
+            .then(|| TlsClient::new(access.tls.as_ref().unwrap_or(&usual)));
+        let tokens = if let Login::Tokens(settings) = &access.login {
+            Some(Tokens::new(settings)?)
+        } else {
+            None
+        };
+        Ok(Self {
+            access: access.clone(),
+            http: Http::new(tls.transpose()?),
+            tokens,
+            kerberos: None,
+        })
+    }
+
+    pub fn call(
+        &mut self,
+        url: &RegistryUrl,
+        path: &str,
+        body: Option<&str>,
+    ) -> Result<Response<Vec<u8>>> {
+        let mut request = Request::builder().uri(format!("{url}/{path}"));
+        let authorization =
+            self.authorization(url, request.uri_ref().and_then(Uri::host).unwrap_or_default())?;
+        let own = [
+            ("Authorization", authorization.as_ref().map(Secret::expose)),
+            ("Content-Type", body.and(Some(MEDIA_TYPE))),
+        ];
+        for (name, value) in self
+            .access
+            .headers
+            .iter()
+            .map(|(name, value)| (*name, &**value))
+            .chain(own.into_iter().filter_map(|(name, value)| Some((name, value?))))
+        {
+            request = request.header(name, value);
+        }
+        let reply = self.http.call(request, body)?;
+        let mut challenges =
+            reply.headers().get_all("WWW-Authenticate").iter().flat_map(|value| value.to_str());
+        let wants_kerberos = reply.status() == 401
+            && challenges.any(|challenge| challenge.to_ascii_lowercase().contains("negotiate"));
+        match &self.access.kerberos {
+            Some(settings) if wants_kerberos && authorization.is_none() => {
+                self.kerberos = Some(Kerberos::open(settings)?);
+                self.call(url, path, body)
+            }
+            _ => Ok(reply),
+        }
+    }
+
+    fn authorization(&self, url: &RegistryUrl, host: &str) -> Result<Option<Secret>> {
+        match (&url.authorization, &self.access.login, &self.tokens) {
+            (Some(header), ..) | (_, Login::Header(header), _) => Ok(Some(header.clone())),
+            (.., Some(tokens)) => Ok(Some(format!("Bearer {}", tokens.get()?.expose()).into())),
+            _ => self.kerberos.as_ref().map(|kerberos| kerberos.negotiate(host)).transpose(),
+        }
+    }
+}

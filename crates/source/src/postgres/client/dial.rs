@@ -1,0 +1,69 @@
+//! Opens the socket to a server, and asks it for TLS.
+//!
+//! Invariant: exactly one byte is read before the handshake, so nothing that was sent in plaintext
+//! can pass for part of the encrypted session.
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::{TlsClient, channel_binding};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UnixStream,
+};
+
+use super::{PostgresUrl, connection::Socket, encryption::Attempt, url::socket_path};
+
+const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+
+pub(super) struct Dialled {
+    pub socket: Box<dyn Socket>,
+    pub is_encrypted: bool,
+    /// What ties a SCRAM log-in to this very connection.
+    pub binding: Option<Vec<u8>>,
+}
+
+/// The inner error is a failure of TLS alone, after which plaintext could be tried.
+pub(super) async fn dial(url: &PostgresUrl, attempt: Attempt) -> Result<Result<Dialled>> {
+    let (address, failed) = (&url.address, |error| unreachable(url, error));
+    let plain = |socket| Ok(Ok(Dialled { socket, is_encrypted: false, binding: None }));
+    if address.host.starts_with('/') {
+        return plain(Box::new(
+            UnixStream::connect(socket_path(&address.host, address.port)).await.map_err(failed)?,
+        ));
+    }
+    let mut socket = address.connect().await.map_err(failed)?;
+    if attempt == Attempt::Plaintext {
+        return plain(Box::new(socket));
+    }
+    socket.write_all(&SSL_REQUEST).await.map_err(failed)?;
+    match (socket.read_u8().await.map_err(failed)?, attempt) {
+        (b'S', _) => {}
+        (b'N', Attempt::TlsIfOffered) => return plain(Box::new(socket)),
+        (b'N', _) => {
+            return Ok(Err(Fault::settings(
+                "the server has no TLS, and sslmode asks for it; set ssl = on there",
+            )
+            .at(url)));
+        }
+        _ => {
+            return Err(unreachable(
+                url,
+                "it does not answer as PostgreSQL does, or takes no connection now",
+            ));
+        }
+    }
+    let shaken = async {
+        TlsClient::new(&url.encryption.settings()?)?.connect(&url.host_name, socket).await
+    };
+    let encrypted = |stream| Dialled {
+        binding: channel_binding(&stream),
+        socket: Box::new(stream),
+        is_encrypted: true,
+    };
+    Ok(shaken.await.map(encrypted).map_err(|fault| fault.at(url)))
+}
+
+pub(super) fn unreachable(url: &PostgresUrl, cause: impl std::fmt::Display) -> Fault {
+    Fault::transient(format!(
+        "cannot reach {url}: {cause}; check the host and port in the source URL, and that the server is up"
+    ))
+}

@@ -1,0 +1,161 @@
+//! libpq's `sslmode` and its companions.
+//!
+//! Invariant: each means what it does in libpq. So `prefer`, the default, may end in plaintext, and
+//! `require` verifies nobody unless there is a file of authorities.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_security::{Advice, Algorithms, Check, Content, Material, TlsSettings, Version};
+
+pub(super) const ADVICE: Advice = Advice {
+    trust: "sslrootcert",
+    identity: "sslcert and sslkey",
+    key_password: "sslpassword",
+    any_name: "sslmode=verify-ca",
+    plaintext: "change sslmode",
+};
+const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
+const WISHES: [&str; 3] = ["disable", "prefer", "require"];
+const VERSIONS: [&str; 4] = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"];
+
+/// What a connection is tried with, in order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Attempt {
+    Plaintext,
+    TlsIfOffered,
+    Tls,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Encryption {
+    pub attempts: &'static [Attempt],
+    /// One of `disable`, `prefer` and `require`.
+    pub channel_binding: &'static str,
+    settings: TlsSettings,
+    /// libpq's own files, which count only if they are there when it connects.
+    folder: Option<PathBuf>,
+    trusts_system: bool,
+}
+
+impl Encryption {
+    pub fn new(given: &HashMap<&str, String>, home: Option<String>) -> Result<Self> {
+        let choice = |name: &str, choices: &[&'static str]| {
+            let chosen = given.get(name).map(|value| {
+                choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(value))
+            });
+            chosen
+                .map(|chosen| {
+                    chosen.ok_or_else(|| {
+                        Fault::settings(format!(
+                            "source: {name} takes one of {}",
+                            choices.join(", ")
+                        ))
+                    })
+                })
+                .transpose()
+        };
+        if choice("gssencmode", &WISHES)? == Some("require") {
+            return Err(Fault::settings(
+                "source: Rowcast has no GSSAPI encryption; use sslmode=verify-full in place of gssencmode",
+            ));
+        }
+        let trusts_system = given.get("sslrootcert").is_some_and(|file| file == "system");
+        let mode = choice("sslmode", &MODES)?.unwrap_or(if trusts_system {
+            "verify-full"
+        } else {
+            "prefer"
+        });
+        if trusts_system && mode != "verify-full" {
+            return Err(Fault::settings(
+                "source: anyone can get a certificate that sslrootcert=system trusts; use sslmode=verify-full with it",
+            ));
+        }
+        let mut algorithms = Algorithms::default();
+        if choice("ssl_min_protocol_version", &VERSIONS)? == Some("TLSv1.3") {
+            algorithms.forbid(Version::Twelve)?;
+        }
+        if choice("ssl_max_protocol_version", &VERSIONS[2..])? == Some("TLSv1.2") {
+            algorithms
+                .forbid(Version::Thirteen)
+                .map_err(|fault| fault.at("source: ssl_max_protocol_version"))?;
+        }
+        let key_password = given.get("sslpassword").map(|password| password.as_str().into());
+        let file = |name: &str| {
+            Some(Material {
+                password: key_password.clone(),
+                ..material(name, given.get(name).filter(|file| *file != "system")?.into())
+            })
+        };
+        let settings = TlsSettings {
+            authorities: Vec::from_iter(
+                file("sslrootcert").map(|file| Material { password: None, ..file }),
+            ),
+            revocations: file("sslcrl").or(file("sslcrldir")),
+            identity: ["sslcert", "sslkey"].into_iter().filter_map(file).collect(),
+            key_password: key_password.clone(),
+            check: match mode {
+                "verify-full" => Check::Name,
+                "verify-ca" => Check::Chain,
+                _ => Check::Nothing,
+            },
+            algorithms,
+            advice: ADVICE,
+        };
+        let attempts: &[_] = match mode {
+            "disable" => &[Attempt::Plaintext],
+            "allow" => &[Attempt::Plaintext, Attempt::Tls],
+            "prefer" => &[Attempt::TlsIfOffered, Attempt::Plaintext],
+            _ => &[Attempt::Tls],
+        };
+        let channel_binding = choice("channel_binding", &WISHES)?.unwrap_or("prefer");
+        Ok(Self {
+            attempts,
+            channel_binding,
+            settings,
+            folder: home.map(|home| PathBuf::from(home).join(".postgresql")),
+            trusts_system,
+        })
+    }
+
+    pub fn settings(&self) -> Result<TlsSettings> {
+        let usual = |name, file| {
+            Some(material(name, self.folder.as_ref()?.join(file)))
+                .filter(|_| self.folder.iter().any(|folder| folder.join(file).exists()))
+        };
+        let mut settings = self.settings.clone();
+        if settings.authorities.is_empty() && !self.trusts_system {
+            settings.authorities.extend(usual("sslrootcert", "root.crt"));
+        }
+        settings.revocations = settings.revocations.or_else(|| usual("sslcrl", "root.crl"));
+        let lacks =
+            |name: &str| !self.settings.identity.iter().any(|material| material.origin == name);
+        if lacks("sslcert") {
+            settings.identity.extend(usual("sslcert", "postgresql.crt"));
+        }
+        if lacks("sslkey") && !settings.identity.is_empty() {
+            settings.identity.extend(usual("sslkey", "postgresql.key"));
+        }
+        match (settings.check, settings.authorities.is_empty() && !self.trusts_system) {
+            (Check::Nothing, true) => {}
+            (Check::Nothing, false) => settings.check = Check::Chain,
+            (_, false) => {}
+            (_, true) => {
+                return Err(Fault::settings(
+                    "sslmode asks to verify the server, and ~/.postgresql/root.crt is not there; name your CA's \
+                     certificate in sslrootcert, or write sslrootcert=system",
+                ));
+            }
+        }
+        Ok(settings)
+    }
+}
+
+fn material(name: &str, path: PathBuf) -> Material {
+    Material {
+        content: Content::File(path),
+        password: None,
+        origin: name.to_owned(),
+        password_setting: "sslpassword".into(),
+    }
+}

@@ -1,0 +1,49 @@
+//! `rowcast properties`: shows what a property file comes to, or all the names that there are.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use rowcast_fault::Result;
+use rowcast_properties::{Properties, Shown, manual};
+use serde_json::Value;
+
+use crate::{
+    environment,
+    terminal::{print, say},
+};
+
+#[derive(Args)]
+pub struct PropertiesArguments {
+    /// A property file of librdkafka's or Java's [default: list every name that Rowcast knows]
+    file: Option<PathBuf>,
+    /// Print one JSON object, under librdkafka's main names
+    #[arg(long, requires = "file")]
+    json: bool,
+}
+
+pub fn run(arguments: &PropertiesArguments) -> Result<()> {
+    let Some(file) = &arguments.file else { return print(manual()) };
+    let Properties { settings, warnings, without_effect, .. } =
+        Properties::read(file, &environment)?;
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    if !arguments.json {
+        return print(Vec::from_iter(settings.iter().map(as_text)).join("\n"));
+    }
+    if !without_effect.is_empty() {
+        say(format_args!(
+            "{}: accepted, with no effect here: {}",
+            file.display(),
+            without_effect.join(", ")
+        ));
+    }
+    print(format_args!(
+        "{:#}",
+        Value::from_iter(settings.into_iter().map(|setting| (setting.name, setting.value)))
+    ))
+}
+
+fn as_text(Shown { name, value, no_effect }: &Shown) -> String {
+    let remark =
+        no_effect.map(|reason| format!("  <-- no effect here. {reason}")).unwrap_or_default();
+    format!("{name}={}{remark}", value.replace(char::is_control, " "))
+}

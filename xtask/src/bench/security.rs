@@ -1,0 +1,53 @@
+//! What TLS and compression cost, beside plaintext to the same broker.
+
+use std::fs;
+
+use anyhow::Result;
+use xtask::services::Secured;
+
+use super::{Bench, CHANGES, ROUNDS, workload::Workload};
+
+const LEAST_RATIO: f64 = 0.7;
+
+impl Bench {
+    pub(super) fn secured(&mut self) -> Result<()> {
+        let (secured, workload) = (
+            Secured::start(3600, &self.registry.url)?,
+            Workload::mixed(&self.postgres, CHANGES, 100)?,
+        );
+        println!(
+            "\n{CHANGES} changes as JSON, to one broker: median of {ROUNDS} rounds (least to most)"
+        );
+        let (here, plaintext) = (secured.folder.display(), &secured.kafka.address);
+        let run = |listener: &str, codec: &str| {
+            let tls = format!(
+                "security.protocol=SSL\nssl.ca.location={here}/ca.pem\nssl.certificate.location={here}/client.pem"
+            );
+            let (address, file) =
+                (Secured::address(&secured.folder, listener)?, format!("{here}/bench.conf"));
+            let security = if listener == "ssl" { &tls } else { "" };
+            fs::write(
+                &file,
+                format!("bootstrap.servers={address}\ncompression.type={codec}\n{security}"),
+            )?;
+            self.replicate_to(&workload, ["", plaintext], &["--producer-conf", &file], |_| Ok(()))
+        };
+        let rounds = (0..=ROUNDS).map(|_| {
+            Ok([
+                run("plaintext", "none")?,
+                run("ssl", "lz4")?,
+                run("ssl", "none")?,
+                run("ssl", "snappy")?,
+                run("ssl", "zstd")?,
+                run("ssl", "gzip")?,
+            ])
+        });
+        let rounds = rounds.collect::<Result<Vec<_>>>()?;
+        let names = ["plaintext", "TLS, lz4", "TLS", "TLS, snappy", "TLS, zstd", "TLS, gzip"];
+        self.report(
+            &rounds,
+            names.map(|name| (name, if name == "TLS, lz4" { LEAST_RATIO } else { 0.0 })),
+        );
+        Ok(())
+    }
+}
