@@ -31,7 +31,7 @@ fn a_prc_of_version_1_runs_with_nothing_beside_it_and_is_what_we_write() -> Resu
 #[test]
 fn a_prc_holds_no_password_wherever_it_was_written() -> Result<()> {
     let desk = Desk::new()?;
-    desk.write("login.inc", "-- was postgres://ann:hunter2@old/shop\nDATASTORE 'postgres://%(LOGIN)@db/shop?sslpassword=%(KEY)' OF UTSCDC AS CDCIN DESCRIBED BY T;")?;
+    desk.write("login.inc", "-- %(KEY) was in postgres://ann:hunter2@old/shop\nDATASTORE 'postgres://%(LOGIN)@db/shop?sslpassword=%(KEY)' OF UTSCDC AS CDCIN DESCRIBED BY T;")?;
     desk.write("job.sqd", "OPTIONS CONFLUENT REPOSITORY http://ann:hunter2@registry;\nDESCRIPTION SQLDDL t.ddl AS T;\n#INCLUDE login.inc
     DATASTORE kafka://k/t OF JSON AS TARGET DESCRIBED BY T; PROCESS INTO TARGET SELECT * FROM CDCIN;")?;
     desk.write("t.ddl", "CREATE TABLE T (ID INTEGER)")?;

@@ -260,6 +260,7 @@ fn the_registry_takes_each_kind_of_proof() -> Result<()> {
     };
     let plain = &password("PLAIN");
     let own_tokens = "bearer.auth.credentials.source=OAUTHBEARER\nbearer.auth.issuer.endpoint.url=https://{gateway}/token
+https.ca.location={}/ca.pem
         bearer.auth.client.id=job\nbearer.auth.client.secret=hunter2\nbearer.auth.logical.cluster=lsrc-1";
     for path in ["basic", "bearer", "mutual", "negotiate"] {
         job.fails(&at(path, plain, ""), 2, &["HTTP 401", "credentials"]);

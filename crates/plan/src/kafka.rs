@@ -66,11 +66,20 @@ impl KafkaPlan {
             .chain([CONSUMER_FILE.into()]);
         let consumer_path =
             options.consumer_conf.clone().or_else(|| beside.into_iter().find(|path| path.exists()));
-        let mut reader = consumer_path
-            .as_deref()
-            .map(|path| read(path, environment))
-            .transpose()?
-            .map(|consumer| consumer.client);
+        let consumer = consumer_path.as_deref().map(|path| read(path, environment)).transpose()?;
+        if consumer.iter().flat_map(|consumer| &consumer.settings).any(|setting| {
+            ["schema.registry.", "basic.auth.", "bearer.auth."]
+                .iter()
+                .any(|start| setting.name.starts_with(start))
+        }) {
+            tracing::warn!(
+                "the registry settings in the consumer's properties have no effect; those in the producer's hold"
+            );
+        }
+        // A file that says nothing of how to connect must not come to mean plaintext.
+        let mut reader = consumer.map(|consumer| consumer.client).filter(|client| {
+            !client.brokers.is_empty() || client.tls.is_some() || client.sasl.is_some()
+        });
 
         let listed = client.brokers.clone();
         if !brokers.is_empty() {

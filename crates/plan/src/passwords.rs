@@ -2,6 +2,8 @@
 //!
 //! Invariant: what is left is the same script, whose URLs get their passwords when it is run.
 
+use rowcast_source::postgres::PostgresUrl;
+
 const SCHEMES: [&str; 4] = ["postgres://", "postgresql://", "http://", "https://"];
 
 /// A URL ends at its closing quote or, without quotes, at a space.
@@ -40,19 +42,24 @@ pub(crate) fn strip_script(mut rest: &str) -> String {
 
 /// An option's value: one URL, or a list of them.
 pub(crate) fn strip_urls(text: &str) -> String {
-    let mut pieces = text.split("://");
-    let mut stripped = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let is_web =
-            ["http", "https"].iter().any(|scheme| stripped.to_ascii_lowercase().ends_with(scheme));
-        let is_parameter = |&(at, _): &(usize, _)| {
-            piece[at + 1..].split_once('=').is_some_and(|(name, _)| {
-                name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-            })
-        };
-        let (address, parameters) = piece.split_at(
-            piece.match_indices('?').find(is_parameter).map_or(piece.len(), |(at, _)| at),
-        );
+    let Some((start, list)) = text.split_once("://") else { return text.to_owned() };
+    let (mut stripped, lower) = (start.to_owned(), list.to_ascii_lowercase());
+    let is_web =
+        ["http", "https"].iter().any(|scheme| start.to_ascii_lowercase().ends_with(scheme));
+    // Anywhere else, a `://` may be part of a password.
+    let is_next = |&at: &usize| {
+        is_web
+            && ["http", "https"]
+                .contains(&lower[..at].rsplit(',').next().unwrap_or_default().trim())
+    };
+    let mut from = 0;
+    for end in lower.match_indices("://").map(|(at, _)| at).filter(is_next).chain([list.len()]) {
+        let piece = &list[std::mem::replace(&mut from, end + 3)..end];
+        let (address, parameters) = piece.split_at(if is_web {
+            piece.len()
+        } else {
+            PostgresUrl::start_of_parameters(piece)
+        });
         stripped += "://";
         match address.rsplit_once('@') {
             // A registry would be sent the user alone, in place of the property file's log-in.
@@ -87,6 +94,10 @@ mod tests {
             (
                 "REPOSITORY http://a:b@one:1,https://c:d@two, X",
                 "REPOSITORY http://one:1,https://two, X",
+            ),
+            (
+                "'postgres://ann:K?x=://T@db' https://key:a?c=d@registry",
+                "'postgres://ann@db' https://registry",
             ),
             (
                 "-- was \"http://a:b@old\nSETURL('kafka://k:1/t'),X@B",

@@ -14,6 +14,7 @@ use crate::{
     Environment, Given, JobPlan, Location, ParsedScript, Routing, ScriptArguments, TableRules,
     Target,
     files::Files,
+    passwords,
     settled::{Settled, namespace},
     source::Origin,
 };
@@ -45,7 +46,8 @@ impl Compiled {
             folders: Vec::from_iter(Path::new(&arguments.script).parent().map(Into::into)),
             environment: (!is_frozen).then_some(environment),
         };
-        let (mut report, parameters) = (Report::default(), Parameters::new(&parsed.parameters)?);
+        let (mut report, mut parameters) =
+            (Report::default(), Parameters::new(&parsed.parameters)?);
         let script =
             Script::read(&parsed.script, &parameters, &Given::names(), &mut files, &mut report)?;
         let plan = plan(script, &given, &files, environment, &mut report);
@@ -57,7 +59,14 @@ impl Compiled {
             ))
         })?;
         plan.pins.clone_from(&parsed.schemas);
-        // Parameters are put in, since only then can it be seen which of them are passwords.
+        // Parameters are put in, since only then can it be seen which of them hold URLs. One that
+        // stands where a password does is not, or a comment that names it would show it.
+        let whole = files.texts.values().map(String::as_str).collect::<String>();
+        let (whole, stripped) =
+            (whole.to_uppercase(), passwords::strip_script(&whole).to_uppercase());
+        parameters.forget(|spelling| {
+            stripped.matches(spelling).count() < whole.matches(spelling).count()
+        });
         let texts = files.texts.into_iter().map(|(name, text)| {
             (name, parameters.substitute(&text, usize::MAX).unwrap_or_default())
         });

@@ -116,7 +116,9 @@ fn shown(name: &str, value: &Value, client: &ClientSettings) -> Shown {
         "metadata.broker.list" => {
             Vec::from_iter(client.brokers.iter().map(ToString::to_string)).join(",")
         }
-        _ if name.ends_with(".url") => redact(value.text.split('?').next().unwrap_or_default()),
+        _ if name.ends_with(".url") => {
+            redact(&value.text).split('?').next().unwrap_or_default().to_owned()
+        }
         _ if value.text.to_lowercase().contains("password=") => redact(&value.text),
         _ => value.text.clone(),
     };

@@ -79,7 +79,15 @@ impl<'a> Providers<'a> {
                     )));
                 }
                 Some((provider, place, rest)) => {
-                    expanded.extend([&self.look_up(provider, place)?, rest])
+                    // An empty value would leave the setting out, and it may be the one that protects.
+                    let found = Some(self.look_up(provider, place)?)
+                        .filter(|found| !found.trim().is_empty());
+                    expanded.extend([
+                        &found.ok_or_else(|| {
+                            Fault::settings(format!("{place} is empty; put the value there"))
+                        })?,
+                        rest,
+                    ])
                 }
                 None => expanded.extend(["${", piece]),
             }

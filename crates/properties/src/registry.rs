@@ -84,7 +84,7 @@ impl Values<'_> {
                     "bearer.auth.client.secret",
                     "bearer.auth.scope",
                 ];
-                Login::Tokens(self.tokens(&names, by, self.tls(REGISTRY, TLS_ADVICE)?)?.into())
+                Login::Tokens(self.tokens(&names, by)?.into())
             }
             Some(_) => Login::Tokens(self.broker_tokens()?.into()),
         })

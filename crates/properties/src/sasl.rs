@@ -4,7 +4,7 @@
 
 use rowcast_fault::Result;
 use rowcast_security::{
-    KerberosSettings, PasswordMechanism, SaslSettings, TlsSettings, TokenSettings, check_url,
+    KerberosSettings, PasswordMechanism, SaslSettings, TokenSettings, check_url,
 };
 
 use crate::{table::TOKEN_ENDPOINT, tls, values::Values};
@@ -49,6 +49,9 @@ impl Values<'_> {
         if self.text("sasl.kerberos.kinit.cmd").is_some() {
             self.warn("sasl.kerberos.kinit.cmd", "is not run: Rowcast gets and renews tickets itself, from the keytab or the ticket cache");
         }
+        for entry in ["sasl.jaas.config", "java.security.auth.login.config"] {
+            self.text(entry);
+        }
         let variable = |name| (self.environment)(name).filter(|value| !value.is_empty());
         let client_keytab =
             || Some(variable("KRB5_CLIENT_KTNAME")?.trim_start_matches("FILE:").into());
@@ -68,20 +71,17 @@ impl Values<'_> {
     }
 
     pub fn broker_tokens(&self) -> Result<TokenSettings> {
-        self.text("sasl.oauthbearer.method");
+        for name in
+            ["sasl.oauthbearer.method", "sasl.jaas.config", "java.security.auth.login.config"]
+        {
+            self.text(name);
+        }
         let names = ["token.endpoint.url", "client.id", "client.secret", "scope"]
             .map(|rest| format!("{TOKEN_ENDPOINT}{rest}"));
-        let mut tls = self.tls(TOKEN_ENDPOINT, tls::TOKEN_ENDPOINT)?;
-        let password = "sasl.oauthbearer.ssl.truststore.password";
-        tls.authorities.extend(
-            ["https.ca.location", "https.ca.pem"]
-                .iter()
-                .filter_map(|name| self.material(name, password)),
-        );
         let encodes_credentials = self.parsed("sasl.oauthbearer.header.urlencode").unwrap_or(false);
         Ok(TokenSettings {
             encodes_credentials,
-            ..self.tokens(&names.each_ref().map(String::as_str), MECHANISM, tls)?
+            ..self.tokens(&names.each_ref().map(String::as_str), MECHANISM)?
         })
     }
 
@@ -89,8 +89,14 @@ impl Values<'_> {
         &self,
         [endpoint, id, secret, scope]: &[&str; 4],
         by: &str,
-        tls: TlsSettings,
     ) -> Result<TokenSettings> {
+        let mut tls = self.tls(TOKEN_ENDPOINT, tls::TOKEN_ENDPOINT)?;
+        let password = "sasl.oauthbearer.ssl.truststore.password";
+        tls.authorities.extend(
+            ["https.ca.location", "https.ca.pem"]
+                .iter()
+                .filter_map(|name| self.material(name, password)),
+        );
         let url = self.needed(endpoint, by)?;
         let url = url
             .split_once(':')

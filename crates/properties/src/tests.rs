@@ -204,3 +204,23 @@ fn no_damage_panics_or_shows_the_password() {
     }
     assert!(refused > 1000);
 }
+
+#[test]
+fn what_is_empty_or_has_no_options_is_not_lost_in_silence() {
+    let refusal = |text: &str| read("a.conf", text).err().unwrap().to_string();
+    assert!(refusal("security.protocol=ssl\nssl.ca.pem=${file:/dev/null}").contains("is empty"));
+    let entry = "sasl.jaas.config=x.Krb5LoginModule required useTicketCache=true;";
+    assert!(refusal(entry).contains("security.protocol"));
+    assert_eq!(
+        read("a.conf", &format!("{entry}\nsecurity.protocol=SASL_SSL")).unwrap().warnings,
+        [""; 0]
+    );
+    let emptied =
+        read("a.conf", "client.id=a\nclient.id= # none\nschema.registry.url=https://a:hunter2?@b")
+            .unwrap();
+    assert!(emptied.warnings[0].contains("takes away the value on line 1"));
+    assert_eq!(
+        Vec::from_iter(emptied.settings.iter().map(|setting| &*setting.value)),
+        ["https://a:***@b"]
+    );
+}

@@ -84,6 +84,8 @@ impl<'a> Values<'a> {
         let is_entry = name == "sasl.jaas.config";
         let mut value = if property.kind == Kind::Secret {
             value
+        } else if value.starts_with("# ") {
+            ""
         } else {
             value
                 .split(" #")
@@ -121,6 +123,10 @@ impl<'a> Values<'a> {
             _ => return self.set(entry.line, name, &value),
         };
         let options = options.map_err(|fault| fault.at(name))?;
+        if options.is_empty() {
+            // An entry that needs no options still asks for a log-in.
+            return self.set(entry.line, name, &value);
+        }
         options.iter().try_for_each(|(option, value)| match table::find(option) {
             Some(_) => self.set(entry.line, option, value),
             None => Err(Fault::settings(format!(
@@ -146,7 +152,13 @@ impl<'a> Values<'a> {
                 if is_refused
                     || matches!(kind, Kind::Text | Kind::Path | Kind::Secret | Kind::Class(_)) =>
             {
-                self.all.remove(&key);
+                if let Some(earlier) = self.all.remove(&key) {
+                    let warning = format!(
+                        "{}:{line}: {name} is empty, and takes away the value on line {}",
+                        self.file, earlier.line
+                    );
+                    self.warnings.get_mut().push(warning);
+                }
                 return Ok(());
             }
             (_, "0" | "f") if is_refused && kind == Kind::Choice("false") => "false",

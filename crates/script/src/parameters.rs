@@ -41,6 +41,16 @@ impl Parameters {
         self.named.keys().map(String::as_str)
     }
 
+    /// Forgets the values of those whose spelling, such as `%(NAME)` in upper case, is unwanted.
+    pub fn forget(&mut self, is_unwanted: impl Fn(&str) -> bool) {
+        self.named.retain(|name, _| !is_unwanted(&format!("%({name})")));
+        for (number, value) in self.positional.iter_mut().enumerate() {
+            *value = Some(format!("%{number:02}"))
+                .filter(|spelling| is_unwanted(spelling))
+                .unwrap_or(value.clone());
+        }
+    }
+
     /// `None` if the result would be longer than `limit`.
     pub fn substitute(&self, text: &str, limit: usize) -> Option<String> {
         let mut pieces = text.split('%');

@@ -16,8 +16,8 @@ use ureq::{
     unversioned::{
         resolver::DefaultResolver,
         transport::{
-            Buffers, ConnectProxyConnector, ConnectionDetails, Connector, Either, LazyBuffers,
-            NextTimeout, TcpConnector, Transport, TransportAdapter,
+            Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, TcpConnector,
+            Transport, TransportAdapter,
         },
     },
 };
@@ -41,10 +41,10 @@ impl Http {
             .timeout_global(Some(TIMEOUT))
             .http_status_as_error(false)
             .max_redirects(0)
+            // A proxy that is set for other programs would be shown the credentials.
+            .proxy(None)
             .user_agent("rowcast");
-        let connector = ConnectProxyConnector::default()
-            .chain(TcpConnector::default())
-            .chain(Encrypting(tls.clone()));
+        let connector = ().chain(TcpConnector::default()).chain(Encrypting(tls.clone()));
         Self {
             agent: Agent::with_parts(config.build(), connector, DefaultResolver::default()),
             tls,

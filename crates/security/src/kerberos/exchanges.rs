@@ -1,6 +1,7 @@
 //! The two exchanges with a KDC: logging in, and trading one ticket for another (RFC 4120).
 //!
-//! Invariant: a reply counts only if it decrypts under our key and repeats our nonce.
+//! Invariant: a reply counts only if it decrypts under our key, repeats our nonce, and is for the
+//! server that we asked for.
 
 use std::{collections::HashMap, path::Path};
 
@@ -77,12 +78,19 @@ pub(super) fn log_in(config: &Config, client: &Principal, keytab: &Path) -> Resu
     })?;
     let plain =
         key_of(reply.enc_part.etype).find_map(|key| key.decrypt(3, &reply.enc_part.cipher).ok());
-    ticket_of(&reply, &plain.ok_or_else(stale)?, &body)
+    let ticket = ticket_of(&reply, &plain.ok_or_else(stale)?, &body)?;
+    // Nothing protects the request, so the server in it could have been changed on the way.
+    if ticket.server.is_like(&server) { Ok(ticket) } else { Err(not_ours()) }
 }
 
 /// The answer may be a referral: a ticket for the realm that knows the server.
 pub(super) fn ask_for(config: &Config, granting: &Ticket, server: &Principal) -> Result<Ticket> {
-    trade(config, granting, server, CANONICALIZE)
+    let ticket = trade(config, granting, server, CANONICALIZE)?;
+    if ticket.server.is_like(server) || ticket.server.granted_realm().is_some() {
+        Ok(ticket)
+    } else {
+        Err(not_ours())
+    }
 }
 
 pub(super) fn renew(config: &Config, ticket: &Ticket) -> Result<Ticket> {

@@ -40,6 +40,11 @@ impl Principal {
         Self { names: vec!["krbtgt".into(), realm.into()], realm: from.into() }
     }
 
+    /// Active Directory answers in its own letter case.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.to_string().eq_ignore_ascii_case(&other.to_string())
+    }
+
     pub fn granted_realm(&self) -> Option<&str> {
         match &self.names[..] {
             [service, realm] if service == "krbtgt" => Some(realm),

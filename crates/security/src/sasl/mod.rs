@@ -105,6 +105,7 @@ impl Sasl {
         Ok(Exchange {
             session: session.map_err(|error| internal(&error))?,
             is_running: true,
+            is_scram: self.mechanism().starts_with("SCRAM"),
             is_token,
         })
     }
@@ -155,11 +156,15 @@ impl SessionCallback for Proof {
     }
 }
 
+/// With fewer a password is easy to guess from its proof, and more would take minutes.
+const SCRAM_ROUNDS: std::ops::RangeInclusive<u32> = 4096..=1_000_000;
+
 /// One log-in under way.
 pub struct Exchange {
     session: Session,
     is_running: bool,
     is_token: bool,
+    is_scram: bool,
 }
 
 impl Exchange {
@@ -176,6 +181,16 @@ impl Exchange {
                 "the token was refused, with status {:.60}",
                 refusal["status"].to_string()
             )));
+        }
+        let mut members = challenge.unwrap_or_default().split(|&byte| byte == b',');
+        let rounds =
+            members.find_map(|member| member.strip_prefix(b"i=")).filter(|_| self.is_scram);
+        if rounds.is_some_and(|digits| {
+            !SCRAM_ROUNDS.contains(&String::from_utf8_lossy(digits).parse().unwrap_or(0))
+        }) {
+            return Err(Fault::settings(
+                "the server's SCRAM iterations are not 4,096 to 1,000,000, as a broker's are",
+            ));
         }
         let mut message = Vec::new();
         let state = self

@@ -75,7 +75,10 @@ impl Material {
             .map(|keys| KeyPassword { password: keys.password.or(self.password.as_ref()), ..keys });
         match &self.content {
             Content::Text(text) => pem::read(text.expose(), keys, store).map_err(|f| f.at(self)),
-            Content::File(folder) if folder.is_dir() && keys.is_none() => {
+            Content::File(path) if ["-----", "\n"].iter().any(|mark| path.to_string_lossy().contains(mark)) => {
+Err(Fault::settings("it takes a file's name, and has PEM text; save that in a file, or use the property that ends in .pem").at(&self.origin))
+}
+Content::File(folder) if folder.is_dir() && keys.is_none() => {
                 // Such folders also hold notes, keys and dead links.
                 for file in fs::read_dir(folder).into_iter().flatten().flatten() {
                     if file.path().is_file() {

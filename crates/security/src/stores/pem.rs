@@ -6,7 +6,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rowcast_fault::{Fault, Result};
 use rustls::pki_types::PrivateKeyDer;
-use x509_parser::parse_x509_certificate;
+use x509_parser::{
+    der_parser::asn1_rs::{Any, Class, FromDer},
+    parse_x509_certificate,
+};
 
 use super::{KeyPassword, Store, encrypted_key};
 
@@ -24,8 +27,9 @@ pub(super) fn read(text: &str, keys: Option<KeyPassword>, store: &mut Store) -> 
                 let mut bytes = decode(&body)?;
                 // OpenSSL's own notes may follow the certificate.
                 let notes = parse_x509_certificate(&bytes).map_err(|_| damaged())?.0.len();
-                bytes.truncate(bytes.len() - notes);
-                store.certificates.push(bytes.into());
+                if !rejects_servers(&bytes.split_off(bytes.len() - notes)) {
+                    store.certificates.push(bytes.into());
+                }
             }
             ("X509 CRL", _) => store.revocation_lists.push(decode(&body)?),
             ("PKCS7", _) => {
@@ -58,4 +62,20 @@ pub(super) fn read(text: &str, keys: Option<KeyPassword>, store: &mut Store) -> 
         }
     }
     Ok(())
+}
+
+/// Whether OpenSSL's notes say not to trust a certificate. A system's bundle lists such ones too.
+fn rejects_servers(notes: &[u8]) -> bool {
+    const SERVER_OR_ANY: [&[u8]; 2] = [b"\x2b\x06\x01\x05\x05\x07\x03\x01", b"\x55\x1d\x25\x00"];
+    fn parts(mut rest: &[u8]) -> impl Iterator<Item = Any<'_>> {
+        std::iter::from_fn(move || {
+            Any::from_der(rest).ok().map(|(after, part)| {
+                rest = after;
+                part
+            })
+        })
+    }
+    let lists = parts(notes).flat_map(|all| parts(all.data));
+    let rejected = lists.filter(|list| list.class() == Class::ContextSpecific && list.tag().0 == 0);
+    rejected.flat_map(|list| parts(list.data)).any(|usage| SERVER_OR_ANY.contains(&usage.data))
 }

@@ -72,6 +72,7 @@ fn authorities() -> Folder {
     make("middle", "-CA ca.pem -CAkey ca.key");
     make("fenced", "-addext nameConstraints=critical,permitted;DNS:.test");
     certificate(&folder, "twin", "ca", CURVE).unwrap();
+    openssl(&folder, "x509 -in ca.pem -addreject serverAuth -out rejected.pem").unwrap();
     folder
 }
 
@@ -116,6 +117,9 @@ fn in_house_certificates_pass_and_unsafe_ones_are_refused_by_name() {
         ),
         (by("middle"), "ca", "localhost", "ok"),
         (by("client"), "ca", "localhost", "is not trusted"),
+        (by("client"), "client", "localhost", "is no CA"),
+        ("1 client".into(), "client", "localhost", "is no CA"),
+        (by("ca"), "rejected", "localhost", "holds no certificate"),
         (by("fenced"), "fenced", "localhost", "is for no host"),
         (format!("{} {named}", by("fenced")), "fenced", "localhost", "NameConstraintViolation"),
         (
@@ -238,6 +242,35 @@ fn revocation_lists_are_followed() {
             "{request}: {outcome}"
         );
     }
+    let refusal = |trusted, own| {
+        let client = TlsSettings {
+            revocations: files(&folder, "list").pop(),
+            ..settings(&folder, trusted, "client.pem client.key")
+        };
+        shake(&client, &settings(&folder, "ca.pem", own), "localhost")
+    };
+    assert!(refusal("server.pem", "server.pem server.key").contains("is revoked"));
+    certificate(&folder, "server", "localhost", &format!("{CURVE} {}", signed_by("middle")))
+        .unwrap();
+    for request in ["-revoke middle.pem", "-gencrl -out list"] {
+        openssl(&folder, &format!("ca -config ca.cnf -cert ca.pem -keyfile ca.key {request}"))
+            .unwrap();
+    }
+    assert!(refusal("ca.pem", "server.pem middle.pem server.key").contains("CN=middle is revoked"));
+}
+
+#[test]
+fn an_expired_authority_signs_for_nobody_and_a_key_is_never_shown_as_a_path() {
+    let folder = authorities();
+    certificate(&folder, "server", "localhost", &format!("{CURVE} {}", signed_by("ca"))).unwrap();
+    openssl(&folder, "x509 -in ca.pem -signkey ca.key -days -1 -out old.pem").unwrap();
+    let server = settings(&folder, "ca.pem", "server.pem server.key");
+    let outcome =
+        shake(&settings(&folder, "old.pem", "client.pem client.key"), &server, "localhost");
+    assert!(outcome.contains("CN=ca expired"), "{outcome}");
+    let outcome =
+        shake(&settings(&folder, "ca.pem", "client.pem -----BEGIN-hunter2"), &server, "localhost");
+    assert!(outcome.contains("PEM text") && !outcome.contains("hunter2"), "{outcome}");
 }
 
 #[test]

@@ -4,6 +4,8 @@
 //! neither needs a chain: a certificate that is itself trusted, and one of version 1 or marked as
 //! a CA that a trusted certificate has signed directly.
 
+use std::ops::RangeInclusive;
+
 use rowcast_fault::{Fault, Result};
 use rustls::{
     crypto::WebPkiSupportedAlgorithms,
@@ -14,6 +16,7 @@ use x509_parser::{
     der_parser::asn1_rs::{Any, FromDer},
     extensions::ParsedExtension,
     parse_x509_crl,
+    revocation_list::CertificateRevocationList,
 };
 
 use super::{
@@ -31,7 +34,8 @@ pub(super) enum Peer {
 #[derive(Debug)]
 pub(super) struct Trust {
     certificates: Vec<CertificateDer<'static>>,
-    anchors: Vec<TrustAnchor<'static>>,
+    /// Those that may sign others, each with the seconds in which it is valid.
+    anchors: Vec<(TrustAnchor<'static>, RangeInclusive<i64>)>,
     revocation_lists: Vec<Vec<u8>>,
     algorithms: WebPkiSupportedAlgorithms,
     advice: Advice,
@@ -60,8 +64,12 @@ impl Trust {
                 );
             }
         }
-        let anchors = certificates.iter().flat_map(webpki::anchor_from_trusted_cert);
-        let anchors = anchors.map(|anchor| anchor.to_owned()).collect();
+        let anchors = certificates.iter().filter_map(|bytes| {
+            let dates = Certificate::parse(bytes).ok().filter(may_sign)?.validity().clone();
+            let anchor = webpki::anchor_from_trusted_cert(bytes).ok()?.to_owned();
+            Some((anchor, dates.not_before.timestamp()..=dates.not_after.timestamp()))
+        });
+        let anchors = anchors.collect();
         Ok(Self {
             certificates,
             anchors,
@@ -84,6 +92,9 @@ impl Trust {
         leaf.check_dates(now)?;
         leaf.check_key()?;
         if self.certificates.contains(bytes) {
+            if leaf.subject() != leaf.issuer() {
+                self.check_revocation(&leaf, now)?;
+            }
             return Ok(true);
         }
         leaf.check_digest()?;
@@ -103,29 +114,31 @@ impl Trust {
     ) -> Result<bool> {
         let usage =
             if peer == Peer::Server { KeyUsage::server_auth() } else { KeyUsage::client_auth() };
+        let current =
+            self.anchors.iter().filter(|(_, dates)| dates.contains(&(now.as_secs() as i64)));
+        let anchors = Vec::from_iter(current.map(|(anchor, _)| anchor.clone()));
         let checked = EndEntityCert::try_from(bytes).and_then(|parsed| {
             let path = parsed.verify_for_usage(
                 self.algorithms.all,
-                &self.anchors,
+                &anchors,
                 others,
                 now,
                 usage,
                 None,
                 None,
             )?;
-            let mut between = path.intermediate_certificates().map(|certificate| certificate.der());
-            Ok(path.anchor().name_constraints.is_none()
-                && between
-                    .all(|bytes| Certificate::parse(&bytes).is_ok_and(|own| !is_constrained(&own))))
+            let between =
+                path.intermediate_certificates().map(|certificate| certificate.der().into_owned());
+            Ok((path.anchor().name_constraints.is_none(), Vec::from_iter(between)))
         });
-        checked.or_else(|error| {
+        let (mut is_unconstrained, between) = checked.or_else(|error| {
             for other in others.iter().flat_map(|bytes| Certificate::parse(bytes)) {
                 if other.subject() != other.issuer() {
                     other.check_dates(now).and(other.check_digest()).and(other.check_key())?;
                 }
             }
             Err(match error {
-                webpki::Error::UnknownIssuer => self.untrusted(leaf),
+                webpki::Error::UnknownIssuer | webpki::Error::EndEntityUsedAsCa => self.untrusted(leaf, now),
                 webpki::Error::RequiredEkuNotFoundContext(_) => wrong_usage(peer, leaf),
                 webpki::Error::InvalidSignatureForPublicKey => leaf.refuse(format!(
                     "is not trusted: its signature is not that of the trusted {}. Either that CA was made \
@@ -135,7 +148,13 @@ impl Trust {
                 )),
                 error => leaf.refuse(format!("is not trusted: its chain fails with {}; issue it again", printable(format!("{error:?}")))),
             })
-        })
+        })?;
+        for bytes in &between {
+            let middle = Certificate::parse(bytes)?;
+            self.check_not_listed(&middle)?;
+            is_unconstrained &= !is_constrained(&middle);
+        }
+        Ok(is_unconstrained)
     }
 
     fn check_directly(&self, peer: Peer, leaf: &Certificate, now: UnixTime) -> Result<()> {
@@ -143,12 +162,12 @@ impl Trust {
         let mut issuers = trusted.filter(|issuer| {
             issuer.subject().as_raw() == leaf.issuer().as_raw() && self.has_signed(issuer, leaf)
         });
-        let Some(issuer) =
-            issuers.find(|issuer| issuer.check_dates(now).is_ok() && !is_constrained(issuer))
-        else {
+        let Some(issuer) = issuers.find(|issuer| {
+            may_sign(issuer) && issuer.check_dates(now).is_ok() && !is_constrained(issuer)
+        }) else {
             return Err(match leaf.subject() == leaf.issuer() {
-                true => self.untrusted(leaf),
-                false => self.untrusted(leaf).with_fix(
+                true => self.untrusted(leaf, now),
+                false => self.untrusted(leaf, now).with_fix(
                     "since it has X.509 version 1 or is marked as a CA, that very issuer must be there, \
                      unexpired and without name constraints",
                 ),
@@ -197,23 +216,29 @@ impl Trust {
     }
 
     /// The lists are local files, as trusted as the authorities, so their signatures add nothing.
+    fn lists_for(&self, certificate: &Certificate) -> Vec<CertificateRevocationList<'_>> {
+        let lists = self.revocation_lists.iter().flat_map(|bytes| parse_x509_crl(bytes));
+        lists
+            .map(|(_, list)| list)
+            .filter(|list| list.issuer().as_raw() == certificate.issuer().as_raw())
+            .collect()
+    }
+
+    fn check_not_listed(&self, certificate: &Certificate) -> Result<()> {
+        let lists = self.lists_for(certificate);
+        let mut revoked = lists.iter().flat_map(|list| list.iter_revoked_certificates());
+        match revoked.any(|revoked| *revoked.serial() == certificate.serial) {
+            true => Err(certificate.refuse("is revoked; it needs a new one")),
+            false => Ok(()),
+        }
+    }
+
     fn check_revocation(&self, leaf: &Certificate, now: UnixTime) -> Result<()> {
         if self.revocation_lists.is_empty() {
             return Ok(());
         }
-        let lists = self
-            .revocation_lists
-            .iter()
-            .flat_map(|bytes| parse_x509_crl(bytes))
-            .map(|(_, list)| list);
-        let lists = Vec::from_iter(lists.filter(|list| list.issuer() == leaf.issuer()));
-        if lists
-            .iter()
-            .flat_map(|list| list.iter_revoked_certificates())
-            .any(|revoked| *revoked.serial() == leaf.serial)
-        {
-            return Err(leaf.refuse("is revoked; it needs a new one"));
-        }
+        self.check_not_listed(leaf)?;
+        let lists = self.lists_for(leaf);
         match lists.iter().max_by_key(|list| list.last_update()).map(|list| list.next_update()) {
             None => Err(leaf.refuse(format!(
                 "cannot be checked: no revocation list is from {}; add its list",
@@ -227,7 +252,17 @@ impl Trust {
         }
     }
 
-    fn untrusted(&self, leaf: &Certificate) -> Fault {
+    fn untrusted(&self, leaf: &Certificate, now: UnixTime) -> Fault {
+        let trusted = self.certificates.iter().flat_map(|bytes| Certificate::parse(bytes));
+        for issuer in trusted
+            .filter(|issuer| issuer.subject() == leaf.issuer() && self.has_signed(issuer, leaf))
+        {
+            match issuer.check_dates(now) {
+Err(fault) => return fault,
+Ok(()) if may_sign(&issuer) => {}
+Ok(()) => return issuer.refuse("is trusted, but is no CA, so what it signs is not trusted; issue it again with basicConstraints=CA:TRUE"),
+}
+        }
         leaf.refuse(match leaf.subject() == leaf.issuer() {
             true => format!("is not trusted: it is self-signed; put it in {}", self.advice.trust),
             false => format!(
@@ -237,6 +272,12 @@ impl Trust {
             ),
         })
     }
+}
+
+/// A trusted certificate that is no CA vouches for itself alone. Version 1 cannot say that it is one.
+fn may_sign(certificate: &Certificate) -> bool {
+    certificate.is_ca()
+        || (certificate.version().0 == 0 && certificate.subject() == certificate.issuer())
 }
 
 fn is_constrained(certificate: &Certificate) -> bool {

@@ -83,7 +83,9 @@ impl PostgresSource {
             Some(slot) if named && survey.publications.exist() => {
                 if !self.settings.dry_run {
                     slot.check_holder(&self.application)?;
-                    tracing::info!("adopting slot {name}; existing rows are not copied");
+                    tracing::warn!(
+                        "the job has no checkpoint, so it adopts slot {name}; existing rows are not copied"
+                    );
                 }
                 state.created_slot = false;
                 let position = Some(Position::at(slot.position()?));
@@ -95,8 +97,9 @@ impl PostgresSource {
                 survey.publications.main_name()
             ))),
             Some(_) if !self.settings.dry_run => Err(Fault::settings(format!(
-                "slot {name} exists, but the job has no checkpoint in this Kafka cluster; pass \
-                 --slot {name} to go on from the slot's position, or choose another --job"
+                "slot {name} exists, but the job has no checkpoint; check its Kafka cluster and its \
+                 --state-dir. Or choose another --job, or pass --slot {name} to go on from the \
+                 slot's position, without any rows that were still to be copied"
             ))),
             _ => Ok(Progress { position: None, to_copy: tables.clone(), tables }),
         }

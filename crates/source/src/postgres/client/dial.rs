@@ -51,15 +51,15 @@ pub(super) async fn dial(url: &PostgresUrl, attempt: Attempt) -> Result<Result<D
             ));
         }
     }
-    let shaken = async {
-        TlsClient::new(&url.encryption.settings()?)?.connect(&url.host_name, socket).await
-    };
+    // A file of ours that cannot be read is no reason to do without TLS.
+    let client = url.encryption.settings().and_then(|settings| TlsClient::new(&settings));
+    let shaken = client.map_err(|fault| fault.at(url))?.connect(&url.host_name, socket).await;
     let encrypted = |stream| Dialled {
         binding: channel_binding(&stream),
         socket: Box::new(stream),
         is_encrypted: true,
     };
-    Ok(shaken.await.map(encrypted).map_err(|fault| fault.at(url)))
+    Ok(shaken.map(encrypted).map_err(|fault| fault.at(url)))
 }
 
 pub(super) fn unreachable(url: &PostgresUrl, cause: impl std::fmt::Display) -> Fault {

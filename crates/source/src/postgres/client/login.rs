@@ -70,8 +70,10 @@ impl Connection {
             };
             was_plaintext = !is_encrypted;
             let mut connection = Self::new(socket, url.to_string());
-            match connection.log_in(url, application, mode, binding).await {
-                Err(error) if error.state() == "28000" => {
+            let mut was_asked = false;
+            match connection.log_in(url, application, mode, binding, &mut was_asked).await {
+                // LDAP and PAM give this state for a wrong password too.
+                Err(error) if error.state() == "28000" && !was_asked => {
                     refusal = refusal.or(Some(explain(error, url)))
                 }
                 Err(error) => return Err(explain(error, url)),
@@ -96,6 +98,7 @@ impl Connection {
         application: &str,
         mode: Mode,
         binding: Option<Vec<u8>>,
+        was_asked: &mut bool,
     ) -> Result<(), Error> {
         let mut parameters = vec![
             ("user", url.user.as_str()),
@@ -127,7 +130,9 @@ impl Connection {
         };
         loop {
             let (tag, mut body) = self.receive().await?;
-            match (tag, body.try_get_i32().ok(), &mut scram) {
+            let request = body.try_get_i32().ok();
+            *was_asked |= tag == b'R' && request != Some(0);
+            match (tag, request, &mut scram) {
                 (b'R', Some(0 | 3 | 5), None) if must_bind => return Err(unbound().into()),
                 // Success counts only once the server has proved that it knows the password too.
                 (b'R', Some(0), None) => return self.finish().await.map(drop),

@@ -56,6 +56,12 @@ pub struct PostgresUrl {
 }
 
 impl PostgresUrl {
+    /// Where a URL's parameters start, or else its length. Any other `?` is part of a password.
+    pub fn start_of_parameters(text: &str) -> usize {
+        let starts = PARAMETERS.iter().filter_map(|(name, _)| text.find(&format!("?{name}=")));
+        starts.min().unwrap_or(text.len())
+    }
+
     /// Reads `postgres://[user[:password]@][host][:port][/database][?name=value&…]`.
     pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         Self::complete(split(text.trim()).map_err(with_form)?, variable)
@@ -116,8 +122,7 @@ fn split(text: &str) -> Result<HashMap<&'static str, String>> {
         return Err(Fault::settings("it does not start with postgres://"));
     };
     // People paste passwords unescaped, so the log-in runs to the last `@` before the parameters.
-    let starts = PARAMETERS.iter().filter_map(|(name, _)| rest.find(&format!("?{name}=")));
-    let (login, rest) = match rest[..starts.min().unwrap_or(rest.len())].rfind('@') {
+    let (login, rest) = match rest[..PostgresUrl::start_of_parameters(rest)].rfind('@') {
         Some(at) => (&rest[..at], &rest[at + 1..]),
         None => ("", rest),
     };
