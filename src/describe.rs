@@ -1,18 +1,20 @@
-//! `rowcast describe`: shows the tables of a file of DDL as Rowcast reads them.
+//! `rowcast describe`: shows a file of DDL, a copybook or a DBD as Rowcast reads it.
 
 use std::{fmt::Write, path::PathBuf};
 
 use clap::Args;
-use rowcast_diagnostic::Report;
 use rowcast_fault::Result;
-use rowcast_layout::{Layout, read_sql};
+use rowcast_layout::{Item, Layout, Segment};
 use serde_json::{Value, json};
 
-use crate::terminal::{print, say};
+use crate::{
+    environment,
+    terminal::{print, say},
+};
 
 #[derive(Args)]
 pub struct DescribeArguments {
-    /// CREATE TABLE or DECLARE TABLE statements, of Db2 or PostgreSQL
+    /// A COBOL copybook, an IMS DBD, or CREATE TABLE or DECLARE TABLE statements of Db2 or PostgreSQL
     file: PathBuf,
     /// Print one JSON array
     #[arg(long)]
@@ -20,19 +22,83 @@ pub struct DescribeArguments {
 }
 
 pub fn run(arguments: &DescribeArguments) -> Result<()> {
-    let mut report = Report::default();
-    let whole = report
-        .texts
-        .add(&arguments.file.display().to_string(), &rowcast_plan::read_text(&arguments.file)?);
-    let layouts = read_sql(whole, &mut report);
-    report.finish()?.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-    if layouts.is_empty() {
+    let (described, warnings) = rowcast_plan::read_description(&arguments.file, &environment)?;
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    if described.layouts.is_empty() {
         say(format_args!("warning: {} defines no table", arguments.file.display()));
     }
-    match arguments.json {
-        true => print(format_args!("{:#}", Value::from_iter(layouts.iter().map(as_json)))),
-        false => print(Vec::from_iter(layouts.iter().map(as_text)).join("\n\n")),
+    let each = described.layouts.iter().enumerate().map(|(index, layout)| {
+        let Some(record) = &layout.record else { return (as_json(layout), as_text(layout)) };
+        let mut json = json!({"name": layout.name.to_string(), "length": record.length, "fields": members_as_json(record)});
+        let mut text = format!("{}, {} bytes", layout.name, record.length);
+        if let Some(database) = &described.database {
+            let Segment { parent, length, fields, key, .. } = &database.segments[index];
+            let (parent, key) = (parent.map(|parent| &database.segments[parent].name), key.and_then(|key| fields[key].name.as_ref()));
+            (json["length"], json["parent"], json["key"]) = (json!(length), json!(parent), json!(Vec::from_iter(key)));
+            text = format!("{}, {length} bytes", layout.name);
+            text.extend(parent.map(|name| format!(", under {name}")).into_iter().chain(key.map(|name| format!(", key {name}"))));
+        }
+        let lines = members_as_text(record, 1);
+        let width = lines.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+        write!(text, "\n{:width$}  {:>7}  {:>6}", "", "offset", "length").ok();
+        text.extend(lines.iter().map(|(name, rest)| format!("\n{name:width$}  {rest}")));
+        (json, text.replace(|letter: char| letter.is_control() && letter != '\n', "?"))
+    });
+    let (json, text): (Vec<_>, Vec<_>) = each.unzip();
+    if arguments.json {
+        print(format_args!("{:#}", Value::from(json)))
+    } else {
+        print(text.join("\n\n"))
     }
+}
+
+/// Each member, with the name of what it redefines.
+fn members(group: &Item) -> impl Iterator<Item = (&Item, Option<&str>)> {
+    let arms = group.members().chunk_by(|_, next| next.redefines);
+    arms.flat_map(|arms| arms.iter().map(|arm| (arm, arm.redefines.then(|| name_of(&arms[0])))))
+}
+
+fn name_of(item: &Item) -> &str {
+    item.name.as_deref().unwrap_or("FILLER")
+}
+
+fn members_as_json(group: &Item) -> Value {
+    let kinds: std::collections::HashMap<_, _> = group
+        .fields()
+        .into_iter()
+        .map(|(field, item)| (std::ptr::from_ref(item), field.column.type_name()))
+        .collect();
+    let each = members(group).filter(|(item, _)| item.name.is_some() || !item.members().is_empty()).map(|(item, redefines)| {
+        let counter = item.occurs.as_ref().and_then(|occurs| occurs.counter.as_deref());
+        let mut json = json!({
+            "name": name_of(item), "type": item.declared, "kind": kinds.get(&std::ptr::from_ref(item)), "offset": item.offset, "length": item.length,
+            "occurs": item.occurs.as_ref().map(|occurs| occurs.most), "depending_on": counter.map(name_of), "redefines": redefines,
+            "conditions": (!item.conditions.is_empty()).then(|| Vec::from_iter(item.conditions.iter().map(|own| &own.name))),
+            "fields": (!item.members().is_empty()).then(|| members_as_json(item)),
+        });
+        if let Value::Object(members) = &mut json { members.retain(|_, value| !value.is_null()); }
+        json
+    });
+    each.collect()
+}
+
+/// Each line's indented name, and the rest of it.
+fn members_as_text(group: &Item, depth: usize) -> Vec<(String, String)> {
+    let each = members(group).flat_map(|(item, redefines)| {
+        let mut rest = format!("{:>7}  {:>6}  {}", item.offset, item.length, item.declared);
+        rest.extend(redefines.map(|name| format!(" REDEFINES {name}")));
+        rest.extend(item.occurs.iter().map(|occurs| format!(" OCCURS {}", occurs.most)));
+        rest.extend(
+            item.occurs
+                .iter()
+                .flat_map(|occurs| &occurs.counter)
+                .map(|counter| format!(" DEPENDING ON {}", name_of(counter))),
+        );
+        [("  ".repeat(depth) + name_of(item), rest)]
+            .into_iter()
+            .chain(members_as_text(item, depth + 1))
+    });
+    each.collect()
 }
 
 fn as_json(layout: &Layout) -> Value {

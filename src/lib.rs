@@ -58,9 +58,16 @@ impl Job {
     /// Blocks until the job is stopped, finishes or fails. Outages along the way are retried.
     pub fn run(self) -> Result<Summary, Error> {
         rowcast_actors::run(self.plan, &self.control).map_err(Error)?;
-        let rowcast_actors::Counts { copied, inserts, updates, deletes, truncates, skipped } =
-            self.control.committed();
-        Ok(Summary { copied, inserts, updates, deletes, truncates, skipped })
+        let rowcast_actors::Counts {
+            copied,
+            inserts,
+            updates,
+            deletes,
+            truncates,
+            skipped,
+            rejected,
+        } = self.control.committed();
+        Ok(Summary { copied, inserts, updates, deletes, truncates, skipped, rejected })
     }
 }
 
@@ -105,6 +112,8 @@ pub struct Summary {
     pub truncates: u64,
     /// Those of the above for which no record was written.
     pub skipped: u64,
+    /// Bad records, which went to the exception target.
+    pub rejected: u64,
 }
 
 /// Why a job could not be made, or ended. The message names the cause and the fix.

@@ -3,6 +3,7 @@
 //! Invariant: data goes to standard output and all else to standard error. The status is 0 when
 //! done, 1 for a failure while running, and 2 for bad arguments or settings.
 
+mod decode;
 mod describe;
 mod drop;
 mod parse;
@@ -43,8 +44,10 @@ enum Command {
     /// Check a script, register its schemas, and write a .prc
     #[command(override_usage = "rowcast parse [OPTIONS] <SCRIPT> [OUT.prc] [NAME=VALUE]...")]
     Parse(ScriptArguments),
-    /// Show the tables in a file of DDL
+    /// Show the fields of a copybook, a DBD or a file of DDL
     Describe(describe::DescribeArguments),
+    /// Print a mainframe data set or a Db2 export, one JSON line a record
+    Decode(Box<decode::DecodeArguments>),
     /// Show what a Kafka property file comes to, with its secrets hidden
     Properties(properties::PropertiesArguments),
     /// Serve a source to jobs elsewhere, as cdc://
@@ -98,6 +101,7 @@ fn work(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Run(arguments) => run::run(run::compile(&arguments)?.plan, &control()?, terminal),
         Command::Parse(arguments) => parse::run(arguments).map(|_| ()),
         Command::Describe(arguments) => describe::run(&arguments),
+        Command::Decode(arguments) => decode::run(&arguments),
         Command::Properties(arguments) => properties::run(&arguments),
         Command::Publish(arguments) => {
             rowcast_actors::publish(arguments.plan(&environment)?, &control()?)

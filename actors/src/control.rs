@@ -27,6 +27,8 @@ pub struct Counts {
     pub truncates: u64,
     /// Those of the above for which no record was written.
     pub skipped: u64,
+    /// Bad records, which went to the exception target.
+    pub rejected: u64,
 }
 
 impl fmt::Display for Counts {
@@ -39,10 +41,12 @@ impl fmt::Display for Counts {
             "{copied} rows copied, {inserts} inserted, {updates} updated, {deletes} deleted, {truncates} tables truncated"
         )?;
         if self.skipped > 0 {
-            write!(formatter, "; {skipped} of these gave no record")
-        } else {
-            Ok(())
+            write!(formatter, "; {skipped} of these gave no record")?;
         }
+        if self.rejected > 0 {
+            write!(formatter, "; bad records set aside: {}", HumanCount(self.rejected))?;
+        }
+        Ok(())
     }
 }
 
@@ -118,6 +122,7 @@ impl Control {
         total.deletes += counts.deletes;
         total.truncates += counts.truncates;
         total.skipped += counts.skipped;
+        total.rejected += counts.rejected;
         *total
     }
 

@@ -87,7 +87,14 @@ fn test(filters: &[String]) -> Result<()> {
         tests.args(filters);
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
-            tests.args(["--skip", "pagila::", "--skip", "shared_files::"]);
+            tests.args([
+                "--skip",
+                "pagila::",
+                "--skip",
+                "shared_files::",
+                "--skip",
+                "public_data_sets::",
+            ]);
         }
     })
 }

@@ -65,6 +65,8 @@ const KCAT: Need =
     Need { program: "kcat", suits: |_| true, debian: &["kcat"], conda: &["kafkacat"] };
 const FAKETIME: Need =
     Need { program: "faketime", suits: |_| true, debian: &["faketime"], conda: &["libfaketime"] };
+const COBOL: Need =
+    Need { program: "cobc", suits: |_| true, debian: &["gnucobol3", "gcc"], conda: &["gnucobol"] };
 
 impl Need {
     fn conda_prefix(&self) -> Result<PathBuf> {
@@ -225,6 +227,11 @@ pub fn openssl_command(folder: &Path, arguments: &str) -> Result<Command> {
 /// Java's keytool.
 pub fn keytool() -> Result<Command> {
     Ok(Command::new(JAVA.get()?.with_file_name("keytool")))
+}
+
+/// GnuCOBOL's compiler.
+pub fn cobc() -> Result<Command> {
+    Ok(Command::new(COBOL.get()?))
 }
 
 /// librdkafka's command line.

@@ -10,9 +10,10 @@ use rowcast_fault::{Fault, Result};
 use rowcast_format::Envelope;
 use rowcast_plan::{JobPlan, Location, Routing, Stream, TableRules, TopicUrl, Unmapped};
 use rowcast_script::{Carried, Emitted, Machine, Naming};
+use rowcast_source::{SourceSettings, compare::EXCEPTIONS};
 use rustc_hash::FxHashMap;
 
-use super::exit;
+use super::{exit, root_key::RootKeys};
 
 const MOST_URLS: usize = 10_000;
 
@@ -51,14 +52,22 @@ pub(crate) struct Mapper {
     described: Vec<Stream>,
     emitted: Vec<Emitted>,
     urls: FxHashMap<String, (usize, Location)>,
+    root_keys: RootKeys,
+    /// The target of bad records, if the source has any.
+    exceptions: Option<usize>,
     /// Why a table, as it is now, does not suit its description.
     pub misfit: Option<Fault>,
 }
 
 impl Mapper {
     pub async fn new(plan: Rc<JobPlan>, tables: &[Arc<Table>]) -> Result<Self> {
-        let wanted: Vec<_> =
-            tables.iter().filter(|table| plan.selection.contains(&table.name)).collect();
+        let exceptions =
+            plan.exceptions.filter(|_| matches!(plan.source, SourceSettings::Compare(_)));
+        let is_data = |table: &Table| exceptions.is_none() || table.id != EXCEPTIONS.id;
+        let wanted: Vec<_> = tables
+            .iter()
+            .filter(|table| is_data(table) && plan.selection.contains(&table.name))
+            .collect();
         let mut mapper = Self {
             plan: plan.clone(),
             tables: FxHashMap::default(),
@@ -70,6 +79,8 @@ impl Mapper {
             described: plan.described_streams(),
             emitted: Vec::new(),
             urls: FxHashMap::default(),
+            root_keys: RootKeys::default(),
+            exceptions,
             misfit: None,
         };
         match &plan.routing {
@@ -124,6 +135,21 @@ impl Mapper {
             last_commit: None,
         };
         match (&plan.routing, &mut self.machine) {
+            _ if let Some(target) = self.exceptions.filter(|_| table.id == EXCEPTIONS.id) => {
+                let (object_name, naming) = (table.name.to_string(), Naming::default());
+                let stream = Stream {
+                    target,
+                    envelope: Envelope::Row,
+                    table: table.clone(),
+                    object_name,
+                    naming,
+                    shares_topic: false,
+                    elsewhere: None,
+                    dropped: Vec::new(),
+                };
+                (known.is_wanted, known.route) =
+                    (false, Some(self.add_route(None, stream, table)?));
+            }
             _ if !is_wanted => {}
             (Routing::Tables(rules), _) => known.route = self.map_table(rules, table).await?,
             (Routing::Script(program), Some(machine)) => {
@@ -141,10 +167,22 @@ impl Mapper {
         Ok(())
     }
 
-    fn new_route(&mut self, stream: Stream) -> usize {
-        self.unrouted.push((self.routes_made, stream));
-        self.routes_made += 1;
-        self.routes_made - 1
+    /// Under the number that it had, or else a new one.
+    fn add_route(
+        &mut self,
+        earlier: Option<usize>,
+        stream: Stream,
+        source: &Table,
+    ) -> Result<usize> {
+        let route = earlier.unwrap_or(self.routes_made);
+        self.root_keys.admit(&self.plan, (route, &stream), source)?;
+        self.unrouted.push((route, stream));
+        self.routes_made += usize::from(earlier.is_none());
+        Ok(route)
+    }
+
+    pub(super) fn is_exception(&self, change: &Change) -> bool {
+        self.exceptions.is_some() && change.table == EXCEPTIONS.id
     }
 
     async fn naming(
@@ -229,13 +267,8 @@ impl Mapper {
             elsewhere: None,
             dropped,
         };
-        Ok(Some(match self.tables.get(&source.id).and_then(|known| known.route) {
-            Some(route) => {
-                self.unrouted.push((route, stream));
-                route
-            }
-            None => self.new_route(stream),
-        }))
+        self.add_route(self.tables.get(&source.id).and_then(|known| known.route), stream, source)
+            .map(Some)
     }
 
     fn route_output(
@@ -264,7 +297,7 @@ impl Mapper {
             elsewhere,
             ..described.clone()
         };
-        Ok(self.new_route(stream))
+        self.add_route(None, stream, source)
     }
 
     /// Appends a change's records, all or none, and tells whether there were any.
@@ -284,7 +317,7 @@ impl Mapper {
             steps.extend(known.route.map(|route| Step::Write {
                 route,
                 change: *change,
-                key: None,
+                key: self.root_keys.key(route, &known.table, change, batch),
             }));
             return Ok(known.route.is_some());
         };
@@ -292,10 +325,13 @@ impl Mapper {
         machine.run(change, batch, &mut self.emitted)?;
         let start = steps.len();
         for index in 0..self.emitted.len() {
-            let Emitted { output, change, key, url } = self.emitted[index];
+            let Emitted { output, change: written, key, url } = self.emitted[index];
             let route = self.route_of(output, change.table, url.map(|url| batch.text(url)));
             let route = route.inspect_err(|_| steps.truncate(start))?;
-            steps.push(Step::Write { route, change, key });
+            let key = key.or_else(|| {
+                self.root_keys.key(route, &self.tables[&change.table].table, change, batch)
+            });
+            steps.push(Step::Write { route, change: written, key });
         }
         Ok(steps.len() > start)
     }

@@ -10,6 +10,7 @@ mod files;
 mod mapper;
 mod outbox;
 mod printer;
+mod root_key;
 mod router;
 mod sinks;
 
@@ -90,7 +91,10 @@ impl Encoder {
                 Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
                     Ok(is_written) => {
                         cutter.change(0);
-                        counts.count(change.operation);
+                        match self.mapper.is_exception(change) {
+                            true => counts.rejected += 1,
+                            false => counts.count(change.operation),
+                        }
                         counts.skipped += u64::from(!is_written);
                     }
                     Err(fault) => {

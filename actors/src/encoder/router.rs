@@ -155,12 +155,23 @@ impl Router {
             return PrintedAs::new(&name, &compiled.schemas)
                 .map(|printed| Destination::Print(printed.into()));
         };
-        let has_own_keys = matches!(&self.plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
+        if placement == Placement::RootKeyed
+            && is_compacted(topic)
+            && self.plan.notices.is_new(("compacted", &topic.name))
+        {
+            tracing::warn!(
+                "topic {} is compacted, so under /root_key it keeps only one segment of each database record; end the target in /key",
+                topic.name
+            );
+        }
+        let has_own_keys = placement == Placement::RootKeyed
+            || matches!(&self.plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
         if !has_own_keys {
             check_compaction(&stream.table, topic, is_keyed)?;
             if !is_keyed
                 && placement == Placement::Scattered
                 && topic.partitions > 1
+                && Some(stream.target) != self.plan.exceptions
                 && self.plan.notices.is_new("scattered")
             {
                 tracing::warn!(
@@ -248,14 +259,17 @@ impl Router {
     }
 }
 
+fn is_compacted(topic: &Topic) -> bool {
+    topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"))
+}
+
 fn check_compaction(table: &Table, topic: &Topic, is_keyed: bool) -> Result<()> {
-    let compacted = topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"));
     let fix = match is_keyed {
         true if table.key.is_empty() => "give the table a primary key",
         true => return Ok(()),
         false => "end the target in /key",
     };
-    match compacted {
+    match is_compacted(topic) {
         true => Err(Fault::settings(format!(
             "table {}: topic {} is compacted, and takes only records with a key; {fix}",
             table.name, topic.name

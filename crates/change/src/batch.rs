@@ -151,6 +151,23 @@ impl ChangeBatch {
         Span::new(start, self.bytes.len())
     }
 
+    /// Stores a value of another batch's.
+    pub fn copy(&mut self, cell: Cell, from: &Self) -> Cell {
+        match cell {
+            Cell::Text(span) => Cell::Text(self.add_text(from.text(span))),
+            Cell::Decimal(span) => Cell::Decimal(self.add_text(from.text(span))),
+            Cell::Bytes(span) => Cell::Bytes(self.add_bytes(from.bytes(span).iter().copied())),
+            Cell::Array(span) | Cell::Record(span) => {
+                let cells =
+                    Vec::from_iter(from.cells(span).iter().map(|&cell| self.copy(cell, from)));
+                (if matches!(cell, Cell::Array(_)) { Cell::Array } else { Cell::Record })(
+                    self.add_cells(&cells),
+                )
+            }
+            other => other,
+        }
+    }
+
     /// What [`Self::add_cells`] stored.
     pub fn cells(&self, span: Span) -> &[Cell] {
         &self.cells[span.range()]

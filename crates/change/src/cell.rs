@@ -78,4 +78,8 @@ pub enum Cell {
     NotFinite(NotFinite),
     /// Elements; arrays themselves if there are several dimensions.
     Array(Span),
+    /// A group that is there. Its members are the row's next cells.
+    Group,
+    /// One element of an array of groups, as a row of its own.
+    Record(Span),
 }

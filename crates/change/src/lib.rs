@@ -5,6 +5,7 @@
 mod batch;
 mod calendar;
 mod cell;
+mod nesting;
 mod number;
 mod pattern;
 mod progress;
@@ -13,6 +14,7 @@ mod table;
 pub use batch::{Change, ChangeBatch, Event, Mark, Operation};
 pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
+pub use nesting::{leaves, members, paths};
 pub use number::Number;
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};

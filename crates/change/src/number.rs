@@ -23,7 +23,8 @@ impl From<i64> for Number {
 }
 
 impl Number {
-    fn new(units: i128, scale: u32) -> Option<Self> {
+    /// `None` beyond 38 digits.
+    pub fn new(units: i128, scale: u32) -> Option<Self> {
         let fits = units.unsigned_abs() < 10_u128.pow(MOST_DIGITS) && scale <= MOST_DIGITS;
         fits.then_some(Self { units, scale })
     }

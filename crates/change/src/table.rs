@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub type TableId = u32;
 
 /// A table's name, in the source's spelling.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
     /// The schema or qualifier; empty if it is not known.
     pub schema: String,
@@ -54,6 +54,9 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// Indexes into `columns`, in key order. Empty if the table has no key.
     pub key: Vec<usize>,
+    /// For an IMS segment, the columns that hold its root's key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub root_key: Vec<usize>,
     /// Whether an update or delete comes with the whole old row, and not just its key.
     pub before_images: bool,
     /// Whether the columns were worked out from the values in a file. A cell may then be of
@@ -117,6 +120,7 @@ impl fmt::Display for ColumnType {
             Self::Time => "time",
             Self::Timestamp => "timestamp",
             Self::Instant => "timestamp with time zone",
+            Self::Group(_) | Self::Record(_) => "group",
             Self::Array(element) => return write!(formatter, "array of {element}"),
         })
     }
@@ -152,6 +156,11 @@ pub enum ColumnType {
     Instant,
     /// A list, whose elements may be NULL.
     Array(Box<ColumnType>),
+    /// A group, which holds the next so many columns. They stay in the row, so that a key or a script
+    /// names them as it does any other; formats nest them.
+    Group(usize),
+    /// A group as an array's element, with these columns.
+    Record(Vec<Column>),
 }
 
 #[doc(hidden)]
@@ -168,6 +177,7 @@ impl Table {
             name: TableName { schema: "shop".to_owned(), table: name.to_owned() },
             columns: columns.iter().map(column).collect(),
             key: key.to_vec(),
+            root_key: Vec::new(),
             before_images: true,
             inferred: false,
         }

@@ -71,6 +71,11 @@ impl Report {
         !self.errors.is_empty()
     }
 
+    /// How many mistakes there are so far. It stops growing once the report is full.
+    pub fn error_count(&self) -> usize {
+        self.errors.len()
+    }
+
     /// Whether so much is wrong that there is no point in reading on.
     pub fn is_full(&self) -> bool {
         self.errors.len() >= MOST_SHOWN

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rowcast_change::{Cell, Change, ChangeBatch, Operation, Table, compatible_name};
+use rowcast_change::{Cell, Change, ChangeBatch, Column, ColumnType, Operation, Table, members};
 use rowcast_fault::{Fault, Result};
 
 use crate::{Clock, Style};
@@ -98,10 +98,21 @@ impl Shape {
         titles: Titles,
         style: Style,
     ) -> Result<Self> {
-        let column_names = column_names(&table, &style)?;
+        check_names(&table.columns, None, &style)
+            .map_err(|fault| fault.at(format!("table {}", table.name)))?;
+        let mut column_names = style.names(&table.columns);
+        // Parts of a key that are in two groups may have one name.
+        for (place, &part) in table.key.iter().enumerate().filter(|_| envelope == Envelope::Key) {
+            if table.key[..place]
+                .iter()
+                .any(|&earlier| earlier != part && column_names[earlier] == column_names[part])
+            {
+                column_names[part] += &format!("_{}", place + 1);
+            }
+        }
         let column = |index: usize| (column_names[index].clone(), Content::Column(index));
         let fields = match envelope {
-            Envelope::Row => (0..column_names.len()).map(column).collect(),
+            Envelope::Row => members(&table.columns, None).map(column).collect(),
             Envelope::Key => table.key.iter().copied().map(column).collect(),
             Envelope::Sqdata => sqdata_fields(&titles, &style),
         };
@@ -146,24 +157,27 @@ fn sqdata_fields(titles: &Titles, style: &Style) -> Vec<(String, Content)> {
     headers.chain(rest).map(|(name, content)| (name.to_owned(), content)).collect()
 }
 
-fn column_names(table: &Table, style: &Style) -> Result<Vec<String>> {
+fn check_names(columns: &[Column], group: Option<usize>, style: &Style) -> Result<()> {
     let mut taken = HashMap::new();
-    let names = table.columns.iter().map(|column| {
-        let name = if style.compatible_names {
-            compatible_name(&column.name)
-        } else {
-            column.name.clone()
-        };
-        match taken.insert(name.clone(), &column.name) {
-            None => Ok(name),
-            Some(other) => Err(Fault::settings(format!(
-                "table {}: columns {other} and {} would both be named {name}; rename one, or do \
-                 without AVRO COMPATIBLE NAMES",
-                table.name, column.name
-            ))),
+    members(columns, group).try_for_each(|index| {
+        let (column, name) = (&columns[index], style.name(&columns[index]));
+        if let Some(other) = taken.insert(name.clone(), &column.name) {
+            return Err(Fault::settings(format!(
+                "columns {other} and {} would both be named {name}; rename one, or do without AVRO COMPATIBLE NAMES",
+                column.name
+            )));
         }
-    });
-    names.collect()
+        check_names(columns, Some(index), style)?;
+        element_columns(column).map_or(Ok(()), |inner| check_names(inner, None, style))
+    })
+}
+
+/// The columns of each element, for an array of groups.
+pub(crate) fn element_columns(column: &Column) -> Option<&[Column]> {
+    match &column.column_type {
+        ColumnType::Array(element) if let ColumnType::Record(inner) = &**element => Some(inner),
+        _ => None,
+    }
 }
 
 /// Everything that one message is made from.

@@ -2,11 +2,11 @@
 //!
 //! Invariant: `null` appears only for a NULL. What the source did not send is left out.
 
-use rowcast_change::{Cell, ChangeBatch};
+use rowcast_change::{Cell, ChangeBatch, Column, ColumnType, members};
 
 use crate::{
-    Lettering, Shape,
-    envelope::{Content, Message},
+    Lettering, Shape, Style,
+    envelope::{Content, Message, element_columns},
     text,
 };
 
@@ -15,19 +15,92 @@ use crate::{
 pub(crate) struct JsonWriter {
     /// Each starts `"name":`. One with no content is a whole member.
     fields: Vec<(Vec<u8>, Option<Content>)>,
-    columns: Vec<Vec<u8>>,
+    /// Those that the envelope writes: an image's, or one for each of its own fields.
+    columns: Vec<Member>,
+}
+
+#[derive(Debug)]
+struct Member {
+    label: Vec<u8>,
+    /// Its cell's place in the row.
+    index: usize,
+    /// A group's, or those of each of an array's elements.
+    members: Vec<Member>,
+}
+
+fn label(name: &str) -> Vec<u8> {
+    [quoted(name), vec![b':']].concat()
+}
+
+impl Member {
+    fn new(columns: &[Column], index: usize, name: &str, style: &Style) -> Self {
+        let members = match (&columns[index].column_type, element_columns(&columns[index])) {
+            (ColumnType::Group(_), _) => Self::all(columns, Some(index), style),
+            (_, inner) => Self::all(inner.unwrap_or_default(), None, style),
+        };
+        Self { label: label(name), index, members }
+    }
+
+    fn all(columns: &[Column], group: Option<usize>, style: &Style) -> Vec<Self> {
+        members(columns, group)
+            .map(|index| Self::new(columns, index, &style.name(&columns[index]), style))
+            .collect()
+    }
+
+    fn write(&self, row: &[Cell], message: &Message, out: &mut Vec<u8>) {
+        let Some(&cell) =
+            row.get(self.index).filter(|cell| !matches!(cell, Cell::Absent | Cell::Unchanged))
+        else {
+            return;
+        };
+        out.extend_from_slice(&self.label);
+        self.write_value(cell, row, message, out);
+    }
+
+    fn write_value(&self, cell: Cell, row: &[Cell], message: &Message, out: &mut Vec<u8>) {
+        match cell {
+            Cell::Group => write_object(&self.members, row, message, out),
+            Cell::Record(span) => {
+                write_object(&self.members, message.batch.cells(span), message, out)
+            }
+            Cell::Array(span) => {
+                out.push(b'[');
+                message
+                    .batch
+                    .cells(span)
+                    .iter()
+                    .for_each(|&element| self.write_value(element, &[], message, out));
+                close(b']', out);
+            }
+            _ => write_value(cell, message.batch, message.shape.style.lettering, out),
+        }
+        out.push(b',');
+    }
+}
+
+fn write_object(members: &[Member], row: &[Cell], message: &Message, out: &mut Vec<u8>) {
+    out.push(b'{');
+    members.iter().for_each(|member| member.write(row, message, out));
+    close(b'}', out);
 }
 
 impl JsonWriter {
     pub fn new(shape: &Shape) -> Self {
-        let label = |name: &String| [quoted(name), vec![b':']].concat();
+        let (own, style, mut columns) = (&shape.table.columns, &shape.style, Vec::new());
         let fields = shape.fields.iter().map(|(name, content)| match *content {
             Content::Header(header) if let Some(text) = shape.constant(header) => {
                 ([label(name), quoted(text)].concat(), None)
             }
+            Content::Column(index) => {
+                columns.push(Member::new(own, index, name, style));
+                (Vec::new(), Some(Content::Column(columns.len() - 1)))
+            }
             content => (label(name), Some(content)),
         });
-        Self { fields: fields.collect(), columns: shape.column_names.iter().map(label).collect() }
+        Self {
+            fields: fields.collect(),
+            columns: if columns.is_empty() { Member::all(own, None, style) } else { columns },
+        }
     }
 
     pub fn write(&self, message: &Message, out: &mut Vec<u8>) {
@@ -41,29 +114,24 @@ impl JsonWriter {
                     out.extend_from_slice(message.header(header, &mut itoa::Buffer::new()));
                     out.push(b'"');
                 }
-                Some(Content::Column(index)) => {
-                    message
-                        .row()
-                        .get(index)
-                        .inspect(|&&cell| write_member(label, cell, message, out));
+                Some(Content::Column(place)) => {
+                    self.columns[place].write(message.row(), message, out);
                     continue;
                 }
                 Some(Content::Image(image)) => {
                     let Some(row) = message.image(image) else { continue };
                     out.extend_from_slice(label);
-                    out.push(b'{');
-                    for (label, &cell) in self.columns.iter().zip(row) {
-                        write_member(label, cell, message, out);
-                    }
-                    close(b'}', out);
+                    write_object(&self.columns, row, message, out);
                 }
                 Some(Content::UnchangedColumns) if message.unchanged().next().is_none() => continue,
                 Some(Content::UnchangedColumns) => {
                     out.extend_from_slice(label);
                     out.push(b'[');
                     for index in message.unchanged() {
-                        let label = &self.columns[index];
-                        out.extend_from_slice(&label[..label.len() - 1]);
+                        text::in_memory(serde_json::to_writer(
+                            &mut *out,
+                            &message.shape.column_names[index],
+                        ));
                         out.push(b',');
                     }
                     close(b']', out);
@@ -75,14 +143,7 @@ impl JsonWriter {
     }
 }
 
-fn write_member(label: &[u8], cell: Cell, message: &Message, out: &mut Vec<u8>) {
-    if !matches!(cell, Cell::Absent | Cell::Unchanged) {
-        out.extend_from_slice(label);
-        write_value(cell, message.batch, message.shape.style.lettering, out);
-        out.push(b',');
-    }
-}
-
+/// Without names, so a group in an array is an array too.
 pub(crate) fn write_value(
     cell: Cell,
     batch: &ChangeBatch,
@@ -90,7 +151,7 @@ pub(crate) fn write_value(
     out: &mut Vec<u8>,
 ) {
     match cell {
-        Cell::Absent | Cell::Unchanged | Cell::Null => out.extend_from_slice(b"null"),
+        Cell::Absent | Cell::Unchanged | Cell::Null | Cell::Group => out.extend_from_slice(b"null"),
         Cell::Text(span) => {
             text::in_memory(serde_json::to_writer(out, lettering.text(batch.text(span))))
         }
@@ -99,7 +160,7 @@ pub(crate) fn write_value(
         }
         Cell::Float32(value) if value.is_finite() => text::write_text(cell, batch, out),
         Cell::Float64(value) if value.is_finite() => text::write_text(cell, batch, out),
-        Cell::Array(span) => {
+        Cell::Array(span) | Cell::Record(span) => {
             out.push(b'[');
             for &element in batch.cells(span) {
                 write_value(element, batch, lettering, out);

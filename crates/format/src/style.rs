@@ -2,7 +2,7 @@
 //!
 //! Invariant: none of them touches a text key, so changing one never moves a row between partitions.
 
-use rowcast_change::Operation;
+use rowcast_change::{Column, Operation, compatible_name};
 
 use crate::Header;
 
@@ -81,6 +81,14 @@ impl Default for Style {
 }
 
 impl Style {
+    pub(crate) fn name(&self, column: &Column) -> String {
+        if self.compatible_names { compatible_name(&column.name) } else { column.name.clone() }
+    }
+
+    pub(crate) fn names(&self, columns: &[Column]) -> Vec<String> {
+        columns.iter().map(|column| self.name(column)).collect()
+    }
+
     /// An operation's code.
     pub fn code(&self, operation: Operation) -> &str {
         match operation {

@@ -17,7 +17,7 @@ pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
 
 pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: &mut Vec<u8>) {
     match cell {
-        Cell::Absent | Cell::Unchanged | Cell::Null => {}
+        Cell::Absent | Cell::Unchanged | Cell::Null | Cell::Group => {}
         Cell::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
         Cell::Integer(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
         Cell::Float32(value) if value.is_finite() => {
@@ -50,7 +50,7 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
             NotFinite::Infinity => b"Infinity",
             NotFinite::NegativeInfinity => b"-Infinity",
         }),
-        Cell::Array(_) => crate::json::write_value(cell, batch, lettering, out),
+        Cell::Array(_) | Cell::Record(_) => crate::json::write_value(cell, batch, lettering, out),
     }
 }
 

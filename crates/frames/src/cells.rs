@@ -6,12 +6,13 @@
 use bytes::{Buf, BufMut};
 use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span};
 
-/// PostgreSQL allows six dimensions.
-const DEEPEST: usize = 8;
+/// Each of a copybook's arrays of groups takes two.
+const DEEPEST: usize = 40;
 const NOT_FINITE: [NotFinite; 3] =
     [NotFinite::NaN, NotFinite::Infinity, NotFinite::NegativeInfinity];
 
-pub(crate) fn write_cells(cells: &[Cell], batch: &ChangeBatch, out: &mut Vec<u8>) {
+/// Appends a row.
+pub fn write_cells(cells: &[Cell], batch: &ChangeBatch, out: &mut Vec<u8>) {
     out.put_u32(cells.len() as u32);
     for &cell in cells {
         let mut put = |tag: u8, bytes: &[u8]| {
@@ -36,8 +37,9 @@ pub(crate) fn write_cells(cells: &[Cell], batch: &ChangeBatch, out: &mut Vec<u8>
                 write_date(if matches!(cell, Cell::Instant(..)) { b'z' } else { b'm' }, date, out);
                 out.put_u64(time);
             }
-            Cell::Array(span) => {
-                out.push(b'a');
+            Cell::Group => put(b'+', &[]),
+            Cell::Array(span) | Cell::Record(span) => {
+                out.push(if matches!(cell, Cell::Array(_)) { b'a' } else { b'r' });
                 write_cells(batch.cells(span), batch, out);
             }
         }
@@ -55,8 +57,16 @@ fn write_date(tag: u8, date: Date, out: &mut Vec<u8>) {
     out.extend_from_slice(&[tag, a, b, c, d, date.month, date.day]);
 }
 
-/// `stack` is room to put rows together, and is left as it was found unless this fails.
-pub(crate) fn read_cells(
+/// Takes a row. `stack` is room to put it together, and is left as it was found unless this fails.
+pub fn read_cells(
+    body: &mut &[u8],
+    stack: &mut Vec<Cell>,
+    batch: &mut ChangeBatch,
+) -> Option<Span> {
+    read_nested(body, 0, stack, batch)
+}
+
+fn read_nested(
     body: &mut &[u8],
     depth: usize,
     stack: &mut Vec<Cell>,
@@ -80,7 +90,11 @@ pub(crate) fn read_cells(
             b'm' => Cell::Timestamp(read_date(body)?, read_time(body)?),
             b'z' => Cell::Instant(read_date(body)?, read_time(body)?),
             b'!' => Cell::NotFinite(*NOT_FINITE.get(usize::from(*body.split_off_first()?))?),
-            b'a' if depth < DEEPEST => Cell::Array(read_cells(body, depth + 1, stack, batch)?),
+            b'a' if depth < DEEPEST => Cell::Array(read_nested(body, depth + 1, stack, batch)?),
+            b'r' if (1..DEEPEST).contains(&depth) => {
+                Cell::Record(read_nested(body, depth + 1, stack, batch)?)
+            }
+            b'+' => Cell::Group,
             _ => return None,
         };
         stack.push(cell);

@@ -52,9 +52,9 @@ impl FrameDecoder {
             |cause: String| Fault::fatal(format!("a Layout frame is malformed: {cause}"));
         let table: Table =
             serde_json::from_slice(body).map_err(|error| malformed(error.to_string()))?;
-        if table.key.iter().any(|&index| index >= table.columns.len()) {
+        if !table.is_sound() {
             return Err(malformed(format!(
-                "the key of {} has a column that the table has not",
+                "a key or a group of {} has a column that the table has not",
                 table.name
             )));
         }
@@ -82,7 +82,7 @@ impl FrameDecoder {
         let (width, mut rows) = (*self.widths.get(&table).filter(|_| is_sound)?, [None, None]);
         for (row, flag) in rows.iter_mut().zip([HAS_BEFORE, HAS_AFTER]) {
             if images & flag != 0 {
-                let cells = read_cells(body, 0, &mut self.stack, batch);
+                let cells = read_cells(body, &mut self.stack, batch);
                 *row = Some(cells.filter(|&cells| batch.cells(cells).len() == width)?);
             }
         }

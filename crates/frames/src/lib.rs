@@ -8,6 +8,7 @@ mod decoder;
 mod frame;
 mod writer;
 
+pub use cells::{read_cells, write_cells};
 pub use decoder::FrameDecoder;
 pub use frame::{Frame, Kind, LENGTH_BYTES, PREAMBLE, check_preamble, frame_length, write_frame};
 pub use writer::FrameWriter;

@@ -9,11 +9,12 @@ use rowcast_change::{TableName, TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Format;
 use rowcast_kafka::ClientSettings;
-use rowcast_source::SourceSettings;
+use rowcast_source::{SourceSettings, compare::CompareSettings};
 
 use crate::{
-    Environment, JobArguments, JobPlan, KafkaPlan, Location, Routing, TableRules, Target, Unmapped,
-    job_name, kafka, settled::Settled, source::Origin,
+    Delivery, Environment, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
+    TableRules, Target, Unmapped, files::Files, job_name, kafka, options::SourceOptions,
+    settled::Settled, source::Origin, unloads::Unloads,
 };
 
 impl JobPlan {
@@ -38,6 +39,7 @@ impl JobPlan {
             origin,
             vec![target],
             Routing::Tables(TableRules::default()),
+            &mut Files::new(environment),
             environment,
         )?;
         plan.check_runnable().map(|()| plan)
@@ -47,16 +49,29 @@ impl JobPlan {
         settled: Settled,
         subscription: Option<String>,
         origin: Origin,
-        targets: Vec<Target>,
+        mut targets: Vec<Target>,
         mut routing: Routing,
+        files: &mut Files,
         environment: Environment,
     ) -> Result<Self> {
-        let Settled { options, mut style, registry, mut topic_settings, keys, .. } = settled;
+        let mut exceptions =
+            if let Routing::Script(program) = &routing { program.exceptions } else { None };
+        if let Some(text) = &settled.options.compare.exceptions {
+            let location =
+                Location::parse(text, environment).map_err(|fault| fault.at("--exceptions"))?;
+            exceptions = Some(targets.len());
+            targets.push(settled.target("--exceptions", location, Format::Json, None)?);
+        }
+        let Settled { options, mut style, registry, mut topic_settings, mut keys, .. } = settled;
+        let mut unloads = Unloads::find(&origin, &options, &routing, files)?;
+        if let (Some(unloads), Routing::Tables(_)) = (&mut unloads, &routing) {
+            unloads.take_keys(&mut keys)?;
+        }
         let subscription =
             subscription.or_else(|| matches!(origin, Origin::Publisher(_)).then(|| origin.stem()));
         let derived = || {
             job_name::derived(
-                &origin.stem(),
+                &unloads.as_ref().map_or_else(|| origin.stem(), Unloads::stem),
                 &targets.first().map(|target| target.location.template()).unwrap_or_default(),
             )
         };
@@ -112,12 +127,22 @@ impl JobPlan {
             Routing::Script(_) if options.cdcop.is_none() => style.operations[1] = "R".into(),
             Routing::Script(_) => {}
         }
-        let mut source = origin.settings(
-            &name,
-            &options.from,
-            (options.until_idle, options.dry_run),
-            environment,
-        )?;
+        let from = SourceOptions {
+            no_snapshot: options.from.no_snapshot && unloads.is_none(),
+            ..options.from.clone()
+        };
+        let source =
+            origin.settings(&name, &from, (options.until_idle, options.dry_run), environment)?;
+        let mut source = match (unloads, source) {
+            (Some(unloads), SourceSettings::File(file)) => {
+                SourceSettings::Compare(CompareSettings {
+                    is_at_least_once: has_topics
+                        && matches!(kafka.delivery, Delivery::AtLeastOnce { .. }),
+                    ..unloads.settings(&file.path, &name, &options, exceptions.is_some())?
+                })
+            }
+            (_, source) => source,
+        };
         let selection = match &mut source {
             SourceSettings::Postgres(settings) => {
                 if settings.tables.include.is_empty() {
@@ -128,6 +153,8 @@ impl JobPlan {
             _ => options.from.selection()?,
         };
         Ok(Self {
+            state_folder: options.state_folder(),
+            exceptions,
             transactional_id: options
                 .transactional_id
                 .unwrap_or_else(|| kafka.transactional_id(&name)),
@@ -143,7 +170,6 @@ impl JobPlan {
             pins: Vec::new(),
             topic_settings,
             checkpoint_topic,
-            state_folder: options.state_dir.unwrap_or(".rowcast".into()),
             commit_interval: Duration::from_millis(options.commit_interval),
             workers: options.workers.into(),
             report_every: options.report_every.filter(|&count| count > 0),
@@ -187,6 +213,13 @@ impl Settled {
                 "changes are recorded to a file, and Rowcast does not support that form in Kafka; write JSON or AVRO there",
             ));
         }
+        if format == Format::Tombstone
+            && matches!(&location, Location::Kafka(url) if url.placement == Placement::RootKeyed)
+        {
+            return Err(Fault::settings(
+                "under /root_key one segment's tombstone would delete its whole database record; end the target in /key",
+            ));
+        }
         let key_subject = self.options.key_subject.clone().or(key_subject);
         Ok(Target {
             alias: alias.to_owned(),
@@ -202,9 +235,10 @@ impl Routing {
     /// The only tables that the job could write, so that a database need publish no other.
     fn named_tables(&self) -> Vec<TablePattern> {
         match self {
-            Self::Script(program) => {
-                program.source_layouts().map(|layout| TablePattern::naming(&layout.name)).collect()
-            }
+            Self::Script(program) => program
+                .source_descriptions()
+                .map(|(_, own)| TablePattern::naming(&own.layout.name))
+                .collect(),
             Self::Tables(rules) if rules.unmapped == Unmapped::Ignore && rules.exit.is_empty() => {
                 rules
                     .mappings

@@ -57,7 +57,11 @@ pub(crate) struct Files<'a> {
     pub environment: Option<Environment<'a>>,
 }
 
-impl Files<'_> {
+impl<'a> Files<'a> {
+    pub fn new(environment: Environment<'a>) -> Self {
+        Self { texts: BTreeMap::new(), folders: Vec::new(), environment: Some(environment) }
+    }
+
     pub fn find(&self, path: PathBuf) -> PathBuf {
         let mut elsewhere = self.folders.iter().map(|folder| folder.join(&path));
         if path.exists() { None } else { elsewhere.find(|path| path.exists()) }.unwrap_or(path)

@@ -3,6 +3,7 @@
 //! Invariant: a plan that exists is free of every mistake that shows without a server.
 
 mod build;
+mod described;
 mod files;
 mod given;
 mod job_name;
@@ -17,9 +18,11 @@ mod source;
 mod stream;
 mod tables;
 mod target;
+mod unloads;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+pub use described::{Descriptions, read_description};
 pub use files::read_text;
 pub use given::{Given, usage_message};
 pub use kafka::{Delivery, KafkaPlan};
@@ -62,6 +65,8 @@ pub struct JobPlan {
     pub routing: Routing,
     /// Where they go.
     pub targets: Vec<Target>,
+    /// Which of them takes bad records.
+    pub exceptions: Option<usize>,
     /// The one cluster of all Kafka targets.
     pub kafka: KafkaPlan,
     /// How messages are written.
@@ -76,7 +81,7 @@ pub struct JobPlan {
     pub topic_settings: TopicSettings,
     /// Where the checkpoint is kept, if that is in Kafka.
     pub checkpoint_topic: String,
-    /// Where it is kept otherwise, and the list of the job's files.
+    /// Where it is kept otherwise, with the list of the job's files, and its unloads.
     pub state_folder: PathBuf,
     /// What one instance fences another by.
     pub transactional_id: String,
@@ -111,7 +116,9 @@ impl JobPlan {
 
     /// Whether the job has a state folder.
     pub fn has_state(&self) -> bool {
-        self.has_files() || !self.has_checkpoint_topic()
+        self.has_files()
+            || matches!(self.source, SourceSettings::Compare(_))
+            || !self.has_checkpoint_topic()
     }
 
     /// Whether any target is a file.

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, ValueEnum, value_parser};
 
-use crate::Given;
+use rowcast_records::RecordOptions;
+
+use crate::{Descriptions, Given};
 
 /// A job, as written on a command line. It has no `Debug`, since it holds passwords.
 #[derive(Clone, Parser)]
 #[allow(rustdoc::broken_intra_doc_links)]
 pub struct JobArguments {
-    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, or a capture file
+    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, a capture file, or an unload or a folder of them
     #[arg(id = "SOURCE")]
     pub source: String,
-    /// kafka://host[:port][,host…]/TOPIC[/key | /N], or a file; a * stands for schema.table
+    /// kafka://host[:port][,host…]/TOPIC[/key | /root_key | /N], or a file; a * stands for schema.table
     pub target: String,
     /// The rest.
     #[command(flatten)]
@@ -91,7 +93,7 @@ pub(crate) struct SourceOptions {
     /// Tables that may lack a replica identity: only their inserts and truncates are published
     #[arg(long, value_name = "LIST")]
     pub inserts_only: Vec<String>,
-    /// Do not copy existing rows
+    /// Do not copy existing rows; the first unload is only the baseline
     #[arg(long)]
     pub no_snapshot: bool,
     /// Adopt this replication slot and go on from its position, or create it
@@ -111,6 +113,39 @@ pub(crate) struct SourceOptions {
     pub publisher_ca: Option<PathBuf>,
 }
 
+/// How unloads are taken.
+#[derive(Clone, Args)]
+#[command(next_help_heading = "Unloads")]
+pub(crate) struct CompareOptions {
+    /// Each file holds only new records: send them all as inserts, and compare nothing
+    #[arg(long)]
+    pub append: bool,
+    /// Stop at an unload that would delete more than this share of the rows [default: 20]
+    #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
+    pub max_deletes: Option<u8>,
+    /// How long a file must have been left alone before it is read [default: 5]
+    #[arg(long, value_name = "SECONDS")]
+    pub settle: Option<u32>,
+    /// A file or a Kafka URL that takes bad records as JSON, so that they do not stop the job
+    #[arg(long, value_name = "TARGET")]
+    pub exceptions: Option<String>,
+}
+
+impl CompareOptions {
+    pub fn is_given(&self) -> bool {
+        self.append
+            || self.max_deletes.is_some()
+            || self.settle.is_some()
+            || self.exceptions.is_some()
+    }
+}
+
+impl JobOptions {
+    pub fn state_folder(&self) -> PathBuf {
+        self.state_dir.clone().unwrap_or(".rowcast".into())
+    }
+}
+
 /// Every option of a job.
 #[derive(Clone, Parser)]
 #[command(no_binary_name = true, args_override_self = true, about = None, long_about = None)]
@@ -127,7 +162,7 @@ pub(crate) struct JobOptions {
     /// Threads that encode records; their order is kept
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=256))]
     pub workers: u16,
-    /// Where a job with file targets keeps its state; at least once, also its position, in place of a topic [default: .rowcast]
+    /// Where a job with unloads or file targets keeps its state; at least once, also its position, in place of a topic [default: .rowcast]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
     /// Log the counts each time that so many more changes are committed
@@ -152,14 +187,21 @@ pub(crate) struct JobOptions {
     )]
     pub unmapped: Unmapped,
 
+    #[command(flatten)]
+    pub descriptions: Descriptions,
+    #[command(flatten)]
+    pub reading: RecordOptions,
+    #[command(flatten)]
+    pub compare: CompareOptions,
+
     /// How values are written; avro means Confluent's framing [default: json]
     #[arg(long, ignore_case = true, help_heading = "Messages")]
     pub format: Option<FormatName>,
     /// The shape of a message
     #[arg(long, default_value = "sqdata", ignore_case = true, help_heading = "Messages")]
     envelope: EnvelopeName,
-    /// A table's key columns, in place of the source's; may be repeated
-    #[arg(long, value_name = "TABLE=COLUMNS", help_heading = "Messages")]
+    /// A table's key columns, in place of the source's, or without TABLE, every table's; may be repeated
+    #[arg(long, value_name = "[TABLE=]COLUMNS", help_heading = "Messages")]
     pub key: Vec<String>,
     /// The codes of insert, update and delete [default: I,U,D; in an Apply script I,R,D]
     #[arg(long, value_name = "I,U,D", help_heading = "Messages")]

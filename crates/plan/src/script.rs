@@ -2,7 +2,7 @@
 //!
 //! Invariant: whatever in a script can be wrong is shown at its line, all in one pass.
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use rowcast_diagnostic::{Place, Report};
 use rowcast_fault::{Fault, Result};
@@ -50,7 +50,7 @@ impl Compiled {
             (Report::default(), Parameters::new(&parsed.parameters)?);
         let script =
             Script::read(&parsed.script, &parameters, &Given::names(), &mut files, &mut report)?;
-        let plan = plan(script, &given, &files, environment, &mut report);
+        let plan = plan(script, &given, &mut files, environment, &mut report);
         let warnings = report.finish()?;
         let mut plan = plan?.ok_or_else(|| {
             Fault::settings(format!(
@@ -80,7 +80,7 @@ impl Compiled {
 fn plan(
     script: Script,
     given: &Given,
-    files: &Files,
+    files: &mut Files,
     environment: Environment,
     report: &mut Report,
 ) -> Result<Option<JobPlan>> {
@@ -108,7 +108,7 @@ fn plan(
         }
     };
     let routing = match script.body {
-        Body::Apply(program) => Routing::Script(Arc::new(program)),
+        Body::Apply(program) => Routing::Script(program),
         Body::Replicator(mappings) => {
             for (table, naming) in &mappings.entries {
                 report.check(table.place, naming.namespace.as_deref().map(namespace).transpose());
@@ -132,7 +132,7 @@ fn plan(
     let Some(origin) = origin.filter(|_| targets.len() == script.targets.len()) else {
         return Ok(None);
     };
-    let plan = JobPlan::build(settled, subscription, origin, targets, routing, environment)?;
+    let plan = JobPlan::build(settled, subscription, origin, targets, routing, files, environment)?;
     if let Routing::Script(program) = &plan.routing {
         for (stream, output) in plan.described_streams().iter().zip(&program.outputs) {
             let names = stream

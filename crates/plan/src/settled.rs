@@ -107,8 +107,8 @@ fn pair(text: &str, option: &str, form: &str) -> Result<(String, String)> {
 }
 
 fn key(text: &str) -> Result<(TablePattern, Vec<String>)> {
-    let (table, columns) = pair(text, "--key", "TABLE=COLUMN,COLUMN")?;
-    let table = <[_; 1]>::try_from(patterns("--key", &[table])?)
+    let (table, columns) = text.split_once('=').unwrap_or(("*", text));
+    let table = <[_; 1]>::try_from(patterns("--key", &[table.to_owned()])?)
         .map_err(|_| Fault::settings("--key takes one table; repeat it for another"))?;
     Ok((table[0].clone(), columns.split(',').map(|column| column.trim().to_owned()).collect()))
 }

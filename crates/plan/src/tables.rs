@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use rowcast_change::{Table, TableName, TablePattern};
+use rowcast_change::{Table, TableName, TablePattern, leaves};
 use rowcast_fault::{Fault, Result};
 use rowcast_script::Naming;
 use serde_json::Value;
@@ -54,7 +54,8 @@ impl TableRules {
                 ))
             })
         };
-        names.iter().map(index).collect::<Result<_>>().map(Some)
+        let named = names.iter().map(index).collect::<Result<Vec<_>>>()?;
+        Ok(Some(named.into_iter().flat_map(|index| leaves(&table.columns, index)).collect()))
     }
 
     /// Reads what the exit program printed: a mapping, or else what to do without one.

@@ -1,4 +1,4 @@
-//! Targets: `kafka://[host[:port],…]/[topic][/ | /N | /key]`, or a file.
+//! Targets: `kafka://[host[:port],…]/[topic][/ | /N | /key | /root_key]`, or a file.
 //!
 //! Invariant: what replaces a `*` stays one name. It cannot reach another folder.
 
@@ -20,6 +20,8 @@ pub enum Placement {
     Partition(u32),
     /// The table's key, which also picks the partition.
     Keyed,
+    /// The key of an IMS segment's root, likewise.
+    RootKeyed,
 }
 
 /// A Kafka URL.
@@ -135,23 +137,17 @@ impl TopicUrl {
         let brokers = brokers(hosts).map_err(refuse)?;
         let topic = if topic.is_empty() { "*" } else { topic };
         check_topic_name(&topic.replacen('*', "schema.table", 1))?;
-        let placement = match (
-            &*placement.trim_end_matches('/').to_ascii_lowercase(),
-            placement.parse(),
-        ) {
-            ("", _) => Placement::Scattered,
-            ("key", _) => Placement::Keyed,
-            ("root_key", _) => {
-                return Err(refuse(Fault::settings(
-                    "/root_key is valid SQData that Rowcast does not support, since it is for IMS sources",
-                )));
-            }
-            (_, Ok(partition)) => Placement::Partition(partition),
-            _ => {
-                let cause = format!("/{placement} is neither /key nor a partition's number");
-                return Err(refuse(Fault::settings(cause)));
-            }
-        };
+        let placement =
+            match (&*placement.trim_end_matches('/').to_ascii_lowercase(), placement.parse()) {
+                ("", _) => Placement::Scattered,
+                ("key", _) => Placement::Keyed,
+                ("root_key", _) => Placement::RootKeyed,
+                (_, Ok(partition)) => Placement::Partition(partition),
+                _ => {
+                    let cause = format!("/{placement} is neither /key nor a partition's number");
+                    return Err(refuse(Fault::settings(cause)));
+                }
+            };
         Ok(Self { brokers, placement, topic: topic.to_owned() })
     }
 
@@ -180,6 +176,7 @@ mod tests {
             ("KAFKA://a:1, b:2/All/KEY\r\n", "a:1 b:2", "All", Placement::Keyed),
             ("kafka:///p_*_s/3", "", "p_public.film_s", Placement::Partition(3)),
             ("kafka://[::1]:1/t/", "[::1]:1", "t", Placement::Scattered),
+            ("kafka://k/t/root_key", "k:9092", "t", Placement::RootKeyed),
             ("kafka://k//key", "k:9092", "public.film", Placement::Keyed),
             ("kafka://k", "k:9092", "public.film", Placement::Scattered),
         ] {
@@ -199,7 +196,6 @@ mod tests {
             ("kafka://k/a b", "illegal topic name"),
             ("kafka://k/*.*", "illegal topic name"),
             ("kafka://k/t/-1", "neither /key"),
-            ("kafka://k/t/root_key", "IMS"),
         ] {
             let message = Location::parse(text, &|_| None).unwrap_err().to_string();
             assert!(message.contains(cause) && !message.contains("secret"), "{message}");

@@ -49,7 +49,7 @@ pub(crate) enum Function {
 const MANY: usize = 10_000;
 
 /// Each with how many arguments it takes.
-pub(crate) const FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 38] = [
+pub(crate) const FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 40] = [
     ("CDCOP", Function::Metadata(Metadata::Operation), 0..=1),
     ("CDCTSTMP", Function::Metadata(Metadata::Timestamp), 0..=1),
     ("CDCTSTMPPK", Function::Metadata(Metadata::PackedTimestamp), 0..=1),
@@ -60,6 +60,8 @@ pub(crate) const FUNCTIONS: [(&str, Function, RangeInclusive<usize>); 38] = [
     ("DB2TBLNAME", Function::Metadata(Metadata::Table), 0..=1),
     ("CDC_TBNAME", Function::Metadata(Metadata::Table), 0..=1),
     ("DB2QUAL", Function::Metadata(Metadata::Schema), 0..=1),
+    ("IMSSEGNAME", Function::Metadata(Metadata::Table), 0..=1),
+    ("IMSDBDNAME", Function::Metadata(Metadata::Schema), 0..=1),
     ("RECNAME", Function::Metadata(Metadata::Alias), 0..=1),
     ("SETIMAGE", Function::SetImage, 1..=1),
     ("ISNULL", Function::IsNull, 1..=1),
@@ -100,14 +102,11 @@ pub(crate) const ACTIONS: [(&str, RangeInclusive<usize>); 6] = [
     ("OUTMSG", 2..=2),
 ];
 
-const NO_IMS: &str = "it reads the changes of tables, so use DB2TBLNAME";
 const NO_BYTES: &str = "a change comes as fields, not as a record's bytes";
-pub(crate) const UNSUPPORTED: [(&str, &str); 7] = [
-    ("IMSDBDNAME", NO_IMS),
-    ("IMSSEGNAME", NO_IMS),
-    ("IMSPGMNAME", NO_IMS),
+pub(crate) const UNSUPPORTED: [(&str, &str); 5] = [
+    ("IMSPGMNAME", "an unload does not tell which program made a change"),
     ("CDCRAW", NO_BYTES),
     ("GET_RAW_RECORD", NO_BYTES),
     ("REMAP", NO_BYTES),
-    ("FOREACH", "an array is written whole"),
+    ("FOREACH", "an array is written whole, and NAME[1] is one element"),
 ];

@@ -12,10 +12,12 @@ mod resolve;
 mod scanner;
 mod syntax;
 
+use std::sync::Arc;
+
 pub use machine::{Carried, Emitted, Machine, Written};
 pub use parameters::Parameters;
 pub use parse::OptionName;
-pub use program::{Description, Output, Program};
+pub use program::{Description, Output, Program, ReadingRule, SourceKind};
 use rowcast_diagnostic::{Place, Report};
 use rowcast_fault::Result;
 use rowcast_format::Format;
@@ -91,7 +93,7 @@ pub enum Body {
     /// A Replicator script writes each to its one target.
     Replicator(Mappings),
     /// An Apply script runs its statements.
-    Apply(Program),
+    Apply(Arc<Program>),
 }
 
 /// A script. It is whole only if its report has no errors.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rowcast_change::{Number, Table};
 use rowcast_diagnostic::{Notices, Place, Texts};
 use rowcast_format::Envelope;
-use rowcast_layout::Layout;
+use rowcast_layout::{Database, Layout};
 use rustc_hash::FxHashMap;
 
 use crate::{Naming, function::Function};
@@ -19,6 +19,12 @@ pub struct Program {
     pub descriptions: Vec<Description>,
     /// Every kind of record that it can write.
     pub outputs: Vec<Output>,
+    /// What the source holds, if its type says that it is a mainframe's.
+    pub source_kind: Option<SourceKind>,
+    /// The target of the source's bad records.
+    pub exceptions: Option<usize>,
+    /// Its `INVALID` and `IFSPACES`, for a source that has to decode bytes.
+    pub reading_rules: Vec<ReadingRule>,
     pub(crate) targets: Vec<TargetUse>,
     /// The source's descriptions, by their table's name in upper case.
     pub(crate) sources: FxHashMap<String, Vec<usize>>,
@@ -30,13 +36,32 @@ pub struct Program {
     pub(crate) notices: Notices,
 }
 
+/// The types of a source that may be an unload.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SourceKind {
+    /// `VSAM`, `IMSDB` or `BINARY`.
+    Records,
+    /// `DELIMITED`.
+    Delimited,
+    /// `VSAMCDC` or `IMSCDC`: changes, however they are found.
+    Changes,
+}
+
+/// One rule for a field's bytes.
+#[derive(Debug, Clone)]
+pub struct ReadingRule {
+    /// An index into [`Program::descriptions`]; `None` if it is for all.
+    pub description: Option<usize>,
+    /// As `--invalid` takes it.
+    pub text: String,
+    /// Whether it is an `IFSPACES`.
+    pub is_for_spaces: bool,
+}
+
 impl Program {
-    /// The layouts that describe the source.
-    pub fn source_layouts(&self) -> impl Iterator<Item = &Layout> {
-        self.descriptions
-            .iter()
-            .filter(|description| description.is_source)
-            .map(|description| &description.layout)
+    /// Those that describe the source, each with its index.
+    pub fn source_descriptions(&self) -> impl Iterator<Item = (usize, &Description)> {
+        self.descriptions.iter().enumerate().filter(|(_, description)| description.is_source)
     }
 
     /// Whether `SETURLKEY` may give a target's records their keys.
@@ -50,6 +75,9 @@ impl Program {
     }
 }
 
+/// A segment's DBD, and the layouts of all the segments there.
+pub type Segment = (Arc<Database>, Arc<[Layout]>);
+
 /// A `DESCRIPTION`.
 #[derive(Debug)]
 pub struct Description {
@@ -59,7 +87,11 @@ pub struct Description {
     pub place: Place,
     /// Its clauses.
     pub naming: Naming,
-    pub(crate) layout: Layout,
+    /// Its fields and key.
+    pub layout: Layout,
+    /// For an IMS segment.
+    pub segment: Option<Segment>,
+    /// A name that several fields have is left out. A field in a group is also here as `GROUP.NAME`.
     pub(crate) fields_by_name: FxHashMap<String, usize>,
     /// The number of its first field among all descriptions' fields.
     pub(crate) first_slot: usize,
@@ -92,6 +124,8 @@ pub(crate) enum Remedy {
     Zero,
     Fill(char),
     Keep,
+    /// Only the reader of a source can follow this one.
+    Exception,
 }
 
 /// One description's records in one target.
@@ -176,6 +210,10 @@ pub(crate) enum Expression {
         field: Field,
         before: bool,
     },
+    /// An element of an array: each subscript, and then perhaps a member's place in the element.
+    Element(Box<Expression>, Vec<(Expression, Option<usize>)>),
+    /// Fields as one text, each number with so many digits. NULL if the first expression is.
+    Characters(Box<Expression>, Vec<(Expression, usize)>),
     /// A field of a target's record, as assigned so far.
     Assigned(FieldId),
     Call(Function, Vec<Expression>),

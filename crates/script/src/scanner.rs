@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rowcast_diagnostic::{Place, Report};
 use rowcast_fault::{Fault, Result};
+use rowcast_layout::{Layout, read_copybook};
 
 use crate::{Loader, Parameters, Word, parameters::name_after_percent};
 
@@ -74,6 +75,14 @@ impl<'a> Scanner<'a> {
         };
         self.bytes_left -= text.len();
         Ok(self.report.texts.add(name, &text))
+    }
+
+    /// Reads a copybook, and the members that it copies.
+    pub fn copybook(&mut self, text: Place) -> Vec<Layout> {
+        let loader = &mut *self.loader;
+        read_copybook(text, self.report, &mut |name, report| {
+            Ok(report.texts.add(name, &loader.load(name)?))
+        })
     }
 
     /// What follows, from the next piece to the end of its file.

@@ -2,13 +2,15 @@
 //!
 //! Invariant: a run of operators is one list, so a tree is only as deep as its brackets.
 
+use std::sync::Arc;
+
 use rowcast_diagnostic::Place;
 use rowcast_format::Format;
-use rowcast_layout::Layout;
+use rowcast_layout::{Database, Layout};
 
 use crate::{
     Mappings, Naming, Setting, Target, Word,
-    program::{Operator, Remedy, Trouble},
+    program::{Operator, Remedy, SourceKind, Trouble},
 };
 
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub(crate) struct Tree {
     pub replicate: Option<(Word, Target)>,
     pub mappings: Mappings,
     pub descriptions: Vec<Description>,
+    /// Each alias, and its DBD if that could be read.
+    pub databases: Vec<(Word, Option<Arc<Database>>)>,
     pub groups: Vec<Word>,
     pub datastores: Vec<Datastore>,
     /// Each name, and its first value.
@@ -42,6 +46,8 @@ pub(crate) struct Description {
     pub layout: Option<Layout>,
     pub key: Vec<Word>,
     pub naming: Naming,
+    /// `FOR SEGMENT`, and `IN DATABASE`.
+    pub segment: Option<(Word, Option<Word>)>,
 }
 
 #[derive(Default)]
@@ -54,11 +60,15 @@ pub(crate) struct Datastore {
     pub key: Vec<Word>,
     pub key_subject: Option<String>,
     pub accepts_all: bool,
+    pub kind: Option<SourceKind>,
+    pub exceptions: Option<Word>,
     pub rotation: Option<Place>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Reference {
     pub qualifier: Option<Word>,
+    /// With any further qualifiers before it.
     pub name: Word,
     pub before: bool,
 }
@@ -67,6 +77,8 @@ pub(crate) enum Expression {
     Text(Word),
     Number(Word),
     Reference(Reference),
+    /// With its subscripts.
+    Element(Reference, Vec<Expression>),
     Call(Word, Vec<Expression>),
     Not(Box<Expression>),
     Chain(Box<Expression>, Vec<(Operator, Expression)>),

@@ -6,6 +6,7 @@
 // The pipeline drives a source from one thread, so these futures need not be `Send`.
 #![allow(async_fn_in_trait)]
 
+pub mod compare;
 pub mod file;
 pub mod postgres;
 pub mod remote;

@@ -6,6 +6,7 @@ use rowcast_fault::Result;
 
 use crate::{
     Bookmark, Source,
+    compare::{CompareSettings, CompareSource},
     file::{FileSettings, FileSource},
     postgres::{PostgresSettings, PostgresSource, Remover},
     remote::{Subscriber, SubscriberSettings},
@@ -18,6 +19,8 @@ pub enum SourceSettings {
     Postgres(PostgresSettings),
     /// A capture file.
     File(FileSettings),
+    /// Unloads.
+    Compare(CompareSettings),
     /// A publisher.
     Remote(SubscriberSettings),
 }
@@ -34,6 +37,8 @@ pub enum Removal {
     Postgres(Box<Remover>),
     /// A file, which keeps none.
     File,
+    /// Unloads.
+    Compare(CompareSettings),
     /// A publisher.
     Remote(Subscriber),
 }
@@ -44,6 +49,7 @@ impl SourceSettings {
         match self {
             Self::Postgres(settings) => user.use_source(PostgresSource::new(settings)).await,
             Self::File(settings) => user.use_source(FileSource::new(settings)).await,
+            Self::Compare(settings) => user.use_source(CompareSource::new(settings)).await,
             Self::Remote(settings) => user.use_source(Subscriber::new(settings)).await,
         }
     }
@@ -57,6 +63,9 @@ impl SourceSettings {
             Self::Remote(settings) => {
                 (settings.until_idle, settings.dry_run) = (until_idle, dry_run)
             }
+            Self::Compare(settings) => {
+                (settings.until_idle, settings.dry_run) = (until_idle, dry_run)
+            }
             Self::File(_) => {}
         }
         self
@@ -67,6 +76,7 @@ impl SourceSettings {
         Ok(match self {
             Self::Postgres(settings) => Removal::Postgres(Remover::connect(settings).await?.into()),
             Self::File(_) => Removal::File,
+            Self::Compare(settings) => Removal::Compare(settings),
             Self::Remote(settings) => {
                 let subscriber = Subscriber::new(settings);
                 subscriber.check_stopped().await?;
@@ -82,6 +92,7 @@ impl Removal {
         match self {
             Self::Postgres(remover) => remover.remove(bookmark).await,
             Self::File => Ok(Vec::new()),
+            Self::Compare(settings) => settings.remove_state(),
             Self::Remote(subscriber) => subscriber.remove(bookmark).await,
         }
     }

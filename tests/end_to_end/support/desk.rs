@@ -58,6 +58,17 @@ impl Desk {
         ))
     }
 
+    /// What `rowcast decode` prints, with these options, for some bytes and their copybook or DDL.
+    pub fn decode(&self, description: &str, data: &[u8], options: &str) -> Result<Output> {
+        let kind = if description.contains("CREATE TABLE") { "--ddl" } else { "--copybook" };
+        self.write("description", description)?;
+        self.write("data", data)?;
+        Ok(self
+            .rowcast(&["decode", kind, "description", "data"])
+            .args(options.split_whitespace())
+            .output()?)
+    }
+
     pub fn background(&self, command: &mut Command) -> Result<Background> {
         let log = self.join(format!("{}.log", self.logs.replace(self.logs.get() + 1)));
         Background::start(command, &log, Signal::KILL)

@@ -239,6 +239,23 @@ impl Drop for World {
     }
 }
 
+/// A file of the public test data.
+pub fn public_data(path: &str) -> String {
+    xtask::root().join("../shared/data").join(path).display().to_string()
+}
+
+/// Bytes from pairs of hexadecimal digits, with any spaces between.
+pub fn bytes(digits: &str) -> Vec<u8> {
+    hex::decode(digits.replace(' ', "")).unwrap()
+}
+
+/// What a command printed, without double quotes, if it succeeded.
+#[track_caller]
+pub fn printed(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim_end().replace('"', "")
+}
+
 pub fn json_lines(text: &str) -> Result<Vec<Value>> {
     text.lines().map(|line| serde_json::from_str(line).context(line.to_owned())).collect()
 }

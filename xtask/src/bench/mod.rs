@@ -3,6 +3,7 @@
 //! Invariant: a figure is reported only for a run whose output an independent consumer has
 //! counted, and speed only as a ratio of runs that alternate on the same log.
 
+mod data_sets;
 mod measure;
 mod parsing;
 mod scripts;
@@ -44,6 +45,10 @@ pub enum Case {
     Parsing,
     /// TLS with each codec, beside plaintext
     Secured,
+    /// CardDemo's transactions decoded to Avro, beside iconv, on one core
+    Decoding,
+    /// Two unloads of 200 MB compared, and two of 2 GB
+    Comparing,
 }
 
 struct Bench {
@@ -72,6 +77,8 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::Scripts => bench.scripts()?,
             Case::Parsing => bench.parsing()?,
             Case::Secured => bench.secured()?,
+            Case::Decoding => bench.decoding()?,
+            Case::Comparing => bench.comparing()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));

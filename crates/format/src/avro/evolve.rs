@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     AvroSchema, Fit,
     fit::Difference,
-    schema::{column_fields, column_type, optional},
+    schema::{column_fields, optional},
 };
 use crate::Envelope;
 
@@ -72,11 +72,11 @@ impl Fit<'_> {
                 }
                 Difference::Dropped(name) => fields.retain(|field| name_of(field) != name),
                 Difference::Retyped(index, name, _) => {
-                    let new = column_type(&self.shape.table.columns[*index], self.shape);
+                    let new = &ours[*index]["type"][1];
                     fields
                         .iter_mut()
                         .filter(|field| name_of(field) == name)
-                        .for_each(|field| retype(field, &new));
+                        .for_each(|field| retype(field, new));
                 }
                 _ => {}
             }

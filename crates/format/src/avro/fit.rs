@@ -11,13 +11,13 @@ use apache_avro::{
     types::Value,
     writer::datum::GenericDatumWriter,
 };
-use rowcast_change::{Column, ColumnType, Digits, compatible_name};
+use rowcast_change::{ColumnType, Digits, compatible_name, members};
 use rowcast_fault::{Fault, Result};
 
 use super::{
     AvroWriter, Framing,
-    schema::field_names,
-    value::{Branches, Form, Slot},
+    schema::{Row, own_field_names},
+    value::{Branches, Form, Part, Slot},
     writer::Step,
 };
 use crate::{
@@ -61,7 +61,7 @@ impl<'a> Fit<'a> {
         let resolved = ResolvedSchema::new(&parsed).map_err(no_avro)?;
         let (differences, spare, steps) = Default::default();
         let mut fit =
-            Self { shape, schema, differences, spare, steps, field_names: field_names(shape) };
+            Self { shape, schema, differences, spare, steps, field_names: own_field_names(shape) };
         match (&parsed, shape.envelope) {
             (Schema::Record(record), Envelope::Sqdata) => {
                 fit.steps = fit.envelope(record, resolved.get_names())?
@@ -189,7 +189,17 @@ impl<'a> Fit<'a> {
     ) -> Result<Vec<Step>> {
         let table = &self.shape.table;
         let mut steps = Vec::new();
-        let (column_of_field, without_field) = pair(self.shape, record);
+        let own = Row {
+            columns: &table.columns,
+            names: own_field_names(self.shape),
+            style: &self.shape.style,
+        };
+        let wanted = if self.shape.envelope == Envelope::Key {
+            table.key.clone()
+        } else {
+            members(own.columns, None).collect()
+        };
+        let (column_of_field, without_field) = pair(&own.names, wanted, record);
         without_field.into_iter().for_each(|index| self.note(Difference::Added(index)));
         for (field, index) in record.fields.iter().zip(column_of_field) {
             let Some(index) = index else {
@@ -202,9 +212,11 @@ impl<'a> Fit<'a> {
                 }
                 continue;
             };
-            let column = &table.columns[index];
-            let Some(slot) = slot(&field.schema, &column.column_type, column, names) else {
-                let theirs = serde_json::to_string(&field.schema).unwrap_or_default();
+            let Some(slot) =
+                slot(&field.schema, &table.columns[index].column_type, (&own, index), names)
+            else {
+                let theirs =
+                    format!("{:.300}", serde_json::to_string(&field.schema).unwrap_or_default());
                 self.note(Difference::Retyped(index, field.name.clone(), theirs));
                 continue;
             };
@@ -226,12 +238,11 @@ impl<'a> Fit<'a> {
 
 /// Each field's column, and the columns that have no field. Names that are the same to the letter
 /// are paired first.
-fn pair(shape: &Shape, record: &RecordSchema) -> (Vec<Option<usize>>, Vec<usize>) {
-    let own_names = field_names(shape);
-    let mut unpaired: Vec<usize> = match shape.envelope {
-        Envelope::Key => shape.table.key.clone(),
-        _ => (0..own_names.len()).collect(),
-    };
+fn pair(
+    own_names: &[String],
+    mut unpaired: Vec<usize>,
+    record: &RecordSchema,
+) -> (Vec<Option<usize>>, Vec<usize>) {
     let mut columns = vec![None; record.fields.len()];
     for spell in [str::to_owned, compatible_name] {
         let free = record.fields.iter().enumerate().filter(|(place, _)| columns[*place].is_none());
@@ -270,27 +281,49 @@ fn choose<'s, T>(
 }
 
 /// A string takes any value's text, so it is the last resort.
-fn slot<'s>(
+fn slot<'s, 'c>(
     schema: &'s Schema,
-    kind: &ColumnType,
-    column: &Column,
+    kind: &'c ColumnType,
+    column: (&Row<'c>, usize),
     names: &NamesRef<'s>,
 ) -> Option<Slot> {
-    let is_scalar = !matches!(kind, ColumnType::Array(_) | ColumnType::Bytes);
+    let is_scalar = !matches!(
+        kind,
+        ColumnType::Array(_) | ColumnType::Bytes | ColumnType::Group(_) | ColumnType::Record(_)
+    );
     let as_text =
         |schema: &Schema| (is_scalar && matches!(schema, Schema::String)).then_some(Form::String);
     let found = choose(schema, names, |schema| form(schema, kind, column, names));
     found.or_else(|| choose(schema, names, as_text)).map(|(branches, form)| Slot { branches, form })
 }
 
-fn form<'s>(
+/// A group fits only whole: any difference inside it makes it one of another type.
+fn parts<'s>(
+    record: &'s RecordSchema,
+    row: &Row,
+    group: Option<usize>,
+    names: &NamesRef<'s>,
+) -> Option<Vec<Part>> {
+    let (column_of_field, without_field) =
+        pair(&row.names, members(row.columns, group).collect(), record);
+    let parts = record.fields.iter().zip(column_of_field).map(|(field, index)| match index {
+        Some(index) => Some(Part::Column(
+            index,
+            slot(&field.schema, &row.columns[index].column_type, (row, index), names)?,
+        )),
+        None => filler(field).map(Part::Constant),
+    });
+    parts.collect::<Option<_>>().filter(|_| without_field.is_empty())
+}
+
+fn form<'s, 'c>(
     schema: &'s Schema,
-    kind: &ColumnType,
-    column: &Column,
+    kind: &'c ColumnType,
+    (row, index): (&Row<'c>, usize),
     names: &NamesRef<'s>,
 ) -> Option<Form> {
     use ColumnType as Type;
-    let is_decimal = *kind == Type::Decimal;
+    let (is_decimal, column) = (*kind == Type::Decimal, &row.columns[index]);
     // A decimal of no declared size is checked value by value.
     let within =
         |precision, scale| column.digits.is_none_or(|own| Digits { precision, scale }.holds(own));
@@ -334,7 +367,13 @@ fn form<'s>(
             _ => return None,
         }),
         (Schema::Array(array), Type::Array(element)) => {
-            Form::Array(Box::new(slot(&array.items, element, column, names)?))
+            Form::Array(Box::new(slot(&array.items, element, (row, index), names)?))
+        }
+        (Schema::Record(record), Type::Group(_)) => {
+            Form::Record(parts(record, row, Some(index), names)?)
+        }
+        (Schema::Record(record), Type::Record(inner)) => {
+            Form::Record(parts(record, &row.inner(inner), None, names)?)
         }
         _ => return None,
     })

@@ -5,10 +5,10 @@
 
 use std::collections::HashMap;
 
-use rowcast_change::{Column, ColumnType, Digits};
+use rowcast_change::{Column, ColumnType, Digits, members};
 use serde_json::{Value, json};
 
-use crate::{Envelope, Shape, envelope::Content};
+use crate::{Envelope, Shape, Style, envelope::Content};
 
 /// A schema of our own.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,7 +24,9 @@ impl AvroSchema {
     pub fn new(shape: &Shape) -> Self {
         let (namespace, [name, row_name]) = record_names(shape);
         let columns = column_fields(shape);
-        let mut row = json!({"type": "record", "name": row_name, "fields": columns});
+        let image =
+            Vec::from_iter(members(&shape.table.columns, None).map(|index| &columns[index]));
+        let mut row = json!({"type": "record", "name": row_name, "fields": image});
         let fields = shape.fields.iter().map(|(name, content)| match *content {
             Content::Header(_) => json!({"name": name, "type": "string"}),
             // A record is defined once, and named after that.
@@ -60,40 +62,102 @@ fn record_names(shape: &Shape) -> (String, [String; 2]) {
     }
 }
 
+/// By column. Those in a group have their place in its field, and none here unless in a key.
 pub(super) fn column_fields(shape: &Shape) -> Vec<Value> {
-    let fields = shape.table.columns.iter().zip(field_names(shape)).map(|(column, name)| {
-        let mut field = optional(&name, column_type(column, shape));
+    let (namespace, [name, _]) = record_names(shape);
+    let row =
+        Row { columns: &shape.table.columns, names: own_field_names(shape), style: &shape.style };
+    let (namespace, mut fields) =
+        (format!("{namespace}.{name}_fields"), vec![Value::Null; row.columns.len()]);
+    let key = shape.table.key.iter().copied().filter(|_| shape.envelope == Envelope::Key);
+    members(row.columns, None)
+        .chain(key)
+        .for_each(|index| fields[index] = row.field(index, &namespace));
+    fields
+}
+
+/// Columns, and their fields' names.
+pub(super) struct Row<'a> {
+    pub columns: &'a [Column],
+    pub names: Vec<String>,
+    pub style: &'a Style,
+}
+
+impl<'a> Row<'a> {
+    /// Of an array's element.
+    pub fn inner(&self, columns: &'a [Column]) -> Self {
+        Self { columns, names: field_names(columns, &self.style.names(columns)), style: self.style }
+    }
+
+    fn field(&self, index: usize, namespace: &str) -> Value {
+        let (column, name) = (&self.columns[index], &self.names[index]);
+        let mut field = optional(name, self.avro_type(index, &column.column_type, namespace));
         if !name.eq_ignore_ascii_case(&column.name) {
             field["source_name"] = json!(column.name);
         }
         field
-    });
-    fields.collect()
+    }
+
+    /// Its namespace is the way to it, so that no two records have one name.
+    fn record(&self, group: Option<usize>, name: &str, namespace: &str) -> Value {
+        let fields = members(self.columns, group)
+            .map(|index| self.field(index, &format!("{namespace}.{name}")));
+        json!({"type": "record", "name": format!("{name}_Group"), "namespace": namespace, "fields": Value::from_iter(fields)})
+    }
+
+    fn avro_type(&self, index: usize, column_type: &'a ColumnType, namespace: &str) -> Value {
+        json!(match (column_type, self.columns[index].digits) {
+            (ColumnType::Decimal, Some(Digits { precision: precision @ 1..=38, scale }))
+                if self.style.logical_decimals =>
+            {
+                return json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale});
+            }
+            (ColumnType::Array(element), _) =>
+                return json!({"type": "array", "items": ["null", self.avro_type(index, element, namespace)]}),
+            (ColumnType::Group(_), _) =>
+                return self.record(Some(index), &self.names[index], namespace),
+            (ColumnType::Record(inner), _) =>
+                return self.inner(inner).record(None, &self.names[index], namespace),
+            (ColumnType::Boolean, _) => "boolean",
+            (ColumnType::Integer32, _) => "int",
+            (ColumnType::Integer64, _) => "long",
+            (ColumnType::Float32, _) => "float",
+            (ColumnType::Float64, _) => "double",
+            (ColumnType::Bytes, _) => "bytes",
+            (
+                ColumnType::Decimal
+                | ColumnType::Text
+                | ColumnType::Date
+                | ColumnType::Time
+                | ColumnType::Timestamp
+                | ColumnType::Instant,
+                _,
+            ) => "string",
+        })
+    }
 }
 
-pub(super) fn column_type(column: &Column, shape: &Shape) -> Value {
-    match column.digits {
-        Some(Digits { precision: precision @ 1..=38, scale }) if shape.style.logical_decimals => {
-            json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
-        }
-        _ => avro_type(&column.column_type),
-    }
+pub(super) fn own_field_names(shape: &Shape) -> Vec<String> {
+    field_names(&shape.table.columns, &shape.column_names)
 }
 
 /// Each column's field name.
 ///
-/// `A$1` and `A#1` would both become `A_1`. Such names get a checksum of their own spelling, which
-/// unlike a counter does not depend on column order.
-pub(super) fn field_names(shape: &Shape) -> Vec<String> {
-    let mut uses = HashMap::<String, usize>::new();
-    for name in &shape.column_names {
-        *uses.entry(legal(name)).or_default() += 1;
+/// `A$1` and `A#1` in one group would both become `A_1`. Such names get a checksum of their own
+/// spelling, which unlike a counter does not depend on column order.
+fn field_names(columns: &[Column], own: &[String]) -> Vec<String> {
+    let mut names = Vec::from_iter(own.iter().map(|own| legal(own)));
+    for group in [None].into_iter().chain((0..columns.len()).map(Some)) {
+        let mut uses = HashMap::<String, usize>::new();
+        members(columns, group)
+            .for_each(|index| *uses.entry(names[index].clone()).or_default() += 1);
+        for index in members(columns, group) {
+            if names[index] != own[index] && uses[&names[index]] > 1 {
+                names[index] += &format!("_{:08x}", crc32fast::hash(own[index].as_bytes()));
+            }
+        }
     }
-    let names = shape.column_names.iter().map(|own| match legal(own) {
-        name if name == *own || uses[&name] == 1 => name,
-        name => format!("{name}_{:08x}", crc32fast::hash(own.as_bytes())),
-    });
-    names.collect()
+    names
 }
 
 fn legal(name: &str) -> String {
@@ -103,24 +167,4 @@ fn legal(name: &str) -> String {
 
 pub(super) fn optional(name: &str, avro_type: Value) -> Value {
     json!({"name": name, "type": ["null", avro_type], "default": null})
-}
-
-fn avro_type(column_type: &ColumnType) -> Value {
-    json!(match column_type {
-        ColumnType::Boolean => "boolean",
-        ColumnType::Integer32 => "int",
-        ColumnType::Integer64 => "long",
-        ColumnType::Float32 => "float",
-        ColumnType::Float64 => "double",
-        ColumnType::Bytes => "bytes",
-        ColumnType::Decimal
-        | ColumnType::Text
-        | ColumnType::Date
-        | ColumnType::Time
-        | ColumnType::Timestamp
-        | ColumnType::Instant => "string",
-        ColumnType::Array(element) => {
-            return json!({"type": "array", "items": ["null", avro_type(element)]});
-        }
-    })
 }

@@ -55,6 +55,14 @@ pub(super) enum Form {
     /// Since midnight or since 1970, in so many nanoseconds.
     Time(i128),
     Array(Box<Slot>),
+    Record(Vec<Part>),
+}
+
+/// How one field of a group is filled.
+#[derive(Debug)]
+pub(super) enum Part {
+    Constant(Vec<u8>),
+    Column(usize, Slot),
 }
 
 #[derive(Debug)]
@@ -64,10 +72,11 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    /// The error is the cause alone.
+    /// `row` holds the cell, and a group's members. The error is the cause alone.
     pub fn write(
         &self,
         cell: Cell,
+        row: &[Cell],
         batch: &ChangeBatch,
         lettering: Lettering,
         out: &mut Vec<u8>,
@@ -90,7 +99,7 @@ impl Slot {
             (Cell::Unchanged, Form::Array(element)) => {
                 if matches!(element.form, Form::String | Form::Bytes) {
                     write_long(1, out);
-                    element.write(cell, batch, lettering, out)?;
+                    element.write(cell, row, batch, lettering, out)?;
                 }
                 out.push(END_OF_ARRAY);
             }
@@ -99,8 +108,17 @@ impl Slot {
                 if !elements.is_empty() {
                     write_long(elements.len() as i64, out);
                 }
-                elements.iter().try_for_each(|&element| slot.write(element, batch, lettering, out))?;
+                elements.iter().try_for_each(|&element| slot.write(element, &[], batch, lettering, out))?;
                 out.push(END_OF_ARRAY);
+            }
+            (Cell::Group | Cell::Record(_), Form::Record(parts)) => {
+                let row = if let Cell::Record(span) = cell { batch.cells(span) } else { row };
+                for part in parts {
+                    match part {
+                        Part::Constant(bytes) => out.extend_from_slice(bytes),
+                        Part::Column(index, slot) => slot.write(row.get(*index).copied().unwrap_or(Cell::Absent), row, batch, lettering, out)?,
+                    }
+                }
             }
             (Cell::Array(_), _) => {
                 return Err("an array of several dimensions does not fit the column's Avro type; \

@@ -73,7 +73,7 @@ impl AvroWriter {
             match step {
                 Step::Column(index, slot) => {
                     let cell = row.get(*index).copied().unwrap_or(Cell::Absent);
-                    slot.write(cell, message.batch, lettering, out).map_err(|cause| {
+                    slot.write(cell, row, message.batch, lettering, out).map_err(|cause| {
                         Fault::fatal(cause)
                             .at(format!("column {}", message.shape.table.columns[*index].name))
                     })?;

@@ -99,7 +99,7 @@ impl Reader<'_> {
     }
 
     fn create(&mut self, [name, folded_name]: [TableName; 2], mut cursor: Cursor) -> Option<()> {
-        let mut layout = Layout { name, folded_name, fields: Vec::new(), key: Vec::new() };
+        let mut layout = Layout { name, folded_name, ..Layout::default() };
         if cursor.eat("FOR SYSTEM NAME") {
             cursor.name();
         }

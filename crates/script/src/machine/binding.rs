@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use rowcast_change::{
-    Cell, Change, ChangeBatch, Column, ColumnType, Digits, Span, Table, TableId, TableName,
+    Cell, Change, ChangeBatch, Column, ColumnType, Digits, Span, Table, TableId, TableName, paths,
 };
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Envelope, write_text};
@@ -70,13 +70,28 @@ impl Machine {
         let (binding, output) =
             (self.bindings.get(&table)?.as_ref()?, &self.program.outputs[output]);
         let is_same = output.description == binding.description;
-        let is_positional = is_same || output.envelope == Envelope::Sqdata;
+        let has_groups = [output.description, binding.description]
+            .iter()
+            .any(|&number| self.program.descriptions[number].layout.record.is_some());
+        let is_positional = is_same || (output.envelope == Envelope::Sqdata && !has_groups);
         let mut table = Table::clone(&output.table);
         if table.key.is_empty()
             && is_positional
             && binding.key.iter().all(|&index| index < table.columns.len())
         {
             table.key.clone_from(&binding.key);
+        }
+        if table.key.is_empty() && output.envelope == Envelope::Sqdata && has_groups {
+            let origins = super::writes::origins(
+                &self.program.descriptions[output.description],
+                &self.program.descriptions[binding.description],
+                true,
+            );
+            let key = binding
+                .key
+                .iter()
+                .map(|&part| origins.iter().position(|&origin| origin == Some(part)));
+            table.key = key.collect::<Option<_>>().unwrap_or_default();
         }
         let is_whole = binding.source.before_images || binding.source.inferred;
         table.before_images = binding.source.before_images || !is_same;
@@ -105,9 +120,14 @@ impl Binding {
         let description = &program.descriptions[number];
         let mut found = vec![None; description.uses.len()];
         let mut added = Vec::new();
-        for (index, column) in source.columns.iter().enumerate() {
+        for (index, (column, path)) in source.columns.iter().zip(paths(&source.columns)).enumerate()
+        {
             let field = description
-                .find(&column.name)
+                .layout
+                .record
+                .as_ref()
+                .and_then(|_| description.find(&path))
+                .or_else(|| description.find(&column.name))
                 .or_else(|| description.find_compatible(&column.name));
             match field.filter(|&field| found[field].is_none()) {
                 Some(field) => found[field] = Some(index),
@@ -231,6 +251,7 @@ fn holds(field: &Column, source: &Column) -> bool {
         field.digits.zip(digits).is_none_or(|(own, theirs)| own.holds(theirs))
     };
     match (&field.column_type, &source.column_type) {
+        (Group(_), Group(_)) => true,
         (Decimal, Decimal) => has_room(source.digits),
         (Decimal | Integer64, Integer32)
         | (Decimal, Integer64)

@@ -28,8 +28,10 @@ impl Run<'_> {
         let remedy = match value {
             Value::Cell(cell @ (Cell::Absent | Cell::Unchanged)) => return Ok(cell),
             Value::Cell(Cell::Null) => remedies[Trouble::Null as usize].or(Some(Remedy::Null)),
-            Value::Cell(Cell::Text(text)) => remedies[Trouble::Spaces as usize]
-                .filter(|_| self.batch.text(text).bytes().all(|byte| byte == b' ')),
+            Value::Cell(Cell::Text(text)) => remedies[Trouble::Spaces as usize].filter(|&remedy| {
+                remedy != Remedy::Exception
+                    && self.batch.text(text).bytes().all(|byte| byte == b' ')
+            }),
             _ => None,
         };
         let cell = match remedy {
@@ -63,12 +65,14 @@ impl Run<'_> {
     fn remedy(&mut self, remedy: Remedy, value: Value, field: &Field) -> Option<Cell> {
         let first_day = Date { year: 1, month: 1, day: 1 };
         let value = match (remedy, &field.column.column_type) {
+            (Remedy::Exception, _) => return None,
             (Remedy::Null, _) => return Some(Cell::Null),
             (Remedy::Keep, _) if value.is_null() => return Some(Cell::Null),
             (Remedy::Keep, _) => return self.try_text(value).map(Cell::Text),
             (Remedy::Fill(filler), ColumnType::Text | ColumnType::Bytes) => {
                 let is_fixed =
-                    field.declared.starts_with("CHAR") && !field.declared.contains("VAR");
+                    ["CHAR", "PIC"].iter().any(|start| field.declared.starts_with(start))
+                        && !field.declared.contains("VAR");
                 let length = field.length.filter(|_| is_fixed).unwrap_or(1).min(LONGEST_FILL);
                 self.memory.text.clear();
                 self.memory.text.extend(std::iter::repeat_n(filler, length as usize));
@@ -103,7 +107,8 @@ impl Run<'_> {
             | (Type::Boolean, Value::Cell(cell @ Cell::Boolean(_)))
             | (Type::Bytes, Value::Cell(cell @ Cell::Bytes(_)))
             | (Type::Array(_), Value::Cell(cell @ Cell::Array(_))) => cell,
-            (Type::Array(_), _) => return None,
+            (Type::Array(_) | Type::Record(_), _) => return None,
+            (Type::Group(_), _) => Cell::Group,
             (Type::Text, _) => Cell::Text(self.try_text(value)?),
             (Type::Integer32, _) => {
                 Cell::Integer(i32::try_from(with_scale(self, 0)?.integer()?).ok()?.into())

@@ -37,6 +37,8 @@ impl Run<'_> {
                 Value::Cell(old.or_else(|| self.assigned(*id, LATEST)).unwrap_or(Cell::Null))
             }
             Expression::Call(function, arguments) => self.call(*function, arguments)?,
+            Expression::Element(array, steps) => self.element(array, steps)?,
+            Expression::Characters(guard, parts) => self.characters(guard, parts)?,
             Expression::Not(inner) => Value::truth(!self.test(inner)?),
             Expression::Chain(first, rest) if matches!(rest[0].0, Operator::And | Operator::Or) => {
                 let (deciding, mut result) = (rest[0].0 == Operator::Or, Ok(()));

@@ -64,6 +64,9 @@ impl Run<'_> {
             (Function::Length, [Some(Value::Cell(Cell::Bytes(bytes))), ..]) => {
                 Ok(Value::Cell(Cell::Integer(self.batch.bytes(bytes).len() as i64)))
             }
+            (Function::Length, [Some(Value::Cell(Cell::Array(elements))), ..]) => {
+                Ok(Value::Cell(Cell::Integer(self.batch.cells(elements).len() as i64)))
+            }
             (Function::ToHex | Function::FromHex, [Some(value), ..]) => {
                 self.hexadecimal(value, function == Function::ToHex)
             }

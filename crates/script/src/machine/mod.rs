@@ -8,6 +8,7 @@ mod binding;
 mod convert;
 mod evaluate;
 mod functions;
+mod records;
 mod statements;
 mod values;
 mod writes;
@@ -53,6 +54,9 @@ pub struct Machine {
     memory: Memory,
 }
 
+/// For each field of a target, the source's field that fills it.
+type Origins = Arc<[Option<usize>]>;
+
 #[derive(Default)]
 struct Memory {
     style: Style,
@@ -67,8 +71,8 @@ struct Memory {
     touched: Vec<u64>,
     truncated: Vec<u64>,
     keys: Vec<(u64, Option<Span>)>,
-    /// For a target's description and a source's, each field's namesake.
-    namesakes: FxHashMap<(usize, usize), Arc<[Option<usize>]>>,
+    /// For a target's description and a source's, where each field comes from: by position, or else by name.
+    namesakes: FxHashMap<(usize, usize, bool), Origins>,
     row: Vec<Cell>,
     /// Text under construction. A function uses it only once its arguments are worked out.
     text: String,

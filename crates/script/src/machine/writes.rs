@@ -3,15 +3,13 @@
 //! Invariant: an assigned value wins. The other fields come from the source: by position for
 //! `REPLICATE`, and by name for `APPLY`.
 
-use std::sync::Arc;
-
-use rowcast_change::{Cell, Change, Operation, Span};
+use rowcast_change::{Cell, Change, ColumnType, Operation, Span, paths};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Envelope;
 
-use super::{Emitted, Image, LATEST, Run, convert::Origin, values::Value};
+use super::{Emitted, Image, LATEST, Origins, Run, convert::Origin, values::Value};
 use crate::{
-    Output,
+    Description, Output,
     program::{FieldId, Held},
 };
 
@@ -91,8 +89,7 @@ impl Run<'_> {
 
     fn mapped(&mut self, output: &Output) -> Result<Change> {
         let (chosen, is_replica) = (self.image, output.envelope == Envelope::Sqdata);
-        let namesakes = (!is_replica).then(|| self.namesakes(output.description));
-        let namesakes = namesakes.as_deref();
+        let namesakes = &self.namesakes(output.description, is_replica);
         let has_old = self.change.operation == Operation::Update && self.change.before.is_some();
         let mut old = None;
         if has_old && (is_replica || self.program.targets[output.target].has_tombstones) {
@@ -111,35 +108,34 @@ impl Run<'_> {
         Ok(Change { before, after, ..self.change })
     }
 
-    fn namesakes(&mut self, description: usize) -> Arc<[Option<usize>]> {
+    fn namesakes(&mut self, description: usize, is_by_position: bool) -> Origins {
         let [target, source] = [description, self.binding.description]
             .map(|number| &self.program.descriptions[number]);
-        let find =
-            || target.layout.fields.iter().map(|field| source.find(&field.column.name)).collect();
-        self.memory
-            .namesakes
-            .entry((description, self.binding.description))
-            .or_insert_with(find)
-            .clone()
+        let known =
+            self.memory.namesakes.entry((description, self.binding.description, is_by_position));
+        known.or_insert_with(|| origins(target, source, is_by_position).into()).clone()
     }
 
     fn mapped_row(
         &mut self,
         description: usize,
         which: usize,
-        namesakes: Option<&[Option<usize>]>,
+        namesakes: &[Option<usize>],
     ) -> Result<Span> {
         let source = self.binding.description;
-        let [width, source_width] =
-            [description, source].map(|number| self.program.descriptions[number].uses.len());
+        let fields = &self.program.descriptions[description].layout.fields;
         self.memory.row.clear();
-        for index in 0..width {
+        for (index, &from) in namesakes.iter().enumerate() {
             let id = FieldId { description, index };
-            let from = namesakes
-                .map_or((index < source_width).then_some(index), |namesakes| namesakes[index]);
+
             let cell = match (self.assigned(id, which), from) {
                 (Some(cell), _) => cell,
                 _ if description == source => self.read(id),
+                (None, None)
+                    if matches!(fields[index].column.column_type, ColumnType::Group(_)) =>
+                {
+                    Cell::Group
+                }
                 (None, from) => {
                     let cell = from.map_or(Cell::Null, |index| {
                         self.read(FieldId { description: source, index })
@@ -151,4 +147,33 @@ impl Run<'_> {
         }
         Ok(self.batch.add_cells(&self.memory.row))
     }
+}
+
+/// The source's field for each of a target's. A group takes no position, and comes only from a group.
+pub(super) fn origins(
+    target: &Description,
+    source: &Description,
+    is_by_position: bool,
+) -> Vec<Option<usize>> {
+    let is_group = |description: &Description, index: usize| {
+        matches!(description.layout.fields[index].column.column_type, ColumnType::Group(_))
+    };
+    let mut positions = (0..source.uses.len()).filter(|&index| !is_group(source, index));
+    let each =
+        paths(&target.layout.columns()).into_iter().enumerate().map(
+            |(index, path)| match is_group(target, index) {
+                false if is_by_position => positions.next(),
+                wants_group => {
+                    let name = &target.layout.fields[index].column.name;
+                    let found = target
+                        .layout
+                        .record
+                        .as_ref()
+                        .and_then(|_| source.find(&path))
+                        .or_else(|| source.find(name));
+                    found.filter(|&found| is_group(source, found) == wants_group)
+                }
+            },
+        );
+    each.collect()
 }

@@ -64,7 +64,18 @@ impl Parser<'_> {
         if let Some(digits) = self.scanner.digits() {
             return Some(Expression::Number(digits));
         }
-        let reference = self.reference()?;
+        let (mut reference, mut subscripts) = (self.reference()?, Vec::new());
+        while self.scanner.eat("[") {
+            subscripts.push(self.expression()?);
+            while self.scanner.eat(",") {
+                subscripts.push(self.expression()?);
+            }
+            self.scanner.expect("]")?;
+        }
+        if !subscripts.is_empty() {
+            reference.before |= self.scanner.eat("@BEFORE");
+            return Some(Expression::Element(reference, subscripts));
+        }
         Some(match reference.qualifier.is_none() && self.scanner.sees("(") {
             true => Expression::Call(reference.name, self.arguments()?),
             false => Expression::Reference(reference),
@@ -83,10 +94,18 @@ impl Parser<'_> {
         Some(arguments)
     }
 
+    pub(super) fn dotted_name(&mut self) -> Option<Word> {
+        let mut name = self.scanner.name("a field's name")?;
+        while self.scanner.eat(".") {
+            name.text.extend([".", &self.scanner.name("a field's name")?.text]);
+        }
+        Some(name)
+    }
+
     pub(super) fn reference(&mut self) -> Option<Reference> {
         let (mut qualifier, mut name) = (None, self.scanner.name("a name or a value")?);
         if self.scanner.eat(".") {
-            qualifier = Some(std::mem::replace(&mut name, self.scanner.name("a field's name")?));
+            qualifier = Some(std::mem::replace(&mut name, self.dotted_name()?));
         }
         Some(Reference { qualifier, name, before: self.scanner.eat("@BEFORE") })
     }

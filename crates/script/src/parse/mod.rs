@@ -3,6 +3,7 @@
 //! Invariant: after a mistake it goes on at the next command, so that one pass shows them all.
 
 mod datastores;
+mod descriptions;
 mod expressions;
 mod options;
 mod replicator;
@@ -25,7 +26,7 @@ struct Parser<'a> {
     scanner: Scanner<'a>,
     options: &'a [OptionName],
     tree: Tree,
-    definitions: HashMap<String, Rc<datastores::Definitions>>,
+    definitions: HashMap<(descriptions::Kind, String), Rc<descriptions::Definitions>>,
     group: Option<usize>,
     depth: usize,
 }
@@ -199,17 +200,18 @@ impl Parser<'_> {
     }
 
     fn rule(&mut self, trouble: Trouble) -> Option<()> {
-        const REMEDIES: [(&str, Remedy); 6] = [
+        const REMEDIES: [(&str, Remedy); 7] = [
             ("SETNULL", Remedy::Null),
             ("SETSPACE", Remedy::Fill(' ')),
             ("SETSPACES", Remedy::Fill(' ')),
             ("SETZERO", Remedy::Zero),
             ("SETFZERO", Remedy::Fill('0')),
             ("KEEP", Remedy::Keep),
+            ("EXCEPTION", Remedy::Exception),
         ];
         let field = self.reference()?;
         let instead = "use SETNULL, SETZERO or SETSPACE, or test the field with IF";
-        self.refuse_one_of(&[("SETEXP", instead), ("EXCEPTION", instead)])?;
+        self.refuse_one_of(&[("SETEXP", instead)])?;
         let remedy = match self.scanner.eat_one_of(&REMEDIES) {
             Some(remedy) => remedy,
             None if self.scanner.eat("SET") => {

@@ -33,8 +33,11 @@ const SQDATA: [(&str, Reading); 11] = [
 
 impl Parser<'_> {
     pub(super) fn options(&mut self) -> Option<()> {
-        while !self.at_end_of_options() {
-            if !self.scanner.eat(",") && self.option().is_none() {
+        // INVALID is also a command, and is the option only where one is due.
+        let mut is_due = true;
+        while (is_due && self.scanner.sees("INVALID")) || !self.at_end_of_options() {
+            is_due = self.scanner.eat(",");
+            if !is_due && self.option().is_none() {
                 self.skip_option();
             }
         }

@@ -5,8 +5,6 @@
 use super::Parser;
 use crate::{Naming, Setting, Target};
 
-const TABLES_ONLY: &str = "it replicates tables: write DB2, whatever the publisher's database";
-
 impl Parser<'_> {
     pub(super) fn replicate(&mut self) -> Option<()> {
         if self.tree.replicate.is_some() || self.scanner.sees("(") {
@@ -15,8 +13,10 @@ impl Parser<'_> {
             self.scanner.report.error(self.scanner.last, message);
             return None;
         }
-        self.refuse_one_of(&[("IMS", TABLES_ONLY), ("VSAM", TABLES_ONLY)])?;
-        self.scanner.expect("DB2")?;
+        // The source itself tells what it is.
+        if !(self.scanner.eat("IMS") || self.scanner.eat("VSAM")) {
+            self.scanner.expect("DB2")?;
+        }
         let source = self.location()?;
         self.scanner.expect("TO")?;
         let format = self.format()?;
@@ -66,7 +66,10 @@ impl Parser<'_> {
     }
 
     fn mapping_clause(&mut self) -> Option<()> {
-        self.refuse_one_of(&[("ROOTKEYLEN", "it is for IMS, so remove it")])?;
+        self.refuse_one_of(&[(
+            "ROOTKEYLEN",
+            "the whole key of the root is used, so remove it, or use SETURLKEY in an Apply script",
+        )])?;
         let Some((table, mut naming)) = self.tree.mappings.entries.pop() else {
             return self.scanner.expected("SOURCE or EXIT");
         };

@@ -126,6 +126,14 @@ impl Parser<'_> {
         if field.qualifier.is_none() && self.scanner.sees("(") {
             return Some(Statement::Call(field.name, self.arguments()?));
         }
+        if self.scanner.sees("[") {
+            self.scanner.report.unsupported(
+                field.name.place,
+                "assigning to an element of an array",
+                "assign the whole array, or map its elements to the fields of a target",
+            );
+            return None;
+        }
         if !self.scanner.eat("=") {
             self.scanner.report.error(
                 field.name.place,

@@ -4,14 +4,14 @@
 
 use std::ops::RangeInclusive;
 
-use rowcast_change::Number;
+use rowcast_change::{ColumnType, Number};
 use rustc_hash::FxHashMap;
 
 use super::{Resolver, fields::Access};
 use crate::{
     Word,
     function::{ACTIONS, FUNCTIONS, Function, UNSUPPORTED},
-    program::{Block, Choice, Expression, Field, Held, Statement},
+    program::{Block, Choice, Expression, Field, FieldId, Held, Statement},
     syntax::{self, Reference},
 };
 
@@ -26,10 +26,12 @@ impl Resolver<'_> {
                     self.choice(subject, branches, otherwise)
                 }
                 syntax::Statement::Everything => {
+                    let exceptions = self.program.exceptions;
                     resolved.extend(
                         self.into
                             .clone()
                             .into_iter()
+                            .filter(|&target| Some(target) != exceptions)
                             .map(|target| (place, self.replicate_all(target, place))),
                     );
                     None
@@ -62,8 +64,13 @@ impl Resolver<'_> {
                 "@BEFORE cannot be assigned; call SETIMAGE('BEFORE'), then assign the field",
             );
         }
-        let (field, _) = self.field(reference, Access::Assign)?;
+        let (field, _) = self.field(&self.regrouped(reference.clone()), Access::Assign)?;
         for id in field.each() {
+            if let ColumnType::Group(_) =
+                self.program.descriptions[id.description].layout.fields[id.index].column.column_type
+            {
+                return self.refuse(&reference.name, "is a group; assign its fields");
+            }
             self.program.descriptions[id.description].uses[id.index].is_assigned = true;
         }
         Some(Statement::Assign(field, value?))
@@ -119,6 +126,13 @@ impl Resolver<'_> {
                 Expression::Constant(Held::Number(number))
             }
             syntax::Expression::Reference(reference) => self.read(reference)?,
+            syntax::Expression::Element(reference, subscripts) => {
+                let (reference, subscripts) =
+                    (self.regrouped(reference), self.expressions(subscripts)?);
+                let special =
+                    self.special(&reference).map_or(Some(None), |found| found.map(Some))?;
+                self.read_special(&reference, special, subscripts)?
+            }
             syntax::Expression::Call(name, arguments) => self.call(&name, arguments)?,
             syntax::Expression::Not(inner) => Expression::Not(self.expression(*inner)?.into()),
             syntax::Expression::Chain(first, rest) => {
@@ -132,6 +146,10 @@ impl Resolver<'_> {
     fn read(&mut self, reference: Reference) -> Option<Expression> {
         if let Some(variable) = self.variable(&reference) {
             return Some(Expression::Variable(variable));
+        }
+        let reference = self.regrouped(reference);
+        if let Some(special) = self.special(&reference) {
+            return self.read_special(&reference, Some(special?), Vec::new());
         }
         let name = &reference.name;
         if reference.qualifier.is_none()
@@ -161,7 +179,21 @@ impl Resolver<'_> {
                         .before
                         .get_or_insert(name.place);
                 }
-                Some(Expression::Field { field, before: reference.before })
+                let is_group = |id: &FieldId| {
+                    matches!(
+                        self.program.descriptions[id.description].layout.fields[id.index]
+                            .column
+                            .column_type,
+                        ColumnType::Group(_)
+                    )
+                };
+                match field {
+                    Field::One(id) => Some(self.value_of(id, reference.before)),
+                    _ if self.has_records && field.each().iter().any(is_group) => {
+                        self.refuse(name, "is a group of several descriptions; qualify it")
+                    }
+                    field => Some(Expression::Field { field, before: reference.before }),
+                }
             }
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rowcast_diagnostic::Place;
 use rowcast_format::Format;
+use rowcast_layout::Database;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Names, Resolver, missing};
@@ -32,12 +33,16 @@ impl Resolver<'_> {
     /// Gives the groups' descriptions.
     pub(super) fn describe(
         &mut self,
-        descriptions: Vec<syntax::Description>,
+        mut descriptions: Vec<syntax::Description>,
         groups: &[Word],
+        databases: &[(Word, Option<Arc<Database>>)],
     ) -> Names<Vec<usize>> {
+        let segments = self.place_segments(&mut descriptions, databases);
         let (mut members, mut taken, mut first_slot) =
             (vec![Vec::new(); groups.len()], FxHashSet::default(), 0);
-        for syntax::Description { alias, group, layout, key, naming } in descriptions {
+        for (syntax::Description { alias, group, layout, key, naming, .. }, segment) in
+            descriptions.into_iter().zip(segments)
+        {
             if !taken.insert((group, alias.text.to_uppercase())) {
                 self.report.error(
                     alias.place,
@@ -51,18 +56,13 @@ impl Resolver<'_> {
                 self.is_incomplete = true;
                 continue;
             };
-            let names = layout
-                .fields
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(index, field)| (field.column.name.to_uppercase(), index));
             let (number, width) = (self.program.descriptions.len(), layout.fields.len());
             let mut description = Description {
                 alias: alias.text.clone(),
                 place: alias.place,
                 naming,
-                fields_by_name: names.collect(),
+                fields_by_name: super::records::names(&layout),
+                segment,
                 layout,
                 first_slot,
                 is_source: false,
@@ -71,9 +71,13 @@ impl Resolver<'_> {
             };
             if !key.is_empty() {
                 // A misspelt field still counts, or the key would be reported as missing too.
-                let columns = key.iter().filter_map(|name| {
-                    super::fields::index_in(&description, name, self.report)
-                        .or((width > 0).then_some(0))
+                let columns = key.iter().flat_map(|name| {
+                    description.key_part(&name.text).unwrap_or_else(|| {
+                        Vec::from_iter(
+                            super::fields::index_in(&description, name, self.report)
+                                .or((width > 0).then_some(0)),
+                        )
+                    })
                 });
                 description.layout.key = columns.collect();
             }
@@ -115,13 +119,19 @@ impl Resolver<'_> {
                 .error(other.place, format!("a script has one source; write FROM {}", name.text));
         }
         datastores[..=index].rotate_right(1);
-        for datastore in &datastores {
+        let exceptions = datastores[0].exceptions.clone();
+        for (index, datastore) in datastores.iter().enumerate() {
+            let is_for_exceptions = exceptions
+                .as_ref()
+                .is_some_and(|name| name.text.eq_ignore_ascii_case(&datastore.alias.text));
+            self.check_role(datastore, index == 0, is_for_exceptions);
             let store = self.store(datastore, groups);
             self.store_names.add(&datastore.alias, self.stores.len(), self.report);
             self.stores.push(store);
         }
         let source = datastores.remove(0);
         self.open_source(&source);
+        self.program.exceptions = exceptions.and_then(|name| self.target(&name));
         let targets = datastores.into_iter().map(|datastore| {
             let has_tombstones = datastore.format == Some(Format::Tombstone);
             let syntax::Datastore {
@@ -147,6 +157,40 @@ impl Resolver<'_> {
         Some((source.location, targets.collect()))
     }
 
+    fn check_role(
+        &mut self,
+        datastore: &syntax::Datastore,
+        is_source: bool,
+        is_for_exceptions: bool,
+    ) {
+        let place = datastore.location.place;
+        match (&datastore.exceptions, datastore.kind) {
+            _ if datastore.groups.is_empty()
+                && datastore.aliases.is_empty()
+                && !is_for_exceptions
+                && !self.is_incomplete =>
+            {
+                self.report
+                    .error(place, "this datastore needs a clause such as DESCRIBED BY GROUP name");
+                self.is_incomplete = true;
+            }
+            _ if is_source => {}
+            (Some(name), _) => self.report.unsupported(
+                name.place,
+                "EXCEPTION for a target",
+                "a record that cannot be written stops the job",
+            ),
+            (_, Some(_)) if is_for_exceptions => self.report.warning(
+                place,
+                "bad records are written as JSON, each with its bytes and its cause",
+            ),
+            (_, Some(_)) => {
+                self.report.unsupported(place, "a target of this type", "write JSON or AVRO")
+            }
+            _ => {}
+        }
+    }
+
     fn store(&mut self, datastore: &syntax::Datastore, groups: &Names<Vec<usize>>) -> Store {
         let mut store = Store { format: datastore.format, ..Store::default() };
         for name in &datastore.groups {
@@ -164,6 +208,11 @@ impl Resolver<'_> {
             self.is_incomplete |= found.is_none();
         }
         for name in &datastore.aliases {
+            let segments = self.segments_of(name);
+            if !segments.is_empty() {
+                store.descriptions.extend(segments);
+                continue;
+            }
             // The latest before the datastore, where two groups have the alias.
             let earlier = |numbers: &Vec<usize>| {
                 let is_earlier = |&&number: &&usize| {
@@ -193,8 +242,8 @@ impl Resolver<'_> {
                     .insert(number, index);
             }
             let key: Option<Vec<_>> =
-                datastore.key.iter().map(|name| description.find(&name.text)).collect();
-            store.keys.extend(key.filter(|key| !key.is_empty()).map(|key| (number, key)));
+                datastore.key.iter().map(|name| description.key_part(&name.text)).collect();
+            store.keys.extend(key.filter(|key| !key.is_empty()).map(|key| (number, key.concat())));
         }
         if let Some(first) = datastore.key.first().filter(|_| store.keys.is_empty()) {
             let name = datastore
@@ -222,7 +271,7 @@ impl Resolver<'_> {
                 "save the records as JSON Lines, or read a publisher",
             );
         }
-        self.program.accepts_all = source.accepts_all;
+        (self.program.accepts_all, self.program.source_kind) = (source.accepts_all, source.kind);
         let mut tables = FxHashMap::default();
         for &number in &self.stores[0].descriptions {
             let description = &mut self.program.descriptions[number];

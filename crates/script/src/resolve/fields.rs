@@ -3,13 +3,13 @@
 //! Invariant: what is read is looked for in the source first, and what is assigned in the targets
 //! first. That is how one alias can stand for a source's description and for a target's.
 
-use rowcast_change::{ColumnType, compatible_name};
+use rowcast_change::compatible_name;
 use rowcast_diagnostic::Report;
 
 use super::{Resolver, missing};
 use crate::{
     Word,
-    program::{Description, Field, FieldId, Remedy, Trouble},
+    program::{Description, Field, FieldId},
     syntax::Reference,
 };
 
@@ -18,12 +18,18 @@ impl Description {
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
         let names = || self.layout.fields.iter().map(|field| &field.column.name);
         match self.fields_by_name.get(&name.to_uppercase()) {
+            found if self.layout.record.is_some() => found.copied(),
             Some(_) if self.fields_by_name.len() < self.layout.fields.len() => {
                 self.layout.find(name)
             }
             Some(&index) => Some(index),
             None => names().position(|own| compatible_name(own) == name.to_lowercase()),
         }
+    }
+
+    /// The fields that one name of a key stands for.
+    pub(super) fn key_part(&self, name: &str) -> Option<Vec<usize>> {
+        self.layout.key_part(name).or_else(|| self.find(name).map(|index| vec![index]))
     }
 }
 
@@ -147,42 +153,6 @@ impl Resolver<'_> {
             Field::OfCurrent(owners.clone())
         };
         Some((field, in_source || self.program.descriptions[description].is_source))
-    }
-
-    pub(super) fn rule(
-        &mut self,
-        trouble: Trouble,
-        field: &Reference,
-        remedy: Remedy,
-    ) -> Option<()> {
-        let is_number = |kind: &ColumnType| {
-            use ColumnType::*;
-            matches!(kind, Integer32 | Integer64 | Float32 | Float64 | Decimal)
-        };
-        let wants_numbers = ["ALLCHAR", "ALLNUM"]
-            .iter()
-            .position(|kind| kind.eq_ignore_ascii_case(&field.name.text));
-        let store =
-            field.qualifier.as_ref().map_or(Some(&0), |name| self.store_names.get(&name.text));
-        if let Some((wants_numbers, &store)) = wants_numbers.zip(store) {
-            for &number in &self.stores[store].descriptions {
-                let Description { layout, uses, .. } = &mut self.program.descriptions[number];
-                for (field, uses) in layout.fields.iter().zip(uses) {
-                    let kind = &field.column.column_type;
-                    if if wants_numbers == 1 { is_number(kind) } else { *kind == ColumnType::Text }
-                    {
-                        // A rule for the one field wins, wherever it stands.
-                        uses.remedies[trouble as usize].get_or_insert(remedy);
-                    }
-                }
-            }
-            return Some(());
-        }
-        for id in self.field(field, Access::Read)?.0.each() {
-            self.program.descriptions[id.description].uses[id.index].remedies[trouble as usize] =
-                Some(remedy);
-        }
-        Some(())
     }
 }
 

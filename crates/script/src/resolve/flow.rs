@@ -112,6 +112,11 @@ impl Walk<'_> {
             Expression::Call(_, arguments) => {
                 arguments.iter().for_each(|argument| self.expression(argument))
             }
+            Expression::Element(array, steps) => {
+                self.expression(array);
+                steps.iter().for_each(|(subscript, _)| self.expression(subscript));
+            }
+            Expression::Characters(_, parts) => self.steps += parts.len(),
             Expression::Not(inner) => self.expression(inner),
             Expression::Chain(first, rest) => {
                 self.expression(first);

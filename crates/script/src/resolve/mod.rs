@@ -8,12 +8,16 @@ mod datastores;
 mod fields;
 mod flow;
 mod outputs;
+mod records;
+mod rules;
+mod segments;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use datastores::Store;
 use rowcast_diagnostic::{Place, Report};
 use rowcast_format::Envelope;
+use rowcast_layout::Database;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -51,12 +55,17 @@ struct Resolver<'a> {
     report: &'a mut Report,
     /// Whether a name may be missing only because of a mistake that is already reported.
     is_incomplete: bool,
+    /// Whether a copybook describes the source.
+    has_records: bool,
     program: Program,
     /// One alias may be in several groups.
     descriptions: Names<Vec<usize>>,
+    database_aliases: FxHashMap<String, Arc<Database>>,
     /// The source's is first; target `n` is store `n + 1`.
     stores: Vec<Store>,
     store_names: Names<usize>,
+    /// What the source's copybooks name, other than plain fields, and in which description.
+    specials: Names<Vec<(usize, records::Special)>>,
     variables: Names<usize>,
     procs: Names<usize>,
     outputs: FxHashMap<(usize, usize, Envelope), usize>,
@@ -94,10 +103,13 @@ pub(crate) fn resolve(mut tree: Tree, report: &mut Report) -> Script {
     let mut resolver = Resolver {
         report,
         is_incomplete: tree.is_incomplete,
+        has_records: false,
         program: Program::default(),
         descriptions: Names::default(),
+        database_aliases: FxHashMap::default(),
         stores: Vec::new(),
         store_names: Names::default(),
+        specials: Names::default(),
         variables: Names::default(),
         procs: Names::default(),
         outputs: FxHashMap::default(),
@@ -106,7 +118,12 @@ pub(crate) fn resolve(mut tree: Tree, report: &mut Report) -> Script {
     };
     let (source, targets) = resolver.apply_script(tree).unzip();
     let program = Program { texts: resolver.report.texts.clone(), ..resolver.program };
-    Script { settings, source, targets: targets.unwrap_or_default(), body: Body::Apply(program) }
+    Script {
+        settings,
+        source,
+        targets: targets.unwrap_or_default(),
+        body: Body::Apply(program.into()),
+    }
 }
 
 fn check_replicator(tree: &Tree, report: &mut Report) {
@@ -133,9 +150,10 @@ fn check_replicator(tree: &Tree, report: &mut Report) {
 
 impl Resolver<'_> {
     fn apply_script(&mut self, tree: Tree) -> Option<(Word, Vec<Target>)> {
-        let groups = self.describe(tree.descriptions, &tree.groups);
+        let groups = self.describe(tree.descriptions, &tree.groups, &tree.databases);
         let (source, targets) =
             self.open_stores(tree.datastores, &tree.sources, &groups, tree.rotation)?;
+        self.find_specials();
         for (name, first) in tree.variables {
             self.declare(&name, first);
         }

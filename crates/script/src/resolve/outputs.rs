@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rowcast_change::{Table, TableId};
+use rowcast_change::{ColumnType, Table, TableId, paths};
 use rowcast_diagnostic::Place;
 use rowcast_format::{Envelope, Format};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,12 +29,9 @@ impl Resolver<'_> {
             description.has_two_images |= envelope == Envelope::Sqdata || has_tombstones;
             let layout = &description.layout;
             let table = Table {
-                id: number as TableId,
                 name: layout.folded_name.clone(),
-                columns: layout.fields.iter().map(|field| field.column.clone()).collect(),
                 key: self.stores[target + 1].keys.get(&number).unwrap_or(&layout.key).clone(),
-                before_images: true,
-                inferred: false,
+                ..layout.table(number as TableId)
             };
             if has_tombstones && table.key.is_empty() {
                 self.report.error(
@@ -96,8 +93,13 @@ impl Resolver<'_> {
     }
 
     pub(super) fn finish_outputs(&mut self, into: &[(usize, Place)]) {
-        let written: FxHashSet<_> =
-            self.program.outputs.iter().map(|output| output.target).collect();
+        let written: FxHashSet<_> = self
+            .program
+            .outputs
+            .iter()
+            .map(|output| output.target)
+            .chain(self.program.exceptions)
+            .collect();
         for &(target, place) in into.iter().filter(|(target, _)| !written.contains(target)) {
             self.apply_unasked(target, place);
         }
@@ -112,10 +114,26 @@ impl Resolver<'_> {
             }
             let description = &self.program.descriptions[output.description];
             let fields = description.layout.fields.iter().zip(&description.uses);
-            let mut unmapped = fields.filter(|(field, uses)| {
-                !uses.is_assigned && self.stores[0].fields.get(&field.column.name).is_none()
+            let paths = paths(&output.table.columns);
+            let has_value = |owners: &Arc<FxHashMap<usize, usize>>| {
+                owners.iter().any(|(&number, &index)| {
+                    !matches!(
+                        self.program.descriptions[number].layout.fields[index].column.column_type,
+                        ColumnType::Group(_)
+                    )
+                })
+            };
+            let mut unmapped = fields.zip(paths).filter(|((field, uses), path)| {
+                let is_group = matches!(field.column.column_type, ColumnType::Group(_));
+                !uses.is_assigned
+                    && !is_group
+                    && [&field.column.name, path]
+                        .iter()
+                        .all(|name| !self.stores[0].fields.get(name).is_some_and(has_value))
             });
-            if let Some((field, _)) = unmapped.next().filter(|_| output.envelope == Envelope::Row) {
+            if let Some(((field, _), _)) =
+                unmapped.next().filter(|_| output.envelope == Envelope::Row)
+            {
                 let (alias, name) = (&description.alias, &field.column.name);
                 self.report.warning(place, format!("{alias}.{name} is not mapped, so no {alias} is written; assign it, if only NULL"));
                 output.is_mapped = false;

@@ -66,7 +66,7 @@ fn letter_case_line_ends_tabs_and_sequence_numbers_change_nothing() {
         let expected = "job=orders_first cdcop=i,u,d avro-compatible-names= registry=http://a:1,http://b:2,http://c";
         assert_eq!((&*settings(&script).to_lowercase(), warnings), (expected, vec![]));
         let Body::Apply(program) = script.body else { panic!() };
-        let mut machine = Machine::new(Arc::new(program), Style::default());
+        let mut machine = Machine::new(program, Style::default());
         machine.bind(&Arc::new(stock())).unwrap();
         assert_eq!(records(&mut machine, &stock(), Operation::Update).unwrap(), "K|8>K|6");
     }
@@ -136,7 +136,7 @@ fn a_lost_command_is_one_error() {
 fn valid_sqdata_that_is_not_supported_is_named_as_that() {
     for (commands, statements) in [
         ("RDBMS ODBC dsn user password;", ""),
-        ("DESCRIPTION COBOL ../cpy/ACCT AS ACCT;", ""),
+        ("DESCRIPTION PL1 ../inc/ACCT AS ACCT;", ""),
         ("DATASTORE RDBMS OF RELATIONAL AS R DESCRIBED BY STOCK;", ""),
         ("DATASTORE hdfs://h/f OF JSON AS H DESCRIBED BY STOCK;", ""),
         ("DATASTORE f OF DELIMITED AS D DESCRIBED BY STOCK;", ""),
@@ -145,7 +145,7 @@ fn valid_sqdata_that_is_not_supported_is_named_as_that() {
         ("RETYPE STOCK.QTY CHAR;", ""),
         ("CREATE PROC P (A) AS SELECT { } FROM CDCIN;", ""),
         ("", "REMAP(CDCIN, STOCK, GET_RAW_RECORD(CDCIN, AFTER), GET_RAW_RECORD(CDCIN, BEFORE))"),
-        ("", "TXT = IMSSEGNAME(CDCIN)"),
+        ("", "TXT = IMSPGMNAME(CDCIN)"),
     ] {
         let found = read(&script_of(commands, statements)).unwrap_err().to_string();
         assert!(
@@ -250,7 +250,7 @@ fn no_input_panics() {
             continue;
         };
         let (mut machine, table) = (
-            Machine::new(Arc::new(program), Style::default()),
+            Machine::new(program, Style::default()),
             Table { before_images: seed % 4 > 0, ..stock() },
         );
         if machine.bind(&Arc::new(table.clone())).is_ok() {

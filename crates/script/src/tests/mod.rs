@@ -101,7 +101,7 @@ fn machine(script: &str, table: &Table) -> Result<Machine> {
     let Body::Apply(program) = read(script)?.0.body else {
         return Err(Fault::fatal("no Apply script"));
     };
-    let mut machine = Machine::new(Arc::new(program), Style::default());
+    let mut machine = Machine::new(program, Style::default());
     machine.bind(&Arc::new(table.clone()))?;
     Ok(machine)
 }

@@ -83,6 +83,7 @@ impl Inference {
                 columns,
                 key: Vec::new(),
                 before_images: !table.lacks_before_images,
+                root_key: Vec::new(),
                 inferred: true,
             }
         })

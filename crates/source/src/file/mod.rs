@@ -17,7 +17,7 @@ use std::{
 
 use rowcast_change::{ChangeBatch, Event, Position, Progress, Table, TableId};
 use rowcast_fault::{Fault, Result};
-use rowcast_frames::check_preamble;
+pub use rowcast_frames::check_preamble;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
@@ -81,7 +81,9 @@ impl FileSource {
     }
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+pub(crate) async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|_| Fault::fatal("the file's reader has ended"))
 }
 
@@ -110,7 +112,8 @@ fn open(path: PathBuf) -> Result<Opened> {
         && start.iter().take(4096).any(|byte| matches!(byte, 0..9))
     {
         return Err(Fault::settings(
-            "it is neither a Rowcast capture file nor JSON Lines. Precisely does not publish the bytes of its \
+            "it is neither a Rowcast capture file nor JSON Lines. If it is a data set or an export, \
+             describe it with --copybook, --dbd or --ddl. Precisely does not publish the bytes of its \
              UTSCDC files, so Rowcast cannot read them; have SQData write the records OF JSON, and read that",
         ));
     }

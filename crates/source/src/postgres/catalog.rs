@@ -150,7 +150,15 @@ impl Catalog {
             name: column.name,
         });
         let columns = columns.collect();
-        Ok(Arc::new(Table { id, name, columns, key, before_images: whole_row, inferred: false }))
+        Ok(Arc::new(Table {
+            id,
+            name,
+            columns,
+            key,
+            root_key: Vec::new(),
+            before_images: whole_row,
+            inferred: false,
+        }))
     }
 
     async fn learn(&mut self, connection: &mut Connection, mut ids: Vec<u32>) -> Result<()> {

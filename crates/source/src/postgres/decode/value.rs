@@ -97,7 +97,9 @@ fn unquote<'a>(quoted: &'a str, out: &mut String) -> Option<&'a str> {
 
 fn scalar(text: &str, column_type: &ColumnType, batch: &mut ChangeBatch) -> Option<Cell> {
     match column_type {
-        ColumnType::Text => Some(Cell::Text(batch.add_text(text))),
+        ColumnType::Text | ColumnType::Group(_) | ColumnType::Record(_) => {
+            Some(Cell::Text(batch.add_text(text)))
+        }
         ColumnType::Integer32 => text.parse().ok().map(|value: i32| Cell::Integer(value.into())),
         ColumnType::Integer64 => text.parse().ok().map(Cell::Integer),
         ColumnType::Boolean => matches!(text, "t" | "f").then(|| Cell::Boolean(text == "t")),

@@ -1,0 +1,200 @@
+//! Takes a record's steps.
+//!
+//! Invariant: REDEFINES that nothing chooses among are all read, and what is invalid in one is NULL
+//! only if another reads whole. So bytes that mean nothing in any of them are still reported.
+
+use rowcast_change::{Cell, ChangeBatch};
+
+use super::{
+    Choice, Plan, Probe,
+    plan::{Array, Step},
+};
+use crate::value::{Draft, Encoding, Leaf, Outcome, shown};
+
+struct Run<'a> {
+    plan: &'a Plan,
+    record: &'a [u8],
+    encoding: &'a Encoding,
+    draft: &'a mut Draft,
+    batch: &'a mut ChangeBatch,
+    /// How far the present item is from its usual offset, and how far each marked one was.
+    shift: isize,
+    marks: &'a mut Vec<isize>,
+    /// While a REDEFINES is only being tried: whether it has been sound so far.
+    trial: Option<bool>,
+}
+
+impl Plan {
+    /// Appends a record's cells to the draft, and gives the length that its counters make it.
+    pub fn decode(
+        &self,
+        record: &[u8],
+        encoding: &Encoding,
+        draft: &mut Draft,
+        marks: &mut Vec<isize>,
+        batch: &mut ChangeBatch,
+    ) -> Outcome<usize> {
+        marks.clear();
+        marks.resize(self.marks, 0);
+        let mut run =
+            Run { plan: self, record, encoding, draft, batch, shift: 0, marks, trial: None };
+        run.steps(&self.steps)?;
+        Ok(run.at(self.length))
+    }
+}
+
+impl Run<'_> {
+    fn at(&self, offset: usize) -> usize {
+        offset.saturating_add_signed(self.shift)
+    }
+
+    fn place_of(&self, probe: &Probe) -> usize {
+        probe
+            .offset
+            .saturating_add_signed(self.marks.get(probe.mark).copied().unwrap_or(self.shift))
+    }
+
+    fn steps(&mut self, steps: &[Step]) -> Outcome<()> {
+        for step in steps {
+            let cell = match step {
+                Step::Value(offset, leaf) => self.value(self.at(*offset), leaf)?,
+                Step::Group(offset) if self.at(*offset) < self.record.len() => Cell::Group,
+                Step::Group(_) => Cell::Null,
+                Step::Array(array) => self.array(array)?,
+                Step::Mark(mark) => {
+                    self.marks[*mark] = self.shift;
+                    continue;
+                }
+                Step::Overlay(arms, choice) => {
+                    match choice {
+                        Some(choice) => self.chosen(arms, choice)?,
+                        None => self.all_of(arms)?,
+                    }
+                    continue;
+                }
+            };
+            self.draft.cells.push(cell);
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, offset: usize, leaf: &Leaf) -> Outcome<Cell> {
+        let bytes = match self.record.get(offset..offset + leaf.length) {
+            Some(bytes) => bytes,
+            None => {
+                self.draft.is_short |= self.trial.is_none();
+                let Some(rest @ [_, ..]) = self.record.get(offset..) else { return Ok(Cell::Null) };
+                rest
+            }
+        };
+        match &mut self.trial {
+            None => leaf.read(bytes, offset, self.encoding, self.draft, self.batch),
+            Some(is_sound) => {
+                let value = leaf.value(bytes, self.encoding, &mut self.draft.room, self.batch);
+                *is_sound &= value.is_ok();
+                Ok(value.unwrap_or(Cell::Null))
+            }
+        }
+    }
+
+    /// `None` if the counter is invalid, and that does not stop the reading.
+    fn count(&mut self, counter: &Probe, most: usize) -> Outcome<Option<usize>> {
+        let (offset, leaf) = (self.place_of(counter), &counter.leaf);
+        let bytes = counter.bytes(self.record, offset);
+        let cause = match leaf.value(bytes, self.encoding, &mut self.draft.room, self.batch) {
+            Ok(Cell::Integer(count)) if (0..=most as i64).contains(&count) => {
+                return Ok(Some(count as usize));
+            }
+            _ if bytes.is_empty() => return Ok(None),
+            _ if let Some(is_sound) = &mut self.trial => {
+                *is_sound = false;
+                return Ok(None);
+            }
+            // The counter has had its own turn, and its rule has made it NULL or zero.
+            Err(_) => return Ok(None),
+            Ok(_) => format!("is no count of 0 to {most}"),
+        };
+        self.draft.reject(leaf.trouble(offset, &shown(bytes), &cause), self.encoding).map(|()| None)
+    }
+
+    fn array(&mut self, array: &Array) -> Outcome<Cell> {
+        let count = match &array.counter {
+            Some(counter) => self.count(counter, array.most)?,
+            None => Some(array.most),
+        };
+        let (start, is_there) = (self.draft.cells.len(), self.at(array.offset) < self.record.len());
+        for _ in 0..count.unwrap_or(0) {
+            let first = self.draft.cells.len();
+            self.steps(&array.element)?;
+            if array.is_of_records {
+                let record = Cell::Record(self.batch.add_cells(&self.draft.cells[first..]));
+                self.draft.cells.truncate(first);
+                self.draft.cells.push(record);
+            }
+            self.shift += array.stride as isize;
+        }
+        if let Some(counter) = array.counter.as_ref().filter(|_| {
+            self.trial.is_none() && count > Some(0) && self.at(array.offset) > self.record.len()
+        }) {
+            let offset = self.place_of(counter);
+            let trouble = counter.leaf.trouble(
+                offset,
+                &shown(counter.bytes(self.record, offset)),
+                "counts more elements than the record holds",
+            );
+            self.draft.reject(trouble, self.encoding)?;
+        }
+        self.shift -= (if self.plan.is_short { array.most } else { count.unwrap_or(0) }
+            * array.stride) as isize;
+        let elements = Cell::Array(self.batch.add_cells(&self.draft.cells[start..]));
+        self.draft.cells.truncate(start);
+        Ok(if count == Some(0) || (count.is_some() && is_there) { elements } else { Cell::Null })
+    }
+
+    fn chosen(&mut self, arms: &[(Vec<Step>, usize)], choice: &Choice) -> Outcome<()> {
+        let (offset, shift) = (self.place_of(&choice.probe), self.shift);
+        let chosen =
+            choice.find(self.record, offset, self.encoding, &mut self.draft.room, self.batch);
+        match (chosen, &mut self.trial) {
+            (Some(_), _) => {}
+            (None, Some(is_sound)) => *is_sound = false,
+            (None, None) => {
+                let trouble =
+                    choice.trouble(self.record, offset, self.encoding, &mut self.draft.room);
+                choice.probe.leaf.remedy(None, trouble, "", self.draft, self.batch)?;
+            }
+        }
+        for (index, (steps, width)) in arms.iter().enumerate() {
+            match chosen == Some(index) {
+                true => self.steps(steps)?,
+                false => self.draft.cells.extend(std::iter::repeat_n(Cell::Null, *width)),
+            }
+        }
+        self.shift = shift;
+        Ok(())
+    }
+
+    fn all_of(&mut self, arms: &[(Vec<Step>, usize)]) -> Outcome<()> {
+        let (outer, shift, start, mut any_is_sound) =
+            (self.trial, self.shift, self.draft.cells.len(), false);
+        let arms = arms.iter().filter(|(_, width)| *width > 0);
+        for (steps, _) in arms.clone() {
+            self.trial = Some(true);
+            self.steps(steps)?;
+            any_is_sound |= self.trial == Some(true);
+            self.shift = shift;
+        }
+        self.trial = outer.map(|is_sound| is_sound && any_is_sound);
+        if let Some((steps, width)) =
+            arms.clone().next().filter(|_| !any_is_sound && outer.is_none())
+        {
+            // Read in earnest, the first one meets its rules, and takes the place of its trial.
+            let end = self.draft.cells.len();
+            self.steps(steps)?;
+            self.draft.cells.copy_within(end..end + width, start);
+            self.draft.cells.truncate(end);
+            self.shift = shift;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! Records that a copybook describes.
+//!
+//! Invariant: a decoded row has one cell for each of its layout's fields, in their order, whichever
+//! REDEFINES was chosen and however short the record is.
+
+mod choice;
+mod decode;
+mod plan;
+
+pub(crate) use choice::{Choice, Rule};
+pub(crate) use plan::{Compiler, Plan, Probe};

@@ -1,0 +1,156 @@
+//! The digits of zoned, packed, binary, edited and floating-point fields.
+//!
+//! Invariant: what would fail COBOL's NUMERIC test is no number, but for a plus sign in an unsigned
+//! packed field, which has one meaning. An error is the cause alone, worded to follow "which".
+
+use std::io::Write;
+
+use rowcast_layout::Numeric;
+
+pub(crate) type Cause = &'static str;
+
+const NO_DIGIT: Cause = "has something other than a digit";
+const NO_SIGN: Cause = "has no valid sign";
+const UNSIGNED: Cause = "has a sign, in a field that has none";
+pub(crate) const TOO_LARGE: Cause = "has more digits than the field";
+
+/// A picture has at most 38 digits, which is checked before these are added up.
+fn add_up(mut digits: impl Iterator<Item = u8>) -> Result<i128, Cause> {
+    digits
+        .try_fold(0_i128, |sum, digit| {
+            (digit <= 9).then(|| sum.wrapping_mul(10).wrapping_add(digit.into()))
+        })
+        .ok_or(NO_DIGIT)
+}
+
+fn is_minus(nibble: u8) -> Result<bool, Cause> {
+    if nibble >= 0xa { Ok(matches!(nibble, 0xb | 0xd)) } else { Err(NO_SIGN) }
+}
+
+fn signed(units: i128, is_negative: bool) -> i128 {
+    if is_negative { -units } else { units }
+}
+
+/// The digit under a sign that was translated as text, or written by a compiler for ASCII.
+fn overpunched(letter: u8) -> Result<(u8, bool), Cause> {
+    Ok(match letter {
+        b'0'..=b'9' => (letter - b'0', false),
+        b'{' | b'}' => (0, letter == b'}'),
+        b'A'..=b'I' => (letter - b'A' + 1, false),
+        b'J'..=b'R' => (letter - b'J' + 1, true),
+        b'p'..=b'y' => (letter - b'p', true),
+        _ => return Err(NO_SIGN),
+    })
+}
+
+pub(crate) fn zoned(
+    bytes: &[u8],
+    numeric: &Numeric,
+    is_leading: bool,
+    is_ebcdic: bool,
+) -> Result<i128, Cause> {
+    let (zero, at) =
+        (if is_ebcdic { 0xf0 } else { b'0' }, if is_leading { 0 } else { bytes.len() - 1 });
+    let (digit, is_negative) = match is_ebcdic {
+        true => (bytes[at] & 0xf, is_minus(bytes[at] >> 4)?),
+        false => overpunched(bytes[at])?,
+    };
+    let digits = bytes
+        .iter()
+        .enumerate()
+        .map(|(index, byte)| if index == at { digit } else { byte.wrapping_sub(zero) });
+    let units = add_up(digits)?;
+    if numeric.is_signed || bytes[at] == zero + digit {
+        Ok(signed(units, is_negative))
+    } else {
+        Err(UNSIGNED)
+    }
+}
+
+pub(crate) fn packed(bytes: &[u8], numeric: &Numeric, has_sign: bool) -> Result<i128, Cause> {
+    let is_negative = has_sign && is_minus(bytes[bytes.len() - 1] & 0xf)?;
+    let count = bytes.len() * 2 - usize::from(has_sign);
+    if count > numeric.digits.into() && bytes[0] > 0xf {
+        return Err(TOO_LARGE);
+    }
+    let units = add_up(bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]).take(count))?;
+    if numeric.is_signed || !is_negative { Ok(signed(units, is_negative)) } else { Err(UNSIGNED) }
+}
+
+pub(crate) fn binary(bytes: &[u8], is_signed: bool, is_little_endian: bool) -> Result<i128, Cause> {
+    let bits = bits(bytes, is_little_endian);
+    let spare = 128 - 8 * bytes.len();
+    if is_signed {
+        Ok((bits << spare) as i128 >> spare)
+    } else {
+        bits.try_into().map_err(|_| TOO_LARGE)
+    }
+}
+
+pub(crate) fn bits(bytes: &[u8], is_little_endian: bool) -> u128 {
+    let add = |bits: u128, &byte: &u8| bits << 8 | u128::from(byte);
+    if is_little_endian { bytes.iter().rev().fold(0, add) } else { bytes.iter().fold(0, add) }
+}
+
+/// Each character is read by its place in the picture, so neither a `V` nor a currency sign matters.
+pub(crate) fn edited(text: &str, symbols: &[u8], is_blank_zero: bool) -> Result<i128, Cause> {
+    const UNLIKE: Cause = "does not follow its picture";
+    if text.bytes().all(|byte| byte == b' ') {
+        return if is_blank_zero { Ok(0) } else { Err("is blank") };
+    }
+    let (mut units, mut is_negative, mut has_digit) = (0_i128, false, false);
+    let has = |wanted: &[u8]| symbols.iter().any(|symbol| wanted.contains(symbol));
+    for (letter, &symbol) in text.chars().zip(symbols) {
+        let is_currency = !letter.is_ascii_alphanumeric() && (letter == '$' || !letter.is_ascii());
+        let digit = match (symbol, letter) {
+            (b'9' | b'Z' | b'*' | b'F', '0'..='9') => letter as u8 - b'0',
+            (b'S', _) => {
+                let digit;
+                (digit, is_negative) = overpunched(letter.try_into().map_err(|_| NO_SIGN)?)?;
+                digit
+            }
+            (b'+' | b'-', '+' | '-') | (b'C', 'C' | 'c') | (b'D', 'D' | 'd') => {
+                is_negative = letter != '+';
+                continue;
+            }
+            (b'+', _) if has_digit || !has(b"F") => return Err(NO_SIGN),
+            (b'-' | b'C' | b'R' | b'D' | b'B', ' ') | (b'R', 'R' | 'r') | (b'B', 'B' | 'b') => {
+                continue;
+            }
+            (b'.' | b',' | b'0', _) if letter == char::from(symbol) => continue,
+            (b'$' | b'C' | b'R' | b'D' | b'B' | b'-', _) if is_currency || letter == '*' => {
+                continue;
+            }
+            // Before the first digit come blanks, stars, and the signs that float.
+            (b'9', _) => return Err(NO_DIGIT),
+            (_, '+' | '-') if !has_digit && has(b"F") && has(b"+-") => {
+                is_negative = letter == '-';
+                continue;
+            }
+            _ if !has_digit
+                && (letter == ' '
+                    || (letter == '*' && has(b"*"))
+                    || (is_currency && has(b"$"))) =>
+            {
+                continue;
+            }
+            _ => return Err(UNLIKE),
+        };
+        (units, has_digit) = (units * 10 + i128::from(digit), true);
+    }
+    if text.chars().count() == symbols.len() { Ok(signed(units, is_negative)) } else { Err(UNLIKE) }
+}
+
+/// IBM's hexadecimal floating point. The long form has 56 bits, and is rounded to the nearest of 53.
+pub(crate) fn hexadecimal_float(bytes: &[u8]) -> f64 {
+    let (fraction, exponent) = (bits(&bytes[1..], false) as f64, i32::from(bytes[0] & 0x7f) - 64);
+    let size = fraction * 2_f64.powi(4 * exponent - 8 * (bytes.len() as i32 - 1));
+    if bytes[0] > 0x7f && size != 0.0 { -size } else { size }
+}
+
+/// Through its shortest text, or 0.1 would come out as 0.10000000149011612.
+pub(crate) fn widened(value: f32, room: &mut Vec<u8>) -> f64 {
+    room.clear();
+    write!(room, "{value:e}").ok();
+    str::from_utf8(room).ok().and_then(|text| text.parse().ok()).unwrap_or(value.into())
+}

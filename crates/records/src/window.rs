@@ -1,0 +1,45 @@
+//! A buffer that slides over the input.
+//!
+//! Invariant: it never gives out the trailer's bytes, though it cannot know where the input ends
+//! until it gets there. So a pipe reads as a file does.
+
+use std::io::Read;
+
+use rowcast_fault::{Fault, Result};
+
+const READ_BYTES: usize = 256 << 10;
+
+pub(crate) struct Window<'a> {
+    input: Box<dyn Read + 'a>,
+    buffer: Vec<u8>,
+    start: usize,
+    has_ended: bool,
+    trailer: usize,
+    /// Of the next byte, in the input.
+    pub offset: u64,
+}
+
+impl<'a> Window<'a> {
+    pub fn new(input: Box<dyn Read + 'a>, trailer: usize) -> Self {
+        Self { input, buffer: Vec::new(), start: 0, has_ended: false, trailer, offset: 0 }
+    }
+
+    /// What comes next: at least so many bytes, unless the input ends first.
+    pub fn peek(&mut self, wanted: usize) -> Result<&[u8]> {
+        if self.buffer.len() - self.start < wanted + self.trailer && !self.has_ended {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            let more = (wanted + self.trailer).max(READ_BYTES);
+            self.buffer.reserve(more);
+            let read = self.input.by_ref().take(more as u64).read_to_end(&mut self.buffer);
+            self.has_ended =
+                read.map_err(|error| Fault::fatal(format!("cannot read it: {error}")))? < more;
+        }
+        Ok(&self.buffer[self.start..self.buffer.len().saturating_sub(self.trailer).max(self.start)])
+    }
+
+    /// Passes over bytes that [`Self::peek`] has given, and gives them once more.
+    pub fn take(&mut self, count: usize) -> &[u8] {
+        (self.start, self.offset) = (self.start + count, self.offset + count as u64);
+        &self.buffer[self.start - count..self.start]
+    }
+}

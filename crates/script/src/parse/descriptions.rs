@@ -1,0 +1,200 @@
+//! Reads `DESCRIPTION`.
+//!
+//! Invariant: clauses may come in any order. A description whose file is at fault still gets its
+//! alias, so that the one mistake is not reported again at every use.
+
+use std::{collections::HashMap, rc::Rc, sync::Arc};
+
+use rowcast_change::TableName;
+use rowcast_diagnostic::Place;
+use rowcast_layout::{Layout, plain_name, read_dbd, read_sql};
+
+use super::Parser;
+use crate::{Naming, Word, syntax::Description};
+
+const KINDS: [(&str, Kind); 6] = [
+    ("DB2SQL", Kind::Sql),
+    ("SQLDDL", Kind::Sql),
+    ("ORASQL", Kind::Sql),
+    ("MSSQL", Kind::Sql),
+    ("COBOL", Kind::Cobol),
+    ("IMSDBD", Kind::Database),
+];
+const OTHER_KINDS: &str = "describe the data with DB2SQL, SQLDDL or COBOL";
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Sql,
+    Cobol,
+    Database,
+}
+
+/// The tables of one text. A file is read once, however many descriptions choose from it.
+pub(super) struct Definitions {
+    layouts: Vec<Layout>,
+    /// By `TABLE` and by `SCHEMA_TABLE`.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+impl Definitions {
+    fn new(layouts: Vec<Layout>) -> Rc<Self> {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for (index, Layout { name, .. }) in layouts.iter().enumerate() {
+            for name in
+                [plain_name(&name.table), plain_name(&format!("{}_{}", name.schema, name.table))]
+            {
+                by_name.entry(name).or_default().push(index);
+            }
+        }
+        Rc::new(Self { layouts, by_name })
+    }
+}
+
+impl Parser<'_> {
+    pub(super) fn description(&mut self) -> Option<()> {
+        self.refuse_one_of(&["CSTRUCT", "PL1", "XMLDTD"].map(|kind| (kind, OTHER_KINDS)))?;
+        let kind = self.scanner.eat_one_of(&KINDS).or_else(|| {
+            self.scanner.unknown("kind of description", KINDS.map(|(name, _)| name), OTHER_KINDS)
+        })?;
+        if kind == Kind::Database {
+            return self.database();
+        }
+        let definitions = self.definitions(kind)?;
+        self.scanner.expect("AS")?;
+        let alias = self.scanner.name("an alias")?;
+        let mut layout = definitions.and_then(|definitions| self.layout(&definitions, &alias));
+        if kind == Kind::Cobol {
+            // A data set has no name in its records, so its alias is the only one.
+            layout = layout.map(|layout| {
+                layout.named(TableName { schema: String::new(), table: alias.text.clone() })
+            });
+        }
+        let (mut key, mut naming, mut segment) = (Vec::new(), Naming::default(), None);
+        while !self.at_end_of_command() {
+            if self.scanner.eat("KEY IS") {
+                key = self.key()?;
+            } else if kind == Kind::Cobol && self.scanner.eat("FOR SEGMENT") {
+                let name = self.scanner.name("a segment's name")?;
+                segment = Some((
+                    name,
+                    if self.scanner.eat("IN DATABASE") {
+                        Some(self.scanner.name("a database's name")?)
+                    } else {
+                        None
+                    },
+                ));
+            } else if !self.naming(&mut naming)? {
+                return self.scanner.unknown(
+                    "clause",
+                    ["KEY IS", "FOR SEGMENT", "TOPIC", "SUBJECT", "SCHEMA ID"],
+                    "is a `;` missing before it?",
+                );
+            }
+        }
+        naming.alias.get_or_insert_with(|| alias.text.clone());
+        self.tree.descriptions.push(Description {
+            alias,
+            group: self.group,
+            layout,
+            key,
+            naming,
+            segment,
+        });
+        Some(())
+    }
+
+    /// The fields after `KEY IS`, each perhaps after its groups.
+    pub(super) fn key(&mut self) -> Option<Vec<Word>> {
+        let mut key = vec![self.dotted_name()?];
+        while self.scanner.eat(",") {
+            key.push(self.dotted_name()?);
+        }
+        Some(key)
+    }
+
+    fn database(&mut self) -> Option<()> {
+        let text = match self.scanner.eat("/+") {
+            true => Some(self.scanner.raw_text()?.place),
+            false => self.scanner.value("a file's name").map(|path| self.load(&path))?,
+        };
+        let database = text.and_then(|text| read_dbd(text, self.scanner.report));
+        self.scanner.expect("AS")?;
+        self.tree.databases.push((self.scanner.name("an alias")?, database.map(Arc::new)));
+        Some(())
+    }
+
+    fn load(&mut self, path: &Word) -> Option<Place> {
+        let text = self.scanner.load(&path.text);
+        self.scanner.report.check(path.place, text)
+    }
+
+    /// The inner `None` is a file that cannot be read.
+    fn definitions(&mut self, kind: Kind) -> Option<Option<Rc<Definitions>>> {
+        if self.scanner.eat("/+") {
+            let text = self.scanner.raw_text()?.place;
+            return Some(Some(self.read_definitions(kind, text)));
+        }
+        let path = self.scanner.value("a file's name")?;
+        let file = (kind, path.text.clone());
+        if !self.definitions.contains_key(&file) {
+            let Some(text) = self.load(&path) else { return Some(None) };
+            let definitions = self.read_definitions(kind, text);
+            self.definitions.insert(file.clone(), definitions);
+        }
+        Some(self.definitions.get(&file).cloned())
+    }
+
+    fn read_definitions(&mut self, kind: Kind, text: Place) -> Rc<Definitions> {
+        let layouts = if kind == Kind::Cobol {
+            self.scanner.copybook(text)
+        } else {
+            read_sql(text, self.scanner.report)
+        };
+        if layouts.is_empty() && !self.scanner.report.has_errors() {
+            self.scanner
+                .report
+                .error(text, "this defines no table; name the file that has the CREATE TABLE");
+        }
+        Definitions::new(layouts)
+    }
+
+    /// The text's only table, or else the one that the alias names.
+    fn layout(
+        &mut self,
+        Definitions { layouts, by_name }: &Definitions,
+        alias: &Word,
+    ) -> Option<Layout> {
+        match (&layouts[..], by_name.get(&plain_name(&alias.text)).map(Vec::as_slice)) {
+            ([] | [_], _) => layouts.first().cloned(),
+            (_, Some([index])) => Some(layouts[*index].clone()),
+            ([first, ..], _) => {
+                let (count, first) = (layouts.len(), &first.name.table);
+                let message = format!(
+                    "this description has {count} tables; choose one by making its name the alias, as in AS {first}"
+                );
+                self.scanner.report.error(alias.place, message);
+                None
+            }
+        }
+    }
+
+    /// Reads one of the clauses that descriptions and mappings share, if it comes next.
+    pub(super) fn naming(&mut self, naming: &mut Naming) -> Option<bool> {
+        let Naming { topic, subject, alias, namespace, schema_id } = naming;
+        for (keyword, value) in
+            [("TOPIC", topic), ("SUBJECT", subject), ("ALIAS", alias), ("NAMESPACE", namespace)]
+        {
+            if self.scanner.eat(keyword) {
+                *value = Some(self.scanner.value("a name")?.text);
+                return Some(true);
+            }
+        }
+        if !self.scanner.eat("SCHEMA ID") {
+            return Some(false);
+        }
+        let id = self.scanner.value("a schema's id")?;
+        let refuse = |_| self.scanner.report.error(id.place, "a schema's id is a whole number");
+        *schema_id = Some(id.text.parse().map_err(refuse).ok()?);
+        Some(true)
+    }
+}

@@ -1,0 +1,231 @@
+//! Makes the next generation of a file.
+//!
+//! Invariant: a generation is what consumers have once its changes are sent. So a bad record leaves
+//! its key's earlier row in place, and is neither a delete nor the before image of a later update.
+
+use std::{
+    cmp::Ordering,
+    fs::{self, File},
+    io,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use rowcast_change::{Cell, ChangeBatch, Table};
+use rowcast_fault::{Fault, Result};
+use rowcast_frames::write_cells;
+use rowcast_records::{Rejection, Row, Rows};
+
+use super::{
+    CompareSettings,
+    arrivals::{Arrival, Look, Summing, Taken, unreadable},
+    earlier::Earlier,
+    entries::{EXCEPTION, Entry, EntryWriter, HELD},
+    generation::{Generations, Manifest},
+    sorter::{Merged, Sorter},
+};
+
+pub(super) struct Preparer<'a> {
+    pub settings: &'a CompareSettings,
+    pub generations: &'a Generations,
+    pub is_cancelled: &'a AtomicBool,
+    pub sort_bytes: usize,
+}
+
+impl Preparer<'_> {
+    /// `None` if the file changed while it was read.
+    pub fn prepare(&self, arrival: Arrival, old: Option<&Manifest>) -> Result<Option<Manifest>> {
+        let number = old.map_or(1, |old| old.number + 1);
+        let made = self.make(&arrival, number, old);
+        if !matches!(made, Ok(Some(_))) {
+            self.generations.remove(|own| own == number)?;
+        }
+        // Whatever was wrong with it may only have been that it was not whole.
+        made.or_else(|fault| if has_changed(&arrival) { Ok(None) } else { Err(fault) })
+    }
+
+    fn make(
+        &self,
+        arrival: &Arrival,
+        number: u32,
+        old: Option<&Manifest>,
+    ) -> Result<Option<Manifest>> {
+        let (settings, unwritable) = (self.settings, |error| self.generations.unwritable(error));
+        let mut manifest = Manifest {
+            time: arrival.look.written,
+            appends: settings.appends,
+            is_baseline: number == 1 && !settings.snapshot,
+            ..Manifest::new(number, settings.data_set.tables.clone())
+        };
+        let earlier = Earlier::open(self.generations, old, &manifest)?;
+        let mut writer = self.generations.create(&manifest).map_err(unwritable)?;
+        let mut input = Summing(
+            File::open(&arrival.path).map_err(|error| unreadable(&arrival.path, error))?,
+            [0; 2],
+        );
+        let name = arrival.path.display().to_string();
+        let rows = settings.data_set.open(&name, &mut input, Some(arrival.look.size))?;
+        if settings.appends {
+            manifest.rows = self.read(rows, arrival, |entry| writer.add(entry))?;
+        } else {
+            let mut sorter = Sorter::new(self.generations.path(number, "run"), self.sort_bytes);
+            self.read(rows, arrival, |entry| sorter.add(entry))?;
+            let deletes;
+            (manifest.rows, deletes) = self
+                .merge(sorter.finish().map_err(unwritable)?, earlier, &mut writer)
+                .map_err(|fault| fault.at(&name))?;
+            self.check_deletes(deletes, old.map_or(0, |old| old.rows))
+                .map_err(|fault| fault.at(&name))?;
+        }
+        if has_changed(arrival) {
+            return Ok(None);
+        }
+        manifest.files = arrival
+            .others
+            .iter()
+            .cloned()
+            .chain([Taken { name: arrival.name.clone(), look: arrival.look, checksum: input.1 }])
+            .collect();
+        self.generations.publish(&manifest, writer).map_err(unwritable)?;
+        tracing::info!("{name} is stored as unload {number}, with {} rows", manifest.rows);
+        Ok(Some(manifest))
+    }
+
+    fn go_on(&self) -> Result<()> {
+        if self.is_cancelled.load(Relaxed) {
+            Err(Fault::transient("the job is stopping"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Gives the number of good records.
+    fn read(
+        &self,
+        mut rows: Rows,
+        arrival: &Arrival,
+        mut add: impl FnMut(Entry) -> io::Result<()>,
+    ) -> Result<u64> {
+        let (mut batch, mut key, mut bytes, mut count) =
+            (ChangeBatch::default(), Vec::new(), Vec::new(), 0);
+        let mut add = |entry: Entry| add(entry).map_err(|error| self.generations.unwritable(error));
+        while let Some(row) = rows.next(&mut batch)? {
+            self.go_on()?;
+            let (table, record) = (&self.settings.data_set.tables[row.table], row.number);
+            let has_key = !self.settings.appends
+                && sort_key(&row, table, rows.hierarchical_key(), &batch, &mut key);
+            bytes.clear();
+            match &row.rejection {
+                _ if row.offset < arrival.taken_bytes => {}
+                None => {
+                    write_cells(batch.cells(row.cells), &batch, &mut bytes);
+                    add(Entry { table: row.table as u16, record, key: &key, row: &bytes })?;
+                    count += 1;
+                }
+                Some(Rejection { field, cause }) => {
+                    let [file, name, cause] = [&arrival.name, &table.name.to_string(), cause]
+                        .map(|text| Cell::Text(batch.add_text(text)));
+                    let field = field
+                        .as_ref()
+                        .map_or(Cell::Null, |field| Cell::Text(batch.add_text(field)));
+                    let own = Cell::Bytes(batch.add_bytes(rows.bytes().iter().copied()));
+                    write_cells(
+                        &[
+                            file,
+                            Cell::Integer(record as i64),
+                            Cell::Integer(row.offset as i64),
+                            name,
+                            field,
+                            cause,
+                            own,
+                        ],
+                        &batch,
+                        &mut bytes,
+                    );
+                    add(Entry { table: EXCEPTION, record, key: &[], row: &bytes })?;
+                    if has_key {
+                        add(Entry { table: HELD, record, key: &key, row: &[] })?;
+                    }
+                }
+            }
+            batch.clear();
+        }
+        Ok(count)
+    }
+
+    /// Gives the number of rows, and of the earlier ones that are gone.
+    fn merge(
+        &self,
+        mut sorted: Merged,
+        mut earlier: Earlier,
+        writer: &mut EntryWriter,
+    ) -> Result<(u64, u64)> {
+        let unwritable = |error| self.generations.unwritable(error);
+        let (mut rows, mut deletes, mut last_key, mut last_record) = (0, 0, Vec::new(), 0);
+        loop {
+            self.go_on()?;
+            let (old, new) = (earlier.entry(), sorted.entry());
+            let Some(order) = super::changes::order(old, new) else { return Ok((rows, deletes)) };
+            match new.filter(|_| order.is_ge()) {
+                None => deletes += 1,
+                Some(new) if new.table == EXCEPTION => writer.add(new).map_err(unwritable)?,
+                Some(new) if new.key == last_key => {
+                    return Err(Fault::fatal(format!(
+                        "records {last_record} and {} have the same key. The likely cause of duplicate keys is a key that lacks a field, \
+                         so check --key or KEY IS; or two unloads in one file; or a file of new records, which takes --append",
+                        new.record
+                    )));
+                }
+                Some(new) => {
+                    if let Some(kept) =
+                        if new.table == HELD { old.filter(|_| order.is_eq()) } else { Some(new) }
+                    {
+                        writer.add(kept).map_err(unwritable)?;
+                        rows += 1;
+                    }
+                    new.key.clone_into(&mut last_key);
+                    last_record = new.record;
+                }
+            }
+            if order != Ordering::Greater {
+                earlier.advance()?;
+            }
+            if order != Ordering::Less {
+                sorted.advance().map_err(unwritable)?;
+            }
+        }
+    }
+
+    fn check_deletes(&self, deletes: u64, rows: u64) -> Result<()> {
+        let (share, most) = ((deletes * 100).div_ceil(rows.max(1)), self.settings.most_deletes);
+        match share > most.into() {
+            true => Err(Fault::fatal(format!(
+                "it would delete {deletes} of {rows} rows, which is more than {most}%, and is how a cut transfer looks. Nothing of it was sent. \
+                 Transfer it again, or if the rows are really gone, run once with --max-deletes {share}"
+            ))),
+            false => Ok(()),
+        }
+    }
+}
+
+fn has_changed(arrival: &Arrival) -> bool {
+    fs::metadata(&arrival.path).is_ok_and(|metadata| Look::of(&metadata) != arrival.look)
+}
+
+/// Tells whether the key could be read. It is of values, so two spellings of one number are one key.
+fn sort_key(
+    row: &Row,
+    table: &Table,
+    hierarchical: Option<&[u8]>,
+    batch: &ChangeBatch,
+    out: &mut Vec<u8>,
+) -> bool {
+    out.clear();
+    if let Some(path) = hierarchical {
+        out.extend_from_slice(path);
+        return true;
+    }
+    let cells = batch.cells(row.cells);
+    out.extend((row.table as u16).to_be_bytes());
+    table.key.iter().for_each(|&part| write_cells(&cells[part..=part], batch, out));
+    row.rejection.is_none() || table.key.iter().all(|&part| cells[part] != Cell::Null)
+}

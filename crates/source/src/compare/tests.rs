@@ -1,0 +1,208 @@
+//! Generations and their changes, without a pipeline.
+
+use std::{collections::BTreeMap, fs, path::Path, sync::atomic::AtomicBool};
+
+use clap::{Args, FromArgMatches};
+use rowcast_change::{Cell, ChangeBatch, Event, Position};
+use rowcast_diagnostic::Report;
+use rowcast_records::{Described, RecordOptions};
+
+use super::{
+    arrivals::{Arrivals, Found},
+    changes::Changes,
+    generation::Manifest,
+    prepare::Preparer,
+    *,
+};
+
+struct Job {
+    settings: CompareSettings,
+    latest: Option<Manifest>,
+}
+
+fn data_set(columns: &str) -> Arc<DataSet> {
+    let mut report = Report::default();
+    let layouts = rowcast_layout::read_sql(
+        report.texts.add("t.ddl", &format!("CREATE TABLE T ({columns})")),
+        &mut report,
+    );
+    let options = RecordOptions::from_arg_matches(
+        &RecordOptions::augment_args(clap::Command::new("")).get_matches_from([""]),
+    );
+    DataSet::new(&Described { layouts, database: None }, &options.unwrap(), true).unwrap().into()
+}
+
+impl Job {
+    fn new() -> Self {
+        let state = std::env::temp_dir().join(format!("rowcast-test-{:x}", fastrand::u64(..)));
+        fs::create_dir(&state).unwrap();
+        let settings = CompareSettings {
+            path: state.join("unload"),
+            data_set: data_set("K INTEGER PRIMARY KEY, V INTEGER"),
+            state,
+            appends: false,
+            snapshot: true,
+            most_deletes: 100,
+            settle: Duration::ZERO,
+            has_exceptions: true,
+            is_at_least_once: false,
+            until_idle: true,
+            dry_run: false,
+        };
+        Self { settings, latest: None }
+    }
+
+    fn generations(&self) -> Generations {
+        Generations(self.settings.state.clone())
+    }
+
+    /// With so small a buffer that runs are merged in two rounds.
+    fn take(&mut self, text: &str) -> Result<Vec<String>> {
+        fs::write(&self.settings.path, text).unwrap();
+        let Found::Ready(arrival) = Arrivals::new(&self.settings, Vec::new()).next()? else {
+            panic!("no file")
+        };
+        let preparer = Preparer {
+            settings: &self.settings,
+            generations: &self.generations(),
+            is_cancelled: &AtomicBool::new(false),
+            sort_bytes: 100,
+        };
+        self.latest = preparer.prepare(arrival, self.latest.as_ref())?;
+        changes(&self.generations(), self.latest.as_ref().unwrap(), 0)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.settings.state).unwrap();
+    }
+}
+
+/// Each as its operation and images.
+fn changes(generations: &Generations, manifest: &Manifest, sent: u64) -> Result<Vec<String>> {
+    let (mut changes, mut batch) =
+        (Changes::open(generations, manifest, sent)?, ChangeBatch::default());
+    while !changes.fill(&mut batch)? {}
+    assert_eq!(batch.events.pop(), Some(Event::Boundary(manifest.end())));
+    let each = batch.events.iter().zip(sent + 1..).map(|(event, ordinal)| {
+        let Event::Change(change) = event else { panic!("{event:?}") };
+        assert_eq!(change.position, manifest.position(ordinal));
+        let cells =
+            [change.before, change.after].into_iter().flatten().flat_map(|row| batch.cells(row));
+        let text = cells
+            .map(|cell| {
+                if let Cell::Integer(value) = cell {
+                    format!(" {value}")
+                } else {
+                    format!(" {cell:?}")
+                }
+            })
+            .collect::<String>();
+        if change.table == EXCEPTIONS.id {
+            "bad".into()
+        } else {
+            format!("{:?}{text}", change.operation)
+        }
+    });
+    Ok(each.collect())
+}
+
+#[test]
+fn changes_are_those_between_two_maps_and_resume_anywhere() {
+    let (mut job, mut rng, mut old) = (Job::new(), fastrand::Rng::with_seed(3), BTreeMap::new());
+    for round in 0..6 {
+        let new = BTreeMap::from_iter((0..400).map(|_| (rng.u32(..500), rng.u32(..2))));
+        let mut lines = Vec::from_iter(new.iter().map(|(key, value)| format!("{key},{value}\n")));
+        rng.shuffle(&mut lines);
+        let expected = (0..500).filter_map(|key| match (old.get(&key), new.get(&key)) {
+            (None, Some(value)) => {
+                Some(format!("{} {key} {value}", if round == 0 { "Copy" } else { "Insert" }))
+            }
+            (Some(value), None) => Some(format!("Delete {key} {value}")),
+            (Some(before), Some(after)) if before != after => {
+                Some(format!("Update {key} {before} {key} {after}"))
+            }
+            _ => None,
+        });
+        let expected = Vec::from_iter(expected);
+        assert_eq!(job.take(&lines.concat()).unwrap(), expected);
+        for sent in [1, rng.usize(..expected.len()), expected.len()] {
+            assert_eq!(
+                changes(&job.generations(), job.latest.as_ref().unwrap(), sent as u64).unwrap(),
+                expected[sent..]
+            );
+        }
+        old = new;
+    }
+}
+
+#[test]
+fn a_bad_record_leaves_its_row_as_consumers_have_it() {
+    let mut job = Job::new();
+    assert_eq!(job.take("1,10\n2,x").unwrap(), ["bad", "Copy 1 10"]);
+    assert_eq!(job.take("1,x\n2,20").unwrap(), ["bad", "Insert 2 20"]);
+    assert_eq!(job.take("1,11\n2,+020").unwrap(), ["Update 1 10 1 11"]);
+}
+
+#[test]
+fn a_new_description_changes_only_the_rows_that_it_changes() {
+    let mut job = Job::new();
+    job.take("1,10\n2,20\n3,30").unwrap();
+    job.settings.data_set = data_set("N INTEGER, K INTEGER PRIMARY KEY, V BIGINT");
+    assert_eq!(job.take(",1,10\n5,2,20").unwrap(), ["Update Null 2 20 5 2 20", "Delete Null 3 30"]);
+    job.settings.data_set = data_set("N INTEGER, K INTEGER, V BIGINT PRIMARY KEY");
+    assert!(job.take(",1,10").unwrap_err().to_string().contains("the key of T is not the one"));
+}
+
+#[test]
+fn state_that_is_damaged_or_another_jobs_is_never_used() {
+    let mut job = Job::new();
+    job.take("1,10\n2,20").unwrap();
+    let (generations, manifest) = (job.generations(), job.latest.clone().unwrap());
+    let (path, end) = (generations.path(1, "rows"), manifest.end());
+    assert_eq!(generations.check(Some(Some(end))), Ok(()));
+    for stored in [
+        None,
+        Some(Some(Position::at(end.commit ^ 2))),
+        Some(Some(Position::at(end.commit + (1 << 32)))),
+    ] {
+        assert!(generations.check(stored).unwrap_err().to_string().contains("rowcast drop"));
+    }
+    let sound = fs::read(&path).unwrap();
+    for at in 0..sound.len() {
+        for damaged in
+            [sound[..at].to_vec(), [&sound[..at], &[sound[at] ^ 1], &sound[at + 1..]].concat()]
+        {
+            fs::write(&path, damaged).unwrap();
+            // A longer last block has the same bytes, and they are all there.
+            let outcome = changes(&generations, &manifest, 0)
+                .map_err(|fault| fault.to_string().contains("damaged"));
+            assert!(
+                outcome == Err(true) || outcome == Ok(vec!["Copy 1 10".into(), "Copy 2 20".into()]),
+                "{at}"
+            );
+        }
+    }
+}
+
+#[test]
+fn version_1_reads_whole_and_is_what_we_write() {
+    let golden = Generations(Path::new(env!("CARGO_MANIFEST_DIR")).join("golden/unloads-1"));
+    let mut job = Job::new();
+    job.take("1,10\n2,20\n3,").unwrap();
+    let expected = ["bad", "Update 2 20 2 21", "Delete 3 Null", "Insert 4 40"];
+    assert_eq!(job.take("4,40\n2,21\n1,x").unwrap(), expected);
+    let (stored, ours) = (golden.manifest(2).unwrap().unwrap(), job.latest.clone().unwrap());
+    assert_eq!(changes(&golden, &stored, 0).unwrap(), expected);
+    assert_eq!(
+        fs::read_to_string(golden.path(2, "json")).unwrap().trim_end(),
+        json!(stored).to_string()
+    );
+    assert_eq!(
+        (&stored.tables, stored.rows, stored.files[0].checksum),
+        (&ours.tables, ours.rows, ours.files[0].checksum)
+    );
+    fs::write(job.generations().path(2, "json"), r#"{"version":2}"#).unwrap();
+    assert!(job.generations().manifest(2).unwrap_err().to_string().contains("version 2"));
+}

@@ -1,0 +1,148 @@
+//! `rowcast decode`: prints a data set's records, with the reader and the writers that a job uses.
+
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::PathBuf,
+};
+
+use clap::Args;
+use rowcast_change::{Change, ChangeBatch, Operation};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::{
+    AvroSchema, Container, Envelope, Fit, Framing, Lettering, Scratch, Shape, Style, TableEncoder,
+    Titles,
+};
+use rowcast_plan::Descriptions;
+use rowcast_records::{DataSet, RecordOptions};
+
+use crate::environment;
+
+const BLOCK_BYTES: usize = 64 << 10;
+
+#[derive(Args)]
+pub struct DecodeArguments {
+    /// The data set or export; - is standard input
+    data: PathBuf,
+    /// Write an Avro container, not JSON lines
+    #[arg(long)]
+    avro: bool,
+    /// Take the trailing spaces off text
+    #[arg(long)]
+    strip_trailing_spaces: bool,
+    #[command(flatten)]
+    descriptions: Descriptions,
+    #[command(flatten)]
+    reading: RecordOptions,
+}
+
+/// What is about to go to standard output.
+struct Block {
+    container: Option<Container>,
+    bytes: Vec<u8>,
+    records: usize,
+}
+
+impl Block {
+    /// Tells whether anybody is still reading.
+    fn flush(&mut self) -> Result<bool> {
+        if let Some(container) = self.container.as_ref().filter(|_| self.records > 0) {
+            container.close_block(self.records, &mut self.bytes);
+        }
+        let written = io::stdout().write_all(&self.bytes).and_then(|()| io::stdout().flush());
+        self.bytes.clear();
+        self.records = 0;
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Fault::fatal(format!("cannot write to standard output: {error}")))
+            }
+            written => Ok(written.is_ok()),
+        }
+    }
+}
+
+pub fn run(arguments: &DecodeArguments) -> Result<()> {
+    if !arguments.descriptions.is_given() {
+        return Err(Fault::settings("decode needs a description; pass --copybook, --dbd or --ddl"));
+    }
+    let data_set =
+        DataSet::new(&arguments.descriptions.read(&environment)?, &arguments.reading, false)?;
+    let (encoders, container) = encoders(&data_set, arguments)?;
+    let name = arguments.data.display().to_string();
+    let (input, size): (Box<dyn Read>, _) = match &*name {
+        "-" => (Box::new(io::stdin()), None),
+        _ => {
+            let file = File::open(&arguments.data).map_err(|error| {
+                Fault::settings(format!("cannot open {name}: {error}; check the path"))
+            })?;
+            let size = file
+                .metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file())
+                .map(|metadata| metadata.len());
+            (Box::new(file), size)
+        }
+    };
+    let (mut rows, mut batch, mut scratch) =
+        (data_set.open(&name, input, size)?, ChangeBatch::default(), Scratch::default());
+    let mut block = Block {
+        bytes: container.as_ref().map(|container| container.header.clone()).unwrap_or_default(),
+        container,
+        records: 0,
+    };
+    let mut is_read = block.flush()?;
+    let mut print = || {
+        while let Some(row) = rows.next(&mut batch)?.filter(|_| is_read) {
+            let change = Change { after: Some(row.cells), ..Change::new(0, Operation::Insert) };
+            encoders[row.table].encode(&change, &batch, Some(&[]), &mut scratch, |record| {
+                let value = record.value.unwrap_or_default();
+                match &block.container {
+                    Some(container) => container.add_datum(row.table, value, &mut block.bytes),
+                    None => block.bytes.extend(value.iter().chain(b"\n")),
+                }
+                Ok(())
+            })?;
+            block.records += 1;
+            batch.clear();
+            is_read = block.bytes.len() < BLOCK_BYTES || block.flush()?;
+        }
+        Ok(())
+    };
+    // What comes before a bad record is printed too.
+    let printed = print();
+    block.flush().and(printed)
+}
+
+fn encoders(
+    data_set: &DataSet,
+    arguments: &DecodeArguments,
+) -> Result<(Vec<TableEncoder>, Option<Container>)> {
+    let (lettering, mut schemas) = (
+        Lettering {
+            strip_trailing_spaces: arguments.strip_trailing_spaces,
+            ..Lettering::default()
+        },
+        Vec::new(),
+    );
+    let encoders = data_set.tables.iter().map(|table| {
+        let titles = Titles { object_name: table.name.to_string(), alias: None };
+        let shape = Shape::new(
+            Envelope::Row,
+            table.clone(),
+            titles,
+            Style { lettering, ..Style::default() },
+        )?;
+        if !arguments.avro {
+            return Ok(TableEncoder::json(shape));
+        }
+        let schema = AvroSchema::new(&shape).text;
+        let writer = Fit::new(&shape, &schema)?.writer(Framing::Plain)?;
+        schemas.push(schema);
+        Ok(TableEncoder::avro(shape, writer, None))
+    });
+    let encoders = encoders.collect::<Result<_>>()?;
+    Ok((
+        encoders,
+        arguments.avro.then(|| Container::new(&Vec::from_iter(schemas.iter().map(String::as_str)))),
+    ))
+}
