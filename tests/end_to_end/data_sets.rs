@@ -124,6 +124,25 @@ fn redefines_are_all_read_or_chosen_by_a_value() -> Result<()> {
         (arms, "C1 C8C9 E9", "--choose T:S=Z", "error: not all REDEFINES of one item"),
         ("05 A PIC 9. 05 B REDEFINES A PIC 9 COMP-3.", "40", "", "error: field A (PIC 9) is x'40'"),
         (records, "F1 C8C9 F2 F740", "--choose T:1=HEAD,2=BODY", "{T:1,A:HI}\n{T:2,B:7}"),
+        (
+            "01 H. 05 T PIC X. 88 IS-H VALUE 'G','H'. 01 D. 05 T PIC X. 88 IS-D VALUE 'A' THRU '9'. 05 B PIC X.",
+            "C840 C4C2",
+            "--choose T:IS-H=H,IS-D=D",
+            "{T:H}\n{T:D,B:B}",
+        ),
+        (
+            "05 T PIC 99. 88 LOW VALUES 1,2. 88 TOP VALUE ALL '9'. 05 A PIC X. 05 B REDEFINES A PIC X.",
+            "F0F2C1 F9F9C2",
+            "--choose T:LOW=A,TOP=B",
+            "{T:2,A:A,B:null}\n{T:99,A:null,B:B}",
+        ),
+        (arms, "C1 C8C9 E9", "--choose T:IS-SUN=B,*=A", "error: neither a value of this field"),
+        (
+            "05 N PIC 9. 05 X REDEFINES N PIC X. 05 E PIC X OCCURS 3 DEPENDING ON N.",
+            "5C C1C2C3",
+            "",
+            "error: field N (PIC 9) is x'5C'",
+        ),
         (records, "F2 F7", "--record body", "{T:2,B:7}"),
         (records, "F2 F7", "", "error: several records (HEAD, BODY)"),
         (

@@ -14,6 +14,13 @@ fn delimited_text_gives_the_same_however_it_is_saved() -> Result<()> {
     let desk = Desk::new()?;
     for (text, options) in [
         (CLEAN, ""),
+        (&CLEAN.replace('\n', ",\n"), ""),
+        (
+            &format!(
+                "sep=,\nID,CODE,NOTE,PRICE,DAY,AT\n\u{feff}ID,CODE,NOTE,PRICE,DAY,AT\n{CLEAN}Total\n,,\n"
+            ),
+            "--trailer-records 1",
+        ),
         (
             "\u{feff}ID,CODE,NOTE,PRICE,DAY,AT\r\n\r\n+1., A , \"a,\"\"b\"\"\" ,-12.5,2025-03-04,2025-03-04 13:15\r\n,,,,,\r\n2,,\"\",,,\r\n\x1a",
             "",
@@ -23,7 +30,7 @@ fn delimited_text_gives_the_same_however_it_is_saved() -> Result<()> {
             "--decimal-comma",
         ),
         (
-            "1\tA\ta,\"b\"\t-1.25E1\t03/04/2025\t03/04/2025 1:15 PM\r2\t\t\"\"\t\t\t",
+            "1\tA\ta,\"b\"\t-12.500\t03/04/2025\t03/04/2025 1:15 PM\r2\t\t\"\"\t\t\t",
             "--date-order mdy",
         ),
         (
@@ -69,6 +76,10 @@ fn delimited_text_that_is_unclear_gets_its_cause() -> Result<()> {
             format!("ID,CODE,REMARK,PRICE,DAY,AT\n{CLEAN}"),
             ["line 1", "header row", "no column NOTE"],
         ),
+        (CLEAN.replace("-012.50", "1.2E+2"), ["line 1", "field PRICE", "spreadsheet"]),
+        (CLEAN.replace(".000000", "+02:00"), ["line 1", "field AT", "time zone"]),
+        (format!("{CLEAN}Total,,,9,,"), ["line 3", "a total", "--trailer-records"]),
+        ("1,;,;,;,;,;".into(), ["line 1", "both ',' and ';'", "--delimiter"]),
         ("1,'A',,,,".into(), ["line 1", "apostrophes", "--quote"]),
     ] {
         refusal(desk.decode(TABLE, text.as_bytes(), "")?, 1, &words);

@@ -78,6 +78,15 @@ fn replicate_keeps_the_nesting_or_maps_by_position_and_an_assignment_reaches_int
         flat.contains("key:AB\\u00007\\u0000") && flat.contains("after_image:{A:AB,B:7,C:N,D:Rom}"),
         "{flat}"
     );
+    desk.write("less.cpy", ORDER.replace("10 PRICE PIC 9V9.", ""))?;
+    refusal(
+        dry_run(&desk, &script("COBOL less.cpy", rule, "APPLY(TARGET, OUT)"))?,
+        1,
+        &["only one with the same fields"],
+    );
+    desk.write("twins.cpy", "05 STATE PIC X. 05 CODE REDEFINES STATE PIC 9.")?;
+    let said = dry_run(&desk, &script("COBOL twins.cpy", rule, "OUT.STATE = '*'"))?.stderr;
+    assert!(String::from_utf8(said)?.contains("CODE redefines the same bytes"));
     refusal(
         dry_run(&desk, &script(table, "", "REPLICATE(TARGET, OUT)"))?,
         1,

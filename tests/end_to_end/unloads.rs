@@ -174,6 +174,13 @@ fn files_of_new_records_are_sent_once_each_and_bad_records_are_set_aside() -> Re
         json!(["b", 3, 18, "ITEM", "V"])
     );
     assert!(bad.len() == 1 && bad[0]["bytes"].as_str().unwrap().starts_with("MDAwMDA5eHg"));
+    fs::rename(desk.join("in/a"), desk.join("in/a.done"))?;
+    desk.write("in/c", "00000400")?;
+    for source in ["in/c", "in/b", "in"] {
+        assert_eq!((run(&desk, source, &options)?.0, story(&desk)?), (0, "I2 I2 I1 I3 I4".into()));
+    }
+    desk.write("in/c", "00000400 and more\n")?;
+    assert!(run(&desk, "in", &options)?.1.contains("line 1 was sent before it was whole"));
     Ok(())
 }
 

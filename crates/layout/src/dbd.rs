@@ -41,7 +41,12 @@ fn statements(text: &str, whole: Place) -> Vec<Statement> {
         let (place, upper) =
             (Place { start, end: start + code.len(), ..whole }, code.to_ascii_uppercase());
         start += line.len() + 1;
-        let mut words = upper.split_whitespace().peekable();
+        let mut is_quoted = false;
+        let words = upper.split(|letter: char| {
+            is_quoted ^= letter == '\'';
+            letter.is_whitespace() && !is_quoted
+        });
+        let mut words = words.filter(|word| !word.is_empty()).peekable();
         if words.peek().is_none()
             || upper.trim_start().starts_with('*')
             || ["//", "/*", ".*"].iter().any(|mark| upper.starts_with(mark))
@@ -115,6 +120,14 @@ pub fn read_dbd(text: Place, report: &mut Report) -> Option<Database> {
                 .rev()
                 .take(1)
                 .try_for_each(|segment| add_field(&statement, segment)),
+            ("DFSMARSH", Some(Database { segments, encoding, .. })) => {
+                segments
+                    .last_mut()
+                    .and_then(|segment| segment.fields.last_mut())
+                    .into_iter()
+                    .for_each(|field| marshal(&statement, encoding.as_deref(), field));
+                Ok(())
+            }
             ("SEGM" | "FIELD", _) => {
                 Err("this is out of place; DBD comes first, and each FIELD after its SEGM")
             }
@@ -175,6 +188,24 @@ fn add_segment(statement: &Statement, database: &mut Database) -> Result<(), &'s
         is_unique: false,
     });
     Ok(())
+}
+
+/// A field in a form that Rowcast cannot follow is given as its bytes.
+fn marshal(statement: &Statement, usual: Option<&str>, field: &mut Item) {
+    let encoding = statement.first("ENCODING").filter(|&own| own != usual.unwrap_or("CP1047"));
+    field.storage = match (statement.first("INTERNALTYPECONVERTER"), encoding, &field.storage) {
+        (Some("ZONEDDECIMAL"), _, Storage::Number(numeric)) if field.length <= 38 => {
+            Storage::Number(Numeric {
+                digits: field.length as u16,
+                form: NumberForm::Zoned { is_leading: false },
+                ..numeric.clone()
+            })
+        }
+        (_, Some("UTF-8"), Storage::Text(_)) => Storage::Text(Letters::Utf8),
+        (_, Some(_), Storage::Text(_)) => Storage::Bytes,
+        _ if statement.first("USERTYPECONVERTER").is_some() => Storage::Bytes,
+        (.., same) => same.clone(),
+    };
 }
 
 fn add_field(statement: &Statement, segment: &mut Segment) -> Result<(), &'static str> {

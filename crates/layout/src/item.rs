@@ -55,8 +55,8 @@ pub enum Literal {
     Bytes(Vec<u8>),
     /// One byte, all through the field: `LOW-VALUES` or `HIGH-VALUES`.
     Filled(u8),
-    /// `ZERO`.
-    Zero,
+    /// Characters, again and again all through the field: `ALL` or `ZERO`.
+    Repeated(String),
 }
 
 /// The ways in which a value is stored.
@@ -130,6 +130,15 @@ pub enum NumberForm {
 }
 
 impl Literal {
+    /// Its characters in a field of this length, if it has any.
+    pub fn text(&self, length: usize) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text.trim_end_matches(' ').to_owned()),
+            Self::Repeated(text) => Some(text.chars().cycle().take(length).collect()),
+            _ => None,
+        }
+    }
+
     /// Reads the digits of `X'…'`.
     pub fn hexadecimal(digits: &str) -> Option<Self> {
         hex::decode(digits).ok().map(Self::Bytes)

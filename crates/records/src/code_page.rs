@@ -94,6 +94,13 @@ impl CodePage {
         str::from_utf8(room).ok()
     }
 
+    /// The single bytes of a text, if it has them.
+    pub fn bytes(&self, text: &str) -> Option<Vec<u8>> {
+        text.chars()
+            .map(|letter| (0..=255).find(|&byte| self.letters[usize::from(byte)] == Some(letter)))
+            .collect()
+    }
+
     /// The text of double-byte characters that have no shift bytes round them.
     pub fn double_byte_text<'a>(&self, bytes: &[u8], room: &'a mut Vec<u8>) -> Option<&'a str> {
         self.letter_by_letter(bytes, true, room)?;

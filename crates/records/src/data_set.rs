@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rowcast_change::{Table, TableId};
 use rowcast_fault::{Fault, Result};
-use rowcast_layout::{Database, LONGEST_RECORD, Layout, Numeric, Storage, plain_name};
+use rowcast_layout::{Database, Item, LONGEST_RECORD, Layout, Numeric, Storage, plain_name};
 
 use crate::{
     RecordOptions,
@@ -211,7 +211,15 @@ fn choice_of_record(layouts: &[Layout], compiler: &Compiler) -> Result<Option<Bo
     let first = probes.next().ok_or_else(|| rule.refuse("there is no record"))?;
     let (probe, field) =
         first.or_else(|fault| probes.flatten().next().ok_or_else(|| rule.refuse(fault)))?;
-    Choice::new(rule, arms, field, probe).map(|choice| Some(choice.into()))
+    // Each record has the level 88 names of its own kind.
+    let all =
+        layouts.iter().filter_map(|layout| layout.record.as_ref()).flat_map(|record| record.all());
+    let conditions = all
+        .filter(|item| item.offset == field.offset && item.length == field.length)
+        .flat_map(|item| item.conditions.clone())
+        .collect();
+    Choice::new(rule, arms, &Item { conditions, ..field.clone() }, probe, &compiler.encoding.page)
+        .map(|choice| Some(choice.into()))
 }
 
 fn length_field(text: &str, layout: &Layout, compiler: &Compiler) -> Result<(Probe, i64)> {

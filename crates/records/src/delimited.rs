@@ -31,6 +31,7 @@ pub(crate) struct Delimited {
     columns: Vec<Exported>,
     delimiter: Option<char>,
     quote: Option<char>,
+    has_decimal_comma: bool,
 }
 
 /// One file's state, and the fields of its present row.
@@ -40,13 +41,24 @@ pub(crate) struct Splitter {
     delimiter: Option<char>,
     /// Each column's place in a row, if a header gave another order.
     order: Option<Vec<usize>>,
+    /// The delimiter that the file itself names.
+    named: Option<char>,
     has_rows: bool,
+    /// How many fields the first row has.
+    width: usize,
     text: String,
     /// Each with whether it was in quotes.
     fields: Vec<(Range<usize>, bool)>,
     /// Where a field starts whose quote is still open.
     open: Option<usize>,
     has_text_after_quote: bool,
+}
+
+impl Splitter {
+    /// Whether at least half of the row is empty.
+    pub fn is_sparse(&self) -> bool {
+        self.fields.iter().filter(|(range, _)| range.is_empty()).count() * 2 >= self.fields.len()
+    }
 }
 
 fn count(delimiter: char, quote: char, line: &str) -> usize {
@@ -89,7 +101,29 @@ impl Delimited {
             columns: columns.collect(),
             delimiter: delimiter.transpose()?,
             quote: options.quote,
+            has_decimal_comma: options.decimal_comma,
         })
+    }
+
+    fn find_delimiter(&self, line: &str, quote: char) -> Result<char> {
+        let usual = USUAL_DELIMITERS
+            .into_iter()
+            .filter(|&delimiter| self.columns.len() > 1 && count(delimiter, quote, line) > 1);
+        let mut fitting = Vec::from_iter(
+            usual.clone().filter(|&delimiter| count(delimiter, quote, line) == self.columns.len()),
+        );
+        if self.has_decimal_comma && fitting.len() > 1 {
+            fitting.retain(|&delimiter| delimiter != ',');
+        }
+        match fitting[..] {
+            [one, other, ..] => Err(Fault::fatal(format!(
+                "both {one:?} and {other:?} would give it the table's columns; name its separator with --delimiter"
+            ))),
+            [only] => Ok(only),
+            [] => Ok(usual
+                .max_by_key(|&delimiter| count(delimiter, quote, line))
+                .unwrap_or(if self.has_decimal_comma { ';' } else { ',' })),
+        }
     }
 
     /// Adds a line to the row, and tells whether that ends it. If not, its line end is data.
@@ -103,21 +137,21 @@ impl Delimited {
                 return Ok(true);
             }
         }
-        let closest = || {
-            let miss = |&delimiter: &char| {
-                (
-                    count(delimiter, quote, line) != self.columns.len(),
-                    self.columns.len() == 1 || !line.contains(delimiter),
-                )
-            };
-            USUAL_DELIMITERS
-                .into_iter()
-                .min_by_key(miss)
-                .filter(|_| self.columns.len() > 1)
-                .unwrap_or(',')
+        let line = if splitter.open.is_none() { line.trim_start_matches('\u{feff}') } else { line };
+        // Excel's way of naming the separator.
+        if let Some(named) = line
+            .strip_prefix("sep=")
+            .and_then(|rest| rest.parse().ok())
+            .filter(|_| !splitter.has_rows && splitter.open.is_none())
+        {
+            splitter.named = Some(named);
+            return Ok(true);
+        }
+        let delimiter = match splitter.delimiter.or(self.delimiter).or(splitter.named) {
+            Some(known) => known,
+            None => self.find_delimiter(line, quote)?,
         };
-        let delimiter =
-            *splitter.delimiter.get_or_insert_with(|| self.delimiter.unwrap_or_else(closest));
+        splitter.delimiter = Some(delimiter);
         let (Splitter { text, fields, open, has_text_after_quote, .. }, mut rest) =
             (splitter, line);
         loop {
@@ -157,7 +191,7 @@ impl Delimited {
 
     /// Whether the row that was split is data, and not empty or the header.
     pub fn is_data(&self, splitter: &mut Splitter) -> Result<bool> {
-        let Splitter { text, fields, order, has_rows, delimiter, .. } = splitter;
+        let Splitter { text, fields, order, has_rows, delimiter, width, .. } = splitter;
         // In a table whose columns may all be NULL, separators alone are a row.
         let is_empty = fields.iter().all(|(range, is_quoted)| range.is_empty() && !is_quoted);
         if is_empty
@@ -168,6 +202,9 @@ impl Delimited {
             return Ok(false);
         }
         let is_first = !std::mem::replace(has_rows, true);
+        if is_first {
+            *width = fields.len();
+        }
         let is_like = |field: &(Range<usize>, bool), column: &Exported| {
             let own = text[field.0.clone()].trim();
             own.len() == column.leaf.column.name.len()
@@ -234,7 +271,9 @@ impl Delimited {
         let used =
             order.as_ref().and_then(|order| order.iter().max()).map_or(width, |last| last + 1);
         let is_whole = fields.len() >= used
-            && fields[used..].iter().all(|(range, _)| range.is_empty() && order.is_some());
+            && fields[used..].iter().all(|(range, _)| {
+                range.is_empty() && (order.is_some() || fields.len() == splitter.width)
+            });
         let cause = match splitter.has_text_after_quote {
             true => Some("it has text after a closing quote; a quote inside a field must be doubled".to_owned()),
             false => (!is_whole).then(|| {
@@ -271,6 +310,14 @@ impl Delimited {
     }
 }
 
+/// Db2 writes `name.offset.length/` for a LOB, and an XDS element for XML.
+fn is_pointer(text: &str) -> bool {
+    let numbers = text
+        .strip_suffix('/')
+        .map(|text| text.rsplit('.').take(2).filter(|part| part.parse::<i64>().is_ok()).count());
+    text.starts_with("<XDS ") || (numbers == Some(2) && !text.contains("://"))
+}
+
 impl Exported {
     fn value(
         &self,
@@ -288,6 +335,13 @@ impl Exported {
             return Ok(Cell::Null);
         } else if text.is_empty() && !is_text && !is_quoted {
             return Err("is empty, in a column that takes no NULL");
+        } else if leaf.remedies.spaces.is_some() && text.trim().is_empty() {
+            return Err("is blank");
+        } else if ["LOB", "XML"].iter().any(|kind| leaf.declared.contains(kind)) && is_pointer(text)
+        {
+            return Err(
+                "points to a file, which Rowcast does not read; export the column without LOBS TO or XML TO",
+            );
         } else if !is_text {
             return encoding.spelling.read(text, &leaf.column, batch);
         }

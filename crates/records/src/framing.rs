@@ -36,6 +36,8 @@ pub(crate) struct Frame {
     pub number: u64,
     /// Of its first byte, after any prefix.
     pub offset: u64,
+    /// The offset after its last byte, before any line end.
+    pub end: u64,
     /// What ended it, if it is a line.
     pub line_end: &'static str,
 }
@@ -97,21 +99,25 @@ impl<'a> Framer<'a> {
             }
             // Empty lines round a trailer are no part of it.
             self.ahead.push_back(std::mem::take(frame));
-            if self.ahead.iter().skip(1).filter(|held| !held.bytes.is_empty()).count()
-                >= self.trailer
-                || self.ahead.len() > 1000
-            {
+            if self.held_after_first() >= self.trailer || self.ahead.len() > 1000 {
                 *frame = self.ahead.pop_front().unwrap_or_default();
                 return Ok(true);
             }
         }
-        if self.ahead.iter().skip(1).filter(|held| !held.bytes.is_empty()).count()
-            >= self.trailer.max(1)
-        {
+        if self.held_after_first() >= self.trailer.max(1) {
             *frame = self.ahead.pop_front().unwrap_or_default();
             return Ok(true);
         }
         Ok(false)
+    }
+
+    /// A line of nothing but separators is empty too.
+    fn held_after_first(&self) -> usize {
+        let is_empty = |held: &&Frame| {
+            matches!(self.framing, Framing::Lines { .. })
+                && held.bytes.iter().all(|byte| b" ,;|\t".contains(byte))
+        };
+        self.ahead.iter().skip(1).filter(|held| !is_empty(held)).count()
     }
 
     fn read(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
@@ -135,7 +141,7 @@ impl<'a> Framer<'a> {
             Framing::Lines { is_ebcdic } => self.line(is_ebcdic, frame)?,
         }
         self.count += 1;
-        frame.number = self.count;
+        (frame.number, frame.end) = (self.count, self.window.offset - frame.line_end.len() as u64);
         Ok(true)
     }
 

@@ -16,8 +16,11 @@ pub(crate) const TOO_LARGE: Cause = "has more digits than the field";
 
 /// A picture has at most 38 digits, which is checked before these are added up.
 fn add_up(mut digits: impl Iterator<Item = u8>) -> Result<i128, Cause> {
+    // Nearly every field fits 64 bits, where the sum is several times cheaper.
+    let add = |sum: u64, digit: u8| (digit <= 9).then(|| sum * 10 + u64::from(digit));
+    let start = digits.by_ref().take(19).try_fold(0, add).ok_or(NO_DIGIT)?;
     digits
-        .try_fold(0_i128, |sum, digit| {
+        .try_fold(i128::from(start), |sum, digit| {
             (digit <= 9).then(|| sum.wrapping_mul(10).wrapping_add(digit.into()))
         })
         .ok_or(NO_DIGIT)

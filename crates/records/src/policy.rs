@@ -21,6 +21,12 @@ pub(crate) enum Action {
     Exception,
 }
 
+impl Action {
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::Null | Self::Fill(_) | Self::Keep)
+    }
+}
+
 /// One field's actions.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Remedies {
@@ -74,11 +80,14 @@ impl Policy {
                 rule.is_used.set(true);
                 Some((rank, rule.action))
             });
-            ranked.max_by_key(|(rank, _)| *rank).map(|(_, action)| action)
+            ranked.max_by_key(|(rank, _)| *rank)
         };
         Remedies {
-            invalid: find(&self.invalid).unwrap_or(self.usual),
-            spaces: find(&self.spaces).filter(|_| is_number),
+            invalid: find(&self.invalid).map_or(self.usual, |(_, action)| action),
+            // Blank text is nothing odd, so it takes a rule that names it.
+            spaces: find(&self.spaces)
+                .filter(|(rank, _)| is_number || *rank > 0)
+                .map(|(_, action)| action),
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Row {
     pub number: u64,
     /// Of its first byte.
     pub offset: u64,
+    /// The offset after its last.
+    pub end: u64,
     /// Why it belongs in the exception target.
     pub rejection: Option<Rejection>,
 }
@@ -222,7 +224,7 @@ impl Rows<'_> {
                 .rejection
                 .take()
                 .map(|trouble| Rejection { field: trouble.field, cause: trouble.cause });
-            let Frame { number, offset, .. } = self.frame;
+            let Frame { number, offset, end, .. } = self.frame;
             if self.first_replaced.is_none() {
                 self.first_replaced = self.draft.first_replaced.as_ref().map(|trouble| {
                     format!("{}: {}", self.place(self.start + trouble.offset), trouble.cause)
@@ -233,6 +235,7 @@ impl Rows<'_> {
                 cells: batch.add_cells(&self.draft.cells),
                 number,
                 offset,
+                end,
                 rejection,
             }));
         }
@@ -394,9 +397,13 @@ impl Rows<'_> {
         if !delimited.is_data(&mut self.splitter).map_err(|fault| fault.at(self.place(0)))? {
             return Ok(None);
         }
-        delimited
-            .decode(&self.splitter, &self.set.encoding, &mut self.draft, batch)
-            .map_err(|trouble| self.stop(*trouble))?;
+        let decoded = delimited.decode(&self.splitter, &self.set.encoding, &mut self.draft, batch);
+        decoded.map_err(|trouble| match trouble.field.is_some() && self.splitter.is_sparse() {
+            true => Fault::fatal(trouble.cause).at(self.place(0)).with_fix(
+                "if this row is a title or a total, pass --header-records or --trailer-records",
+            ),
+            false => self.stop(*trouble),
+        })?;
         Ok(Some(0))
     }
 

@@ -27,6 +27,18 @@ impl Spelling {
         let text = text.trim();
         let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         Ok(match &column.column_type {
+            Type::Integer32 | Type::Integer64 | Type::Decimal
+                if (column.digits.is_some() || column.column_type != Type::Decimal)
+                    && text.contains(['e', 'E'])
+                    && self.number(text).is_ok() =>
+            {
+                return Err(
+                    "has an exponent, as when a spreadsheet has rounded it; export all of its digits",
+                );
+            }
+            Type::Timestamp if text.get(16..).is_some_and(|rest| rest.contains(['+', '-'])) => {
+                return Err("has a time zone, and its type has none");
+            }
             Type::Integer32 | Type::Integer64 => {
                 let number = self.number(text)?.exactly(0).ok_or("is no whole number")?.integer();
                 let fits = |number: &i64| {

@@ -86,6 +86,7 @@ pub(crate) fn shown(bytes: &[u8]) -> String {
 }
 
 impl Encoding {
+    #[inline]
     fn text<'a>(
         &self,
         letters: Letters,
@@ -124,7 +125,25 @@ impl Encoding {
 }
 
 impl Leaf {
+    /// Its text, at the start of these bytes, if it is a text field that is whole, valid and has no rule for spaces.
+    #[inline]
+    pub fn plain_text<'a>(
+        &self,
+        rest: Option<&'a [u8]>,
+        encoding: &Encoding,
+        room: &'a mut Vec<u8>,
+    ) -> Option<&'a str> {
+        match (&self.storage, &self.column.column_type, self.remedies.spaces) {
+            (Storage::Text(Letters::Native), ColumnType::Text, None) => {
+                encoding.page.text(rest?.get(..self.length)?, room)
+            }
+            _ => None,
+        }
+    }
+
     /// The value of its bytes. Text may have fewer than the field has room for.
+    // Inlined, since passing a cell back through memory costs a fifth of all decoding.
+    #[inline(always)]
     pub fn value(
         &self,
         bytes: &[u8],
@@ -133,6 +152,9 @@ impl Leaf {
         batch: &mut ChangeBatch,
     ) -> Result<Cell, Cause> {
         Ok(match &self.storage {
+            _ if self.remedies.spaces.is_some() && is_blank(bytes, encoding) => {
+                return Err("is blank");
+            }
             Storage::Text(letters) => {
                 match (encoding.text(*letters, bytes, room)?, &self.column.column_type) {
                     (text, ColumnType::Text) => Cell::Text(batch.add_text(text)),
@@ -143,9 +165,6 @@ impl Leaf {
                 Cell::Bytes(batch.add_bytes(bytes.iter().copied()))
             }
             _ if bytes.len() < self.length => return Err("is cut short by the record's end"),
-            _ if self.remedies.spaces.is_some() && is_blank(bytes, encoding) => {
-                return Err("is blank");
-            }
             Storage::Number(numeric) => {
                 let units = encoding
                     .units(numeric, bytes, room)
@@ -205,6 +224,7 @@ impl Leaf {
     }
 
     /// The value of its bytes, which lie at this offset, or else what its rule puts there.
+    #[inline(always)]
     pub fn read(
         &self,
         bytes: &[u8],
@@ -213,30 +233,43 @@ impl Leaf {
         draft: &mut Draft,
         batch: &mut ChangeBatch,
     ) -> Outcome<Cell> {
-        self.value(bytes, encoding, &mut draft.room, batch).or_else(|cause| {
-            let is_text = matches!(
-                self.storage,
-                Storage::Text(_)
-                    | Storage::Number(Numeric {
-                        form: NumberForm::Zoned { .. } | NumberForm::Edited { .. },
-                        ..
-                    })
-            );
-            let kept = encoding
-                .page
-                .text(bytes, &mut draft.room)
-                .filter(|_| is_text)
-                .map_or_else(|| format!("x'{}'", hex::encode_upper(bytes)), String::from);
-            let action = self.remedies.spaces.filter(|_| is_blank(bytes, encoding));
-            let trouble = self.trouble(offset, &shown(bytes), cause);
-            match (self.remedies.invalid == Action::Lenient)
-                .then(|| self.leniently(bytes, encoding, batch))
-                .flatten()
-            {
-                Some(cell) => Ok(draft.replace(trouble, cell)),
-                None => self.remedy(action, trouble, &kept, draft, batch),
-            }
-        })
+        match self.value(bytes, encoding, &mut draft.room, batch) {
+            Ok(cell) => Ok(cell),
+            Err(cause) => self.invalid((bytes, offset), cause, encoding, draft, batch),
+        }
+    }
+
+    #[cold]
+    fn invalid(
+        &self,
+        (bytes, offset): (&[u8], usize),
+        cause: Cause,
+        encoding: &Encoding,
+        draft: &mut Draft,
+        batch: &mut ChangeBatch,
+    ) -> Outcome<Cell> {
+        let is_text = matches!(
+            self.storage,
+            Storage::Text(_)
+                | Storage::Number(Numeric {
+                    form: NumberForm::Zoned { .. } | NumberForm::Edited { .. },
+                    ..
+                })
+        );
+        let kept = encoding
+            .page
+            .text(bytes, &mut draft.room)
+            .filter(|_| is_text)
+            .map_or_else(|| format!("x'{}'", hex::encode_upper(bytes)), String::from);
+        let action = self.remedies.spaces.filter(|_| is_blank(bytes, encoding));
+        let trouble = self.trouble(offset, &shown(bytes), cause);
+        match (self.remedies.invalid == Action::Lenient)
+            .then(|| self.leniently(bytes, encoding, batch))
+            .flatten()
+        {
+            Some(cell) => Ok(draft.replace(trouble, cell)),
+            None => self.remedy(action, trouble, &kept, draft, batch),
+        }
     }
 
     pub fn trouble(&self, offset: usize, found: &str, cause: &str) -> Trouble {

@@ -198,11 +198,13 @@ fn write_time(microseconds: i64, unit: i128, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
+#[inline]
 pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
 }
 
+#[inline]
 pub(super) fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
     while rest >= 0x80 {

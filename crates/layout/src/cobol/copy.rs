@@ -69,6 +69,16 @@ impl Copier<'_, '_> {
             self.spend(token, token.text.len())?;
             if token.is("COPY") {
                 expanded.append(&mut self.copy(token, &mut rest)?);
+            } else if let [sql, include, member, end, ..] = rest
+                && token.is("EXEC")
+                && sql.is("SQL")
+                && include.is("INCLUDE")
+                && end.is("END-EXEC")
+                && !member.is("SQLCA")
+                && !member.is("SQLDA")
+            {
+                expanded.append(&mut self.copy(token, &mut std::slice::from_ref(member))?);
+                rest = &rest[4..];
             } else if token.is("REPLACE") {
                 return self
                     .refuse(token, "Rowcast does not support REPLACE; use COPY with REPLACING");
@@ -126,17 +136,18 @@ impl Copier<'_, '_> {
                     (old.len(), new.iter().map(|new| new.text.clone()).collect())
                 }
                 None => {
-                    let mut word = first.text.clone();
-                    for replacement in replacements {
-                        word = replacement.within(word);
-                        self.spend(first, word.len().saturating_sub(first.text.len()))
-                            .filter(|()| word.len() <= first.text.len() + 1000)
-                            .or_else(|| {
-                                self.refuse(
-                                    first,
-                                    "REPLACING makes this word far too long; check its pairs",
-                                )
-                            })?;
+                    let (upper, mut word, mut at) =
+                        (first.text.to_ascii_uppercase(), String::new(), 0);
+                    // What is put in is not looked at again.
+                    while let Some(letter) = first.text[at..].chars().next() {
+                        let (taken, new) =
+                            replacements.iter().find_map(|one| one.at(&upper, at)).unwrap_or((
+                                letter.len_utf8(),
+                                &first.text[at..at + letter.len_utf8()],
+                            ));
+                        self.spend(first, new.len() + replacements.len() / 8)?;
+                        word.push_str(new);
+                        at += taken;
                     }
                     (1, vec![word])
                 }
@@ -152,29 +163,23 @@ impl Copier<'_, '_> {
 }
 
 impl Replacement {
-    /// Colons and parentheses part words for `REPLACING`, so `:TAG:-NAME` and `X(SIZE)` have some.
-    fn within(&self, word: String) -> String {
-        let ([old], [] | [_]) = (&self.old[..], &self.new[..]) else { return word };
-        let (old, new) =
-            (old.text.to_ascii_uppercase(), self.new.first().map_or("", |new| &new.text));
-        let upper = word.to_ascii_uppercase();
-        let is_edge = |letter: Option<char>| letter.is_none_or(|letter| ":()".contains(letter));
-        let found =
-            upper.match_indices(&old).map(|(at, _)| (at, at + old.len())).find(|&(start, end)| {
-                match self.part {
-                    Part::Leading => start == 0,
-                    Part::Trailing => end == word.len(),
-                    Part::Whole => {
-                        (is_edge(old.chars().next()) || is_edge(upper[..start].chars().next_back()))
-                            && (is_edge(old.chars().next_back())
-                                || is_edge(upper[end..].chars().next()))
-                    }
-                }
-            });
-        match found.filter(|_| !word.starts_with(['\'', '"'])) {
-            Some((start, end)) => [&word[..start], new, &word[end..]].concat(),
-            None => word,
-        }
+    /// How much of a word it replaces at this place, and with what. Colons and parentheses part
+    /// words for `REPLACING`, so `:TAG:-NAME` and `X(SIZE)` have several.
+    fn at(&self, word: &str, start: usize) -> Option<(usize, &str)> {
+        let ([old], [] | [_]) = (&self.old[..], &self.new[..]) else { return None };
+        let (old, end) = (&old.text, start + old.text.len());
+        word.get(start..end)
+            .filter(|own| own.eq_ignore_ascii_case(old) && (!word.ends_with(['\'', '"'])))?;
+        let is_edge = |letter: Option<char>| letter.is_none_or(|letter| ":()'".contains(letter));
+        let suits = match self.part {
+            Part::Leading => start == 0,
+            Part::Trailing => end == word.len(),
+            Part::Whole => {
+                (is_edge(old.chars().next()) || is_edge(word[..start].chars().next_back()))
+                    && (is_edge(old.chars().next_back()) || is_edge(word[end..].chars().next()))
+            }
+        };
+        suits.then(|| (old.len(), self.new.first().map_or("", |new| &new.text)))
     }
 }
 

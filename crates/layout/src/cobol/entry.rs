@@ -81,6 +81,10 @@ fn usage(word: &str) -> Option<(&'static str, Usage)> {
     USAGES.into_iter().find(|(name, _)| *name == word)
 }
 
+pub(super) fn is_usage(word: &str) -> bool {
+    usage(word).is_some()
+}
+
 pub(super) fn is_keyword(word: &str) -> bool {
     usage(word).is_some() || CLAUSES.iter().any(|clause| clause.eq_ignore_ascii_case(word))
 }
@@ -126,10 +130,20 @@ pub(super) fn entries(mut tokens: &[Token], report: &mut Report) -> Entries {
         tokens = tokens.get(length + 1..).unwrap_or_default();
         if let Some(level) = first.level() {
             let entry = Entry { level, place: first.place, ..Entry::default() };
-            found.entries.extend(Reader { rest: &sentence[1..], last: first, report }.entry(entry));
+            found.entries.extend(
+                Reader {
+                    rest: &sentence[1..],
+                    last: first,
+                    report,
+                    has_decimal_comma: found.has_decimal_comma,
+                }
+                .entry(entry),
+            );
         } else if sentence.iter().any(|token| token.is("DECIMAL-POINT")) {
             found.has_decimal_comma = true;
-        } else if !["EXEC", "FD", "SD", "SPECIAL-NAMES", "."].iter().any(|word| first.is(word))
+        } else if !["EXEC", "FD", "SD", "SPECIAL-NAMES", "TITLE", "."]
+            .iter()
+            .any(|word| first.is(word))
             && !matches!(sentence, [_, kind] if kind.is("SECTION") || (kind.is("DIVISION") && !first.is("PROCEDURE")))
         {
             report.error(first.place, "a level number is expected here; an entry starts with one and ends in a period, and a comment has a `*` in column 7");
@@ -142,6 +156,7 @@ struct Reader<'a> {
     rest: &'a [Token],
     last: &'a Token,
     report: &'a mut Report,
+    has_decimal_comma: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -232,6 +247,10 @@ impl<'a> Reader<'a> {
                     entry.renames.push(self.qualified()?);
                 }
             }
+            "DATE" if self.eat(&["FORMAT"]) => {
+                self.eat(&["IS"]);
+                self.take("a pattern")?;
+            }
             "SIGN" => {}
             side @ ("LEADING" | "TRAILING") => {
                 entry.sign = Some(Sign {
@@ -287,6 +306,24 @@ impl<'a> Reader<'a> {
     fn values(&mut self, entry: &mut Entry) -> Option<()> {
         self.eat(&["IS", "ARE"]);
         loop {
+            // People leave out the space after a comma.
+            let numbers = self
+                .rest
+                .first()
+                .filter(|_| entry.level == 88 && !self.has_decimal_comma)
+                .map(|next| next.text.split(','));
+            if let Some(numbers) = numbers.filter(|numbers| {
+                numbers.clone().count() > 1
+                    && numbers.clone().all(|number| number.parse::<f64>().is_ok())
+            }) {
+                entry
+                    .values
+                    .extend(numbers.map(|number| [(); 2].map(|()| Literal::Text(number.into()))));
+                self.take("");
+                if self.rest.is_empty() {
+                    return Some(());
+                }
+            }
             let first = self.literal()?;
             let last = if self.eat(&["THRU", "THROUGH"]) { self.literal()? } else { first.clone() };
             entry.values.push([first, last]);
@@ -300,7 +337,7 @@ impl<'a> Reader<'a> {
     }
 
     fn literal(&mut self) -> Option<Literal> {
-        self.eat(&["ALL"]);
+        let is_repeated = self.eat(&["ALL"]);
         let text = &self.take("a value")?.text;
         let upper = text.to_ascii_uppercase();
         let quoted = text.find(['\'', '"']).and_then(|at| {
@@ -312,10 +349,11 @@ impl<'a> Reader<'a> {
         });
         let literal = match (quoted, upper.trim_end_matches('S')) {
             (Some(("X" | "NX", digits)), _) => Literal::hexadecimal(&digits),
+            (Some((_, text)), _) if is_repeated => Some(Literal::Repeated(text)),
             (Some((_, text)), _) => Some(Literal::Text(text)),
             (_, "SPACE") => Some(Literal::Text(String::new())),
             (_, "QUOTE") => Some(Literal::Text("\"".into())),
-            (_, "ZERO" | "ZEROE") => Some(Literal::Zero),
+            (_, "ZERO" | "ZEROE") => Some(Literal::Repeated("0".into())),
             (_, "LOW-VALUE" | "NULL") => Some(Literal::Filled(0)),
             (_, "HIGH-VALUE") => Some(Literal::Filled(0xff)),
             _ => Some(text.replace(',', "."))

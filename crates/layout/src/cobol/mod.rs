@@ -78,9 +78,11 @@ pub fn read_copybook(text: Place, report: &mut Report, library: Library) -> Vec<
     let Entries { entries, mut has_decimal_comma } =
         entry::entries(&copy::expand(text, report, &mut find).unwrap_or_default(), report);
     let mut pictures = entries.iter().filter_map(|entry| entry.picture.as_ref());
-    if let Some(picture) =
-        pictures.find(|picture| !has_decimal_comma && picture::needs_decimal_comma(&picture.text))
-    {
+    let has_point =
+        pictures.clone().any(|picture| picture.text.rfind('.') > picture.text.rfind(','));
+    if let Some(picture) = pictures.find(|picture| {
+        !has_decimal_comma && !has_point && picture::needs_decimal_comma(&picture.text)
+    }) {
         report.warning(picture.place, "this comma parts no thousands, so the copybook is read as with DECIMAL-POINT IS COMMA; add that sentence above the first entry");
         has_decimal_comma = true;
     }

@@ -59,7 +59,9 @@ pub(super) fn needs_decimal_comma(picture: &str) -> bool {
     };
     let places: usize =
         runs[comma..].iter().filter(|(symbol, _)| is_digit(*symbol)).map(|(_, count)| count).sum();
-    !has(&runs[comma..], b".V") && (has(&runs[..comma], b".") || ![0, 3].contains(&places))
+    !has(&runs[comma..], b".V")
+        && !has(&runs[..comma], b",")
+        && (has(&runs[..comma], b".") || ![0, 3].contains(&places))
 }
 
 /// The storage, and its length in bytes.

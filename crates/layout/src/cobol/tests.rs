@@ -3,14 +3,13 @@
 use super::*;
 use crate::read_dbd;
 
-const MEMBERS: [(&str, &str); 4] = [
+const MEMBERS: [(&str, &str); 3] = [
     (
         "ADDR.cpy",
         "       05 :P:-ZIP PIC X(SIZE).\n       05 OLD-TOWN PIC X. 05 TOWN-OLD PIC 9 COMP.",
     ),
     ("SELF", "       COPY SELF."),
-    ("WIDE", "       COPY WIDER. COPY WIDER. COPY WIDER. COPY WIDER."),
-    ("WIDER", "       COPY ADDR REPLACING X BY Y."),
+    ("PLAIN", "05 A PIC X(01). 05 B PIC 9(4)V9(4)."),
 ];
 
 fn layouts(text: &str) -> Result<Vec<Layout>> {
@@ -59,7 +58,16 @@ fn a_copybook_reads_alike_however_it_is_laid_out() {
         "      * 05 C PIC X.\n      /\n       01 R.\n\t05 A PACKED-DECIMAL\n\t\tPIC S9(5).\n      D    05 C PIC X.\n       EJECT\n       05 B PIC XX.",
         "       01 R.\n       05 A PIC S9(5) COM\n      -    P-3.\n       88 NONE VALUES ARE 0, 1 THRU 2.\n       05 B PIC XX VALUE 'a\n      -    'b'.",
         "\u{feff}       >>SOURCE FORMAT IS FREE\nWORKING-STORAGE SECTION.\n01 R. 05 A PIC S9(5) COMP-3. 05 B PIC XX JUSTIFIED RIGHT.",
-        "       EXEC SQL INCLUDE X.Y END-EXEC.\n       01 R. 02 FILLER COMP-3. 03 A PIC S9(5). 02 B PIC XX.",
+        "       EXEC SQL INCLUDE SQLCA END-EXEC.\n       01 R. 02 FILLER COMP-3. 03 A PIC S9(5). 02 B PIC XX.",
+        "01 JD  01 R.\n*CHG1      05 A PIC S9(5)\n01              COMP-3.\n       TITLE 'B'.\n* a note\n       05 B PIC XX DATE FORMAT YY.",
+        &format!(
+            " 000100 01 R.\n {:72}00000200\n 000300*\n 000400 05 B PIC XX.",
+            "000200 05 A PIC S9(5) COMP-3."
+        ),
+        &format!(
+            "       01 R.\n{:>72}99\n       COMP-3.\n{:72}CR(1234)\n       PIC XX.",
+            "05 A PIC S999", "       05 B"
+        ),
         &far,
         &tagged,
         &last_word,
@@ -100,6 +108,14 @@ fn sizes_and_slack_are_ibms() {
             "N 0 1, T 1 2, N-2 7 1",
         ),
         (
+            "05 Z PIC X. EXEC SQL INCLUDE PLAIN END-EXEC. 05 Y PIC 99,99,99.",
+            "Z 0 1, A 1 1, B 2 8, Y 10 8",
+        ),
+        (
+            "COPY PLAIN REPLACING ==01== BY ==03== ==03== BY ==09== ==(4)== BY ==(6)==.",
+            "A 0 3, B 3 12",
+        ),
+        (
             "01 A PIC X(3). 01 B REDEFINES A. 02 C PIC X. 77 D PIC 99.",
             "A 0 3, A 0 3, B 0 1, C 0 1, D 0 2, D 0 2",
         ),
@@ -137,6 +153,10 @@ fn each_mistake_has_its_line_and_its_cause() {
         ("05 A PIC X. 05 B PIC X. 05 C REDEFINES A PIC X.", "just before it"),
         ("05 COUNT PIC 9. 05 T PIC X OCCURS 3 DEPENDING ON CONT.", "did you mean COUNT?"),
         ("05 N PIC X. 05 T PIC X OCCURS 3 DEPENDING ON N.", "one whole number"),
+        (
+            "      01 R.\n     *   05 OLD PIC X.\n       05 A PIC X.",
+            "a comment has a `*` in column 7",
+        ),
         ("COPY NOWHERE.", "set DD_SYSLIB"),
         ("COPY SELF.", "copies itself"),
         ("COPY B9.", "expands to more than 16 MiB"),

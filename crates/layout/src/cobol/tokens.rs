@@ -5,6 +5,8 @@
 
 use rowcast_diagnostic::Place;
 
+use super::entry::{is_keyword, is_usage};
+
 const INDICATOR: usize = 6;
 const RIGHT_MARGIN: usize = 72;
 const CARD: usize = 80;
@@ -45,46 +47,85 @@ fn is_free(line: &str) -> bool {
     let (margin, rest) = line.split_at(column(line, INDICATOR));
     let mut words = line.split_whitespace();
     let (first, second) = (words.next().unwrap_or_default(), words.next());
+    // A change tag may look like a level, and is then followed by one, or by the rest of an entry.
+    let next = rest.split_whitespace().next().unwrap_or_default().trim_end_matches('.');
+    let is_tag = rest.starts_with(' ')
+        && (is_level(next)
+            || (Some(next) == second.map(|word| word.trim_end_matches('.')) && is_usage(next)));
     let starts_entry =
-        is_level(first) && second.is_some_and(|next| !is_level(next) && !next.starts_with('*'));
+        is_level(first) && !is_tag && second.is_some_and(|next| !next.starts_with('*'));
     let is_code = starts_entry
         || first.eq_ignore_ascii_case("COPY")
         || rest.starts_with(|mark| !" */-Dd".contains(mark));
     has_columns(line) && !margin.trim().is_empty() && !first.starts_with('*') && is_code
 }
 
+fn is_number(word: &str, digits: usize) -> bool {
+    word.len() == digits && word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether what lies beyond column 72 is code. A compiler would drop it, so then this is no text
+/// that one has read in fixed format.
+fn runs_on(head: &str, tail: &str) -> bool {
+    let (tail, is_ended) = (tail.trim_end(), head.trim_end().ends_with('.'));
+    let has_clause = tail.split_whitespace().any(|word| {
+        is_keyword(word) && (!is_ended || word.to_ascii_uppercase().starts_with("PIC"))
+    });
+    let is_tag =
+        tail.chars().count() == CARD - RIGHT_MARGIN && !tail.contains(' ') && !tail.ends_with('.');
+    let straddles = !head.ends_with(' ') && tail.starts_with(|letter| letter != ' ');
+    has_clause
+        || (!is_tag
+            && if is_ended {
+                straddles && tail.ends_with('.')
+            } else {
+                straddles || tail.ends_with('.') || tail.chars().count() > CARD - RIGHT_MARGIN
+            })
+}
+
 /// A line's code, where that starts, and whether it continues the line before.
 fn code(line: &str, is_fixed: bool) -> Option<(usize, &str, bool)> {
-    let mark = column(line, INDICATOR);
-    let is_numbered = mark == INDICATOR && line[..mark].bytes().all(|byte| byte.is_ascii_digit());
-    if line.trim_start().starts_with(">>") || (line.trim_start().starts_with('*') && !is_fixed) {
+    let (trimmed, mark) = (line.trim_start(), column(line, INDICATOR));
+    // A text that was shifted still has its numbers, and goes by them.
+    let numbered = trimmed
+        .get(..INDICATOR)
+        .filter(|number| is_number(number, INDICATOR) && line.len() - trimmed.len() < INDICATOR);
+    let mark = numbered.map_or(mark, |_| line.len() - trimmed.len() + INDICATOR);
+    if trimmed.starts_with(">>") || (trimmed.starts_with('*') && !is_fixed) {
         return None;
     }
-    if !is_numbered && (!is_fixed || !has_columns(line)) {
-        return (!line.trim_start().starts_with('*')).then_some((0, line, false));
+    let line = match line.trim_end().rsplit_once("  ") {
+        Some((code, number)) if is_number(number, CARD - RIGHT_MARGIN) && code.len() > 60 => code,
+        _ => line,
+    };
+    if numbered.is_none() && (!is_fixed || !has_columns(line)) {
+        return (!trimmed.starts_with('*')).then_some((0, line, false));
     }
-    let (start, is_continued) = match line[mark..].chars().next()? {
+    let (start, is_continued) = match line.get(mark..)?.chars().next()? {
         '*' | '/' => return None,
         'D' | 'd' if line[mark + 1..].starts_with(' ') => return None,
         ' ' | '\t' => (mark + 1, false),
         '-' => (mark + 1, true),
         _ => (mark, false),
     };
-    let (head, tail) = line.split_at(column(line, RIGHT_MARGIN));
-    let is_comment = line.trim_start().starts_with('*')
-        && !head[start..].trim_start().starts_with(|first: char| first.is_ascii_digit());
-    if is_comment || head[start..].trim_start().starts_with('*') {
-        return None;
+    let (head, tail) = line.split_at(column(line, RIGHT_MARGIN).max(start));
+    let first = head[start..].split_whitespace().next().unwrap_or_default().trim_end_matches('.');
+    let is_code = is_level(first) || is_usage(first) || first.eq_ignore_ascii_case("COPY");
+    match line[..mark].trim() {
+        _ if first.starts_with('*') => None,
+        // Either a comment that has slipped, or a mark beside code. It is left in, to be reported.
+        "*" if is_level(first) => Some((0, line, false)),
+        margin
+            if margin.starts_with('*') && (!is_code || margin.contains(' ') || margin == "*") =>
+        {
+            None
+        }
+        _ => Some((
+            start,
+            if runs_on(head, tail) { &line[start..] } else { &head[start..] },
+            is_continued,
+        )),
     }
-    let is_clause = |word: &str| super::entry::is_keyword(word) || word.contains('(');
-    let last_word = head.rsplit(' ').next().unwrap_or_default().to_owned()
-        + tail.split(' ').next().unwrap_or_default();
-    let runs_on = !head.trim_end().ends_with('.')
-        && (tail.trim_end().ends_with('.')
-            || line.trim_end().chars().count() > CARD
-            || tail.split_whitespace().any(is_clause)
-            || is_clause(&last_word));
-    Some((start, if runs_on { &line[start..] } else { &head[start..] }, is_continued))
 }
 
 /// The length of the token that a text starts with.
@@ -99,6 +140,8 @@ fn token_length(text: &str) -> usize {
             (None, '\'' | '"') => quote = Some(letter),
             (None, '=') if text[at..].starts_with("==") => return if at == 0 { 2 } else { at },
             (None, '.' | ',' | ';') if ends_at(at + 1) => return at.max(1),
+            (None, ',' | ';') if text[..at].ends_with(['\'', '"']) => return at,
+            (None, ',' | ';') if at == 0 && text[1..].starts_with(['\'', '"']) => return 1,
             (None, _) if letter.is_whitespace() => return at,
             _ => {}
         }

@@ -9,7 +9,10 @@ use rowcast_fault::{Fault, Result};
 use rowcast_layout::{Item, Literal, Storage, plain_name};
 
 use super::Probe;
-use crate::value::{Encoding, Trouble, shown};
+use crate::{
+    code_page::CodePage,
+    value::{Encoding, Trouble, shown},
+};
 
 /// One `--choose`.
 pub(crate) struct Rule {
@@ -23,7 +26,7 @@ pub(crate) struct Rule {
 enum Test {
     Any,
     Bytes(Vec<u8>, Vec<u8>),
-    Text(String, String),
+    Text(String),
     Number(Number, Number),
 }
 
@@ -60,7 +63,13 @@ impl Rule {
 }
 
 impl Choice {
-    pub fn new(rule: &Rule, arms: Vec<usize>, field: &Item, probe: Probe) -> Result<Self> {
+    pub fn new(
+        rule: &Rule,
+        arms: Vec<usize>,
+        field: &Item,
+        probe: Probe,
+        page: &CodePage,
+    ) -> Result<Self> {
         rule.is_used.set(true);
         let mut cases = Vec::new();
         for ((value, _), arm) in rule.cases.iter().zip(arms) {
@@ -76,10 +85,10 @@ impl Choice {
             let tests = match condition {
                 _ if value == "*" => Some(vec![Test::Any]),
                 Some(condition) => {
-                    condition.ranges.iter().map(|range| Test::new(range, field)).collect()
+                    condition.ranges.iter().map(|range| Test::new(range, field, page)).collect()
                 }
                 None => literal
-                    .and_then(|literal| Test::new(&[literal.clone(), literal], field))
+                    .and_then(|literal| Test::new(&[literal.clone(), literal], field, page))
                     .map(|test| vec![test]),
             };
             let tests = tests.ok_or_else(|| {
@@ -112,9 +121,7 @@ impl Choice {
         let found = self.cases.iter().find(|(test, _)| match (test, cell) {
             (Test::Any, _) => true,
             (Test::Bytes(first, last), _) => (&first[..]..=&last[..]).contains(&bytes),
-            (Test::Text(first, last), Cell::Text(span)) => {
-                (&**first..=&**last).contains(&unpadded(batch.text(span)))
-            }
+            (Test::Text(text), Cell::Text(span)) => text == unpadded(batch.text(span)),
             (Test::Number(first, last), _) => number.is_some_and(|number| {
                 first.compare(number).is_le() && number.compare(*last).is_le()
             }),
@@ -150,26 +157,25 @@ fn unpadded(text: &str) -> &str {
 }
 
 impl Test {
-    fn new(range: &[Literal; 2], field: &Item) -> Option<Self> {
-        let bytes = |literal: &Literal| match literal {
-            Literal::Bytes(bytes) => {
-                Some(bytes.clone()).filter(|bytes| bytes.len() == field.length)
-            }
-            Literal::Filled(byte) => Some(vec![*byte; field.length]),
-            _ => None,
+    fn new([first, last]: &[Literal; 2], field: &Item, page: &CodePage) -> Option<Self> {
+        let bytes = |literal: &Literal| {
+            let mut bytes = match literal {
+                Literal::Bytes(bytes) => bytes.clone(),
+                Literal::Filled(byte) => vec![*byte; field.length],
+                _ => page.bytes(&literal.text(field.length)?)?,
+            };
+            bytes.extend(std::iter::repeat_n(page.space, field.length.checked_sub(bytes.len())?));
+            Some(bytes)
         };
-        let text = |literal: &Literal| match literal {
-            Literal::Text(text) => Some(text.trim_end_matches(' ').to_owned()),
-            Literal::Zero => Some("0".repeat(field.length.min(38))),
-            _ => None,
-        };
-        let ([first, last], is_number) = (range, matches!(field.storage, Storage::Number(_)));
-        match (bytes(first).zip(bytes(last)), text(first).zip(text(last))) {
-            (Some((first, last)), _) => Some(Self::Bytes(first, last)),
-            (_, Some((first, last))) if is_number => {
+        match (first.text(field.length), last.text(field.length), &field.storage) {
+            (Some(first), Some(last), Storage::Number(_)) => {
                 Some(Self::Number(Number::parse(&first)?, Number::parse(&last)?))
             }
-            (_, texts) => texts.map(|(first, last)| Self::Text(first, last)),
+            (Some(first), Some(last), _) if first == last => {
+                (first.chars().count() <= field.length).then_some(Self::Text(first))
+            }
+            // A range is in the order of the code page.
+            _ => Some(Self::Bytes(bytes(first)?, bytes(last)?)),
         }
     }
 }

@@ -9,7 +9,10 @@ use super::{
     Choice, Plan, Probe,
     plan::{Array, Step},
 };
-use crate::value::{Draft, Encoding, Leaf, Outcome, shown};
+use crate::{
+    policy::Action,
+    value::{Draft, Encoding, Leaf, Outcome, shown},
+};
 
 struct Run<'a> {
     plan: &'a Plan,
@@ -57,6 +60,17 @@ impl Run<'_> {
     fn steps(&mut self, steps: &[Step]) -> Outcome<()> {
         for step in steps {
             let cell = match step {
+                // Most of most records, and it needs none of the rules.
+                Step::Value(offset, leaf)
+                    if let Some(text) = leaf.plain_text(
+                        self.record.get(self.at(*offset)..),
+                        self.encoding,
+                        &mut self.draft.room,
+                    ) =>
+                {
+                    self.draft.cells.push(Cell::Text(self.batch.add_text(text)));
+                    continue;
+                }
                 Step::Value(offset, leaf) => self.value(self.at(*offset), leaf)?,
                 Step::Group(offset) if self.at(*offset) < self.record.len() => Cell::Group,
                 Step::Group(_) => Cell::Null,
@@ -110,8 +124,12 @@ impl Run<'_> {
                 *is_sound = false;
                 return Ok(None);
             }
-            // The counter has had its own turn, and its rule has made it NULL or zero.
-            Err(_) => return Ok(None),
+            // The user has said that such a counter is NULL or zero.
+            Err("is blank") if leaf.remedies.spaces.is_some_and(Action::replaces) => {
+                return Ok(None);
+            }
+            Err(_) if leaf.remedies.invalid.replaces() => return Ok(None),
+            Err(cause) => cause.to_owned(),
             Ok(_) => format!("is no count of 0 to {most}"),
         };
         self.draft.reject(leaf.trouble(offset, &shown(bytes), &cause), self.encoding).map(|()| None)

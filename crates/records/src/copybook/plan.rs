@@ -227,7 +227,7 @@ impl Work<'_> {
             }
             probe.mark = usize::MAX;
         }
-        Choice::new(rule, chosen, field, probe).map(Some)
+        Choice::new(rule, chosen, field, probe, &self.compiler.encoding.page).map(Some)
     }
 
     fn probe(&self, field: &Item) -> Result<Probe> {

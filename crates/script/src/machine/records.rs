@@ -3,6 +3,7 @@
 //! Invariant: an element that is not there is NULL, since an array's size may vary by record.
 
 use rowcast_change::Cell;
+use rowcast_fault::Fault;
 
 use super::{Run, Stop, values::Value};
 use crate::program::Expression;
@@ -55,7 +56,13 @@ impl Run<'_> {
         use std::fmt::Write;
         match value {
             Value::Cell(Cell::Group) => {}
-            Value::Cell(Cell::Array(span) | Cell::Record(span)) => {
+            Value::Cell(Cell::Record(_)) => {
+                return Err(Fault::fatal(
+                    "a group that holds an array of groups has no text; read its fields",
+                )
+                .into());
+            }
+            Value::Cell(Cell::Array(span)) => {
                 for index in 0..self.batch.cells(span).len() {
                     self.add_characters(Value::Cell(self.batch.cells(span)[index]), digits)?;
                 }

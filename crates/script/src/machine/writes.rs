@@ -116,6 +116,22 @@ impl Run<'_> {
         known.or_insert_with(|| origins(target, source, is_by_position).into()).clone()
     }
 
+    /// An element's cells go by position, so other fields would get their values.
+    fn check_elements(&self, from: FieldId, to: FieldId) -> Result<()> {
+        let [theirs, own] = [from, to].map(|id| {
+            &self.program.descriptions[id.description].layout.fields[id.index].column.column_type
+        });
+        let has_groups = |kind: &ColumnType| matches!(kind, ColumnType::Array(element) if matches!(**element, ColumnType::Record(_)));
+        match (has_groups(theirs) || has_groups(own)) && theirs != own {
+            true => Err(Fault::fatal(format!(
+                "{} would fill {}, and an array of groups fills only one with the same fields; describe them alike, or assign NULL",
+                self.field_name(from),
+                self.field_name(to)
+            ))),
+            false => Ok(()),
+        }
+    }
+
     fn mapped_row(
         &mut self,
         description: usize,
@@ -137,6 +153,10 @@ impl Run<'_> {
                     Cell::Group
                 }
                 (None, from) => {
+                    from.map(|from| {
+                        self.check_elements(FieldId { description: source, index: from }, id)
+                    })
+                    .transpose()?;
                     let cell = from.map_or(Cell::Null, |index| {
                         self.read(FieldId { description: source, index })
                     });

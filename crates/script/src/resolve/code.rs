@@ -66,11 +66,7 @@ impl Resolver<'_> {
         }
         let (field, _) = self.field(&self.regrouped(reference.clone()), Access::Assign)?;
         for id in field.each() {
-            if let ColumnType::Group(_) =
-                self.program.descriptions[id.description].layout.fields[id.index].column.column_type
-            {
-                return self.refuse(&reference.name, "is a group; assign its fields");
-            }
+            self.check_assignment(&reference.name, id, value.as_ref())?;
             self.program.descriptions[id.description].uses[id.index].is_assigned = true;
         }
         Some(Statement::Assign(field, value?))

@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Body, Script, Target, Word,
-    program::{Expression, Held, Program, Variable},
+    program::{Expression, FieldId, Held, Program, Variable},
     syntax::{self, Tree},
 };
 
@@ -55,6 +55,8 @@ struct Resolver<'a> {
     report: &'a mut Report,
     /// Whether a name may be missing only because of a mistake that is already reported.
     is_incomplete: bool,
+    /// Each assignment to bytes that another field shares, and that field.
+    twins: Vec<(Place, FieldId)>,
     /// Whether a copybook describes the source.
     has_records: bool,
     program: Program,
@@ -103,6 +105,7 @@ pub(crate) fn resolve(mut tree: Tree, report: &mut Report) -> Script {
     let mut resolver = Resolver {
         report,
         is_incomplete: tree.is_incomplete,
+        twins: Vec::new(),
         has_records: false,
         program: Program::default(),
         descriptions: Names::default(),
@@ -170,6 +173,7 @@ impl Resolver<'_> {
         self.program.procs = tree.procs.into_iter().map(|(_, block)| self.block(block)).collect();
         self.program.main = self.block(main);
         if !self.report.has_errors() {
+            self.warn_of_twins();
             self.finish_outputs(&into);
             flow::check(&mut self.program, self.report);
         }

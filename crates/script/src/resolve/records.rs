@@ -4,11 +4,12 @@
 //! in no group. It is never a guess which is read.
 
 use rowcast_change::{Column, ColumnType, Number, members, paths};
-use rowcast_layout::{Layout, Literal, Storage};
+use rowcast_layout::{Item, Layout, Literal, Storage};
 use rustc_hash::FxHashMap;
 
 use super::{Resolver, fields::Access};
 use crate::{
+    Word,
     program::{Expression, Field, FieldId, Held, Operator},
     syntax::Reference,
 };
@@ -131,7 +132,7 @@ impl Resolver<'_> {
 
     /// With a qualifier that is no alias made part of the name.
     pub(super) fn regrouped(&self, mut reference: Reference) -> Reference {
-        let is_group = |group: &mut crate::Word| {
+        let is_group = |group: &mut Word| {
             let whole = format!("{}.{}", group.text, reference.name.text);
             let is_field = self.specials.get(&whole).is_some()
                 || self.stores.iter().any(|store| store.fields.get(&whole).is_some());
@@ -224,6 +225,61 @@ impl Resolver<'_> {
         }
     }
 
+    /// Refuses what would put one field's value under another's name, and warns of a copy that stays.
+    pub(super) fn check_assignment(
+        &mut self,
+        name: &Word,
+        id: FieldId,
+        value: Option<&Expression>,
+    ) -> Option<()> {
+        let descriptions = &self.program.descriptions;
+        let type_of =
+            |id: FieldId| &descriptions[id.description].layout.fields[id.index].column.column_type;
+        let fits = match value {
+            Some(
+                Expression::Field { field: Field::One(from), .. } | Expression::Assigned(from),
+            ) => type_of(*from) == type_of(id),
+            Some(Expression::Constant(Held::Null)) | None => true,
+            Some(_) => false,
+        };
+        match type_of(id) {
+            ColumnType::Group(_) => return self.refuse(name, "is a group; assign its fields"),
+            ColumnType::Array(element) if matches!(**element, ColumnType::Record(_)) && !fits => {
+                return self.refuse(
+                    name,
+                    "is an array of groups, and takes only NULL or an array with the same fields",
+                );
+            }
+            _ => {}
+        }
+        let fields = descriptions[id.description]
+            .layout
+            .record
+            .as_ref()
+            .map(|record| record.fields())
+            .unwrap_or_default();
+        let Some((_, own)) = fields.get(id.index) else { return Some(()) };
+        let overlaps = |item: &Item| {
+            item.offset < own.offset + own.size() && own.offset < item.offset + item.size()
+        };
+        let twin = fields.iter().enumerate().find(|(index, (field, item))| {
+            *index != id.index
+                && !matches!(field.column.column_type, ColumnType::Group(_))
+                && overlaps(item)
+        });
+        self.twins.extend(twin.map(|(index, _)| (name.place, FieldId { index, ..id })));
+        Some(())
+    }
+
+    pub(super) fn warn_of_twins(&mut self) {
+        for (place, FieldId { description, index }) in std::mem::take(&mut self.twins) {
+            let own = &self.program.descriptions[description];
+            if !own.uses[index].is_assigned {
+                self.report.warning(place, format!("{} redefines the same bytes, and keeps the source's value; to mask them, assign it too", own.layout.fields[index].column.name));
+            }
+        }
+    }
+
     /// Reads a name that has subscripts, or is special.
     pub(super) fn read_special(
         &mut self,
@@ -282,13 +338,23 @@ impl Resolver<'_> {
         let item = fields[id.index].1;
         let is_number = matches!(item.storage, Storage::Number(_) | Storage::Float);
         let held = |literal: &Literal| match literal {
-            Literal::Text(text) if is_number => Number::parse(text).map(Held::Number),
-            Literal::Zero if is_number => Some(Held::Number(0.into())),
-            Literal::Text(text) => Some(Held::Text(text.clone())),
-            Literal::Zero => Some(Held::Text("0".repeat(item.length))),
-            Literal::Filled(0) if !is_number => Some(Held::Text("\0".repeat(item.length))),
-            _ => None,
+            _ if is_number => Number::parse(&literal.text(item.length)?).map(Held::Number),
+            Literal::Filled(0) => Some(Held::Text("\0".repeat(item.length))),
+            _ => literal.text(item.length).map(Held::Text),
         };
+        // Code pages agree on the order of digits, and of letters of one case, and on no more.
+        let classes = |literal: &Literal| {
+            Some(Vec::from_iter(literal.text(item.length)?.chars().map(|own| {
+                [own.is_ascii_digit(), own.is_ascii_uppercase(), own.is_ascii_lowercase()]
+            })))
+        };
+        if !is_number
+            && ranges.iter().any(|[first, last]| {
+                first != last && (classes(first).is_none() || classes(first) != classes(last))
+            })
+        {
+            return None;
+        }
         let compared = |operator, literal| {
             Some(Expression::Chain(
                 self.value_of(id, before).into(),

@@ -154,12 +154,7 @@ fn valid_sqdata_that_is_not_supported_is_named_as_that() {
             "{found}"
         );
     }
-    assert!(
-        read(&REPLICATOR.replace("DB2", "IMS"))
-            .unwrap_err()
-            .to_string()
-            .contains("IMS is valid SQData")
-    );
+    assert!(read(&REPLICATOR.replace("DB2", "IMS")).is_ok());
     assert!(
         read(&REPLICATOR.replace("./map", "./map | tee"))
             .unwrap_err()

@@ -21,6 +21,7 @@ use super::CompareSettings;
 const UNFINISHED: [&str; 7] =
     [".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "~"];
 const MOST_FILES: usize = 100_000;
+const REMEMBERED: usize = 1000;
 
 /// A file that has been read.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +67,14 @@ impl<R: Read> Read for Summing<R> {
     }
 }
 
+/// Of so many bytes at a file's start.
+fn checksum(path: &Path, length: u64) -> Result<[u32; 2]> {
+    let mut start =
+        Summing(File::open(path).map_err(|error| unreadable(path, error))?.take(length), [0; 2]);
+    io::copy(&mut start, &mut io::sink()).map_err(|error| unreadable(path, error))?;
+    Ok(start.1)
+}
+
 /// A file that is ready.
 pub(super) struct Arrival {
     pub path: PathBuf,
@@ -73,7 +82,7 @@ pub(super) struct Arrival {
     pub look: Look,
     /// In a file of new records that has grown: how many of its bytes were taken before.
     pub taken_bytes: u64,
-    /// The others that have been taken, and are still there.
+    /// The others that have been taken: all that are still there, and the latest of the rest.
     pub others: Vec<Taken>,
 }
 
@@ -179,7 +188,9 @@ impl<'a> Arrivals<'a> {
         let own = &self.settings.path;
         let describe = |path: PathBuf, metadata: Metadata| {
             (
-                path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                path.file_name().map_or(String::new(), |name| {
+                    name.to_str().map_or_else(|| format!("{name:?}"), String::from)
+                }),
                 path,
                 Look::of(&metadata),
             )
@@ -237,18 +248,15 @@ impl<'a> Arrivals<'a> {
                     || (self.settings.appends && earlier.look.size < look.size)
             };
             if let Some(earlier) = place.map(|place| &mut self.taken[place]).filter(may_repeat) {
-                let mut start = Summing(
-                    File::open(path)
-                        .map_err(|error| unreadable(path, error))?
-                        .take(earlier.look.size),
-                    [0; 2],
-                );
-                io::copy(&mut start, &mut io::sink()).map_err(|error| unreadable(path, error))?;
-                if start.1 == earlier.checksum && earlier.look.size == look.size {
+                let is_same = checksum(path, earlier.look.size)? == earlier.checksum;
+                if is_same && earlier.look.size == look.size {
                     earlier.look = *look;
                     continue;
                 }
-                taken_bytes = if start.1 == earlier.checksum { earlier.look.size } else { 0 };
+                taken_bytes = if is_same { earlier.look.size } else { 0 };
+            }
+            if self.settings.appends && self.is_renamed(name, path, *look)? {
+                continue;
             }
             if let Some(last) = self.taken.last().filter(|last| {
                 self.is_folder() && !self.settings.appends && order(name) < order(&last.name)
@@ -260,11 +268,16 @@ impl<'a> Arrivals<'a> {
                 )));
             }
             let there: std::collections::HashSet<_> = files.iter().map(|(name, ..)| name).collect();
+            let recent = self.taken.len().saturating_sub(REMEMBERED);
+            let is_kept = |(place, taken): &(usize, &Taken)| {
+                taken.name != *name && (*place >= recent || there.contains(&taken.name))
+            };
             let others = self
                 .taken
                 .iter()
-                .filter(|taken| taken.name != *name && there.contains(&taken.name))
-                .cloned()
+                .enumerate()
+                .filter(is_kept)
+                .map(|(_, taken)| taken.clone())
                 .collect();
             return Ok(Found::Ready(Arrival {
                 path: path.clone(),
@@ -275,6 +288,31 @@ impl<'a> Arrivals<'a> {
             }));
         }
         Ok(Found::Nothing)
+    }
+
+    /// Whether a file of new records has been taken under another name. It is then known by this too.
+    fn is_renamed(&mut self, name: &str, path: &Path, look: Look) -> Result<bool> {
+        if look.size == 0 || self.taken.iter().all(|taken| taken.look.size != look.size) {
+            return Ok(false);
+        }
+        let checksum = checksum(path, look.size)?;
+        let Some(twin) = self
+            .taken
+            .iter()
+            .find(|taken| taken.look.size == look.size && taken.checksum == checksum)
+        else {
+            return Ok(false);
+        };
+        if twin.look.written != look.written {
+            return Err(Fault::fatal(format!(
+                "{} has the same bytes as {}, whose records have been sent; remove it, or if they are really new, join it to the next file",
+                path.display(),
+                twin.name
+            )));
+        }
+        self.taken.retain(|taken| taken.name != name);
+        self.taken.push(Taken { name: name.to_owned(), look, checksum });
+        Ok(true)
     }
 
     /// By the file's own time, or by ours, since a file server's clock may be ahead.

@@ -119,7 +119,14 @@ impl Taker {
                         break;
                     }
                 }
-                Found::Nothing if settings.until_idle || !arrivals.is_folder() => break,
+                Found::Nothing if !arrivals.is_folder() => {
+                    tracing::info!(
+                        "{} has been taken before, and has not changed since",
+                        settings.path.display()
+                    );
+                    break;
+                }
+                Found::Nothing if settings.until_idle => break,
                 Found::Nothing | Found::Unsettled => thread::park_timeout(LOOK_EVERY),
             }
         }

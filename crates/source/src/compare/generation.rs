@@ -40,7 +40,7 @@ pub(super) struct Manifest {
     pub is_baseline: bool,
     pub rows: u64,
     pub tables: Vec<Arc<Table>>,
-    /// The files that have been taken and were still there, with its own last.
+    /// Files that have been taken, with its own last.
     pub files: Vec<Taken>,
 }
 

@@ -65,16 +65,23 @@ impl Preparer<'_> {
         let name = arrival.path.display().to_string();
         let rows = settings.data_set.open(&name, &mut input, Some(arrival.look.size))?;
         if settings.appends {
-            manifest.rows = self.read(rows, arrival, |entry| writer.add(entry))?;
+            manifest.rows = self.read(rows, arrival, |entry| writer.add(entry))?.0;
         } else {
             let mut sorter = Sorter::new(self.generations.path(number, "run"), self.sort_bytes);
-            self.read(rows, arrival, |entry| sorter.add(entry))?;
+            let (_, has_all_keys) = self.read(rows, arrival, |entry| sorter.add(entry))?;
             let deletes;
             (manifest.rows, deletes) = self
-                .merge(sorter.finish().map_err(unwritable)?, earlier, &mut writer)
+                .merge(sorter.finish().map_err(unwritable)?, earlier, has_all_keys, &mut writer)
                 .map_err(|fault| fault.at(&name))?;
-            self.check_deletes(deletes, old.map_or(0, |old| old.rows))
-                .map_err(|fault| fault.at(&name))?;
+            match has_all_keys {
+                true => self
+                    .check_deletes(deletes, old.map_or(0, |old| old.rows))
+                    .map_err(|fault| fault.at(&name))?,
+                false if deletes == 0 => {}
+                false => tracing::warn!(
+                    "{name}: {deletes} rows are missing from it, and are not deleted, since any of them may be a bad record whose key cannot be read; put that right in the next unload"
+                ),
+            }
         }
         if has_changed(arrival) {
             return Ok(None);
@@ -98,13 +105,14 @@ impl Preparer<'_> {
         }
     }
 
-    /// Gives the number of good records.
+    /// Gives the number of good records, and whether every bad one has a key.
     fn read(
         &self,
         mut rows: Rows,
         arrival: &Arrival,
         mut add: impl FnMut(Entry) -> io::Result<()>,
-    ) -> Result<u64> {
+    ) -> Result<(u64, bool)> {
+        let mut has_all_keys = true;
         let (mut batch, mut key, mut bytes, mut count) =
             (ChangeBatch::default(), Vec::new(), Vec::new(), 0);
         let mut add = |entry: Entry| add(entry).map_err(|error| self.generations.unwritable(error));
@@ -115,7 +123,13 @@ impl Preparer<'_> {
                 && sort_key(&row, table, rows.hierarchical_key(), &batch, &mut key);
             bytes.clear();
             match &row.rejection {
-                _ if row.offset < arrival.taken_bytes => {}
+                _ if row.end <= arrival.taken_bytes => {}
+                _ if row.offset < arrival.taken_bytes => {
+                    return Err(Fault::fatal(format!(
+                        "{}: line {record} was sent before it was whole, and has grown since; put the whole line and those after it in a new file, and remove this one",
+                        arrival.path.display()
+                    )));
+                }
                 None => {
                     write_cells(batch.cells(row.cells), &batch, &mut bytes);
                     add(Entry { table: row.table as u16, record, key: &key, row: &bytes })?;
@@ -142,6 +156,7 @@ impl Preparer<'_> {
                         &mut bytes,
                     );
                     add(Entry { table: EXCEPTION, record, key: &[], row: &bytes })?;
+                    has_all_keys &= has_key;
                     if has_key {
                         add(Entry { table: HELD, record, key: &key, row: &[] })?;
                     }
@@ -149,14 +164,15 @@ impl Preparer<'_> {
             }
             batch.clear();
         }
-        Ok(count)
+        Ok((count, has_all_keys))
     }
 
-    /// Gives the number of rows, and of the earlier ones that are gone.
+    /// Gives the number of rows, and of the earlier ones that are missing.
     fn merge(
         &self,
         mut sorted: Merged,
         mut earlier: Earlier,
+        may_delete: bool,
         writer: &mut EntryWriter,
     ) -> Result<(u64, u64)> {
         let unwritable = |error| self.generations.unwritable(error);
@@ -166,7 +182,13 @@ impl Preparer<'_> {
             let (old, new) = (earlier.entry(), sorted.entry());
             let Some(order) = super::changes::order(old, new) else { return Ok((rows, deletes)) };
             match new.filter(|_| order.is_ge()) {
-                None => deletes += 1,
+                None => {
+                    deletes += 1;
+                    if let Some(kept) = old.filter(|_| !may_delete) {
+                        writer.add(kept).map_err(unwritable)?;
+                        rows += 1;
+                    }
+                }
                 Some(new) if new.table == EXCEPTION => writer.add(new).map_err(unwritable)?,
                 Some(new) if new.key == last_key => {
                     return Err(Fault::fatal(format!(

@@ -143,6 +143,8 @@ fn a_bad_record_leaves_its_row_as_consumers_have_it() {
     assert_eq!(job.take("1,10\n2,x").unwrap(), ["bad", "Copy 1 10"]);
     assert_eq!(job.take("1,x\n2,20").unwrap(), ["bad", "Insert 2 20"]);
     assert_eq!(job.take("1,11\n2,+020").unwrap(), ["Update 1 10 1 11"]);
+    assert_eq!(job.take("1,11\n2,20,0").unwrap(), ["bad"]);
+    assert_eq!(job.take("1,11").unwrap(), ["Delete 2 20"]);
 }
 
 #[test]
