@@ -1,4 +1,4 @@
-//! Runs a Rowcast job from another Rust program.
+//! Runs a Rowcast job, or a [`Consumer`] of its transactions, from another Rust program.
 //!
 //! ```no_run
 //! let job = rowcast::Job::replicate(
@@ -13,12 +13,18 @@
 //!
 //! The job logs through `tracing`.
 
-use std::fmt;
+mod consumer;
+
+use std::{fmt, sync::Arc};
+
+pub use consumer::{Consumer, Event};
+pub use rowcast_consumer::{Record, Step, Transaction};
+pub use rowcast_plan::custom::{Change, Operation, Records, Row, Value};
 
 use clap::Parser;
 use rowcast_actors::Control;
 use rowcast_fault::{Fault, Severity};
-use rowcast_plan::{Compiled, JobPlan};
+use rowcast_plan::{Compiled, JobPlan, Routing, custom::CustomMapping};
 
 /// A job that has been checked as far as that needs no server.
 #[derive(Debug)]
@@ -48,6 +54,27 @@ impl Job {
             Compiled::new(&read(&["run", path], arguments)?, &environment).map_err(Error)?;
         compiled.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self { plan: compiled.plan, control: Control::default() })
+    }
+
+    /// Has a function decide which records each change gives, as a custom KCOP does in IBM CDC.
+    ///
+    /// It is called in source order, and again for the changes after the checkpoint whenever the job
+    /// recovers, so it should do nothing else. Its error stops the job before that change. An Apply
+    /// script decides for itself, and is refused. `examples/custom_mapping.rs` shows one.
+    pub fn map_records(
+        mut self,
+        mapping: impl Fn(&Change, &mut Records) -> Result<(), Box<dyn std::error::Error + Send + Sync>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Result<Self, Error> {
+        if matches!(self.plan.routing, Routing::Script(_)) {
+            return Err(Error(Fault::settings(
+                "an Apply script maps its own records; use Job::replicate, or a Replicator script",
+            )));
+        }
+        self.plan.custom_mapping = Some(CustomMapping(Arc::new(mapping)));
+        Ok(self)
     }
 
     /// A way to stop the job from another thread.
@@ -85,7 +112,7 @@ fn environment(name: &str) -> Option<String> {
     std::env::var(name).ok()
 }
 
-/// Stops a [`Job`].
+/// Stops a [`Job`] or a [`Consumer`].
 #[derive(Debug, Clone)]
 pub struct Stopper(Control);
 
@@ -116,7 +143,7 @@ pub struct Summary {
     pub rejected: u64,
 }
 
-/// Why a job could not be made, or ended. The message names the cause and the fix.
+/// Why a job or a consumer could not be made, or ended. The message names the cause and the fix.
 #[derive(Debug, Clone)]
 pub struct Error(Fault);
 

@@ -3,6 +3,7 @@
 //! Invariant: data goes to standard output and all else to standard error. The status is 0 when
 //! done, 1 for a failure while running, and 2 for bad arguments or settings.
 
+mod consume;
 mod decode;
 mod describe;
 mod drop;
@@ -17,7 +18,7 @@ use std::{path::Path, process::ExitCode};
 
 use clap::{Parser, Subcommand};
 use rowcast_fault::{Result, Severity};
-use rowcast_plan::{JobArguments, JobPlan, PublishArguments, ScriptArguments};
+use rowcast_plan::{ConsumeArguments, JobArguments, JobPlan, PublishArguments, ScriptArguments};
 use signals::Interruptible;
 use terminal::{Terminal, say};
 
@@ -50,6 +51,8 @@ enum Command {
     Decode(Box<decode::DecodeArguments>),
     /// Show what a Kafka property file comes to, with its secrets hidden
     Properties(properties::PropertiesArguments),
+    /// Print topics with their Avro decoded, or a commit stream's transactions in source order
+    Consume(ConsumeArguments),
     /// Serve a source to jobs elsewhere, as cdc://
     Publish(Box<PublishArguments>),
     /// Remove the slot, publications and checkpoint that a job created; takes the job's arguments
@@ -106,6 +109,7 @@ fn work(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Publish(arguments) => {
             rowcast_actors::publish(arguments.plan(&environment)?, &control()?)
         }
+        Command::Consume(arguments) => consume::run(&arguments, control()?),
         Command::Drop(arguments) => drop::run(arguments),
     }
 }

@@ -57,12 +57,15 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
                     let agreed = registry.agree(&wanted)?;
                     report.push(format!(
                         "{}: subject {}, schema {}",
-                        stream.object_name, wanted.subject, agreed.id
+                        stream.object_name,
+                        registry.subject_of(&wanted)?,
+                        agreed.id
                     ));
                     parsed.schemas.push(Pin {
                         subject: wanted.subject,
                         description: stream.table.id,
                         id: agreed.id,
+                        header: agreed.header,
                         schema: agreed.schema.clone(),
                     });
                     agreed.schema

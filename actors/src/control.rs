@@ -104,7 +104,8 @@ impl Control {
         lock(&self.0.copy).clone()
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
+    /// Whether it has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
         *self.0.stop.borrow()
     }
 

@@ -16,10 +16,12 @@ mod decoder;
 mod disk;
 mod encoder;
 mod producer;
+mod proxy_producer;
 mod reader;
 mod registry_cache;
 mod runtime;
 mod session;
+mod transport;
 
 pub use control::{Control, CopyProgress, Counts};
 pub use session::{inspect, publish, remove, run};

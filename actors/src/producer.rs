@@ -13,13 +13,15 @@ use rowcast_kafka::{
 };
 use rowcast_network::Backoff;
 use tokio::{
-    sync::oneshot,
+    sync::{mpsc, oneshot},
     time::{Instant, sleep},
 };
 
 use crate::{
-    committer::{Committer, ToCommitter},
-    runtime::{Charge, Crew, Letter, Mailbox},
+    committer::{Committer, ToCommitter, Written},
+    proxy_producer::ProxyProducer,
+    runtime::{Charge, Crew, Letter, Mailbox, Stage, StageActor},
+    transport::Transport,
 };
 
 const CAPACITY: usize = 8;
@@ -27,14 +29,35 @@ const CAPACITY: usize = 8;
 pub(crate) struct Batch {
     pub records: BatchBuilder,
     pub transaction: u64,
-    pub charge: Charge,
+    pub held: Held,
+}
+
+/// What is let go when a batch is written.
+pub(crate) struct Held {
+    pub _charge: Charge,
+    /// The encoder can wait for all of these to be dropped.
+    pub _receipt: mpsc::Sender<()>,
+}
+
+pub(crate) enum ProducerMailbox {
+    Broker(Mailbox<Producer>),
+    Proxy(Mailbox<StageActor<ProxyProducer>>),
+}
+
+impl ProducerMailbox {
+    pub async fn send(&self, batch: Batch) {
+        match self {
+            Self::Broker(mailbox) => mailbox.send(batch).await,
+            Self::Proxy(mailbox) => mailbox.send(batch).await,
+        }
+    }
 }
 
 /// What all of a pipeline's producers share.
 #[derive(Clone)]
 pub(crate) struct ProducerSupplies {
     pub crew: Crew,
-    pub cluster: Rc<Cluster>,
+    pub transport: Transport,
     pub stamp: Stamp,
     pub compression: Compression,
     pub committer: Mailbox<Committer>,
@@ -43,20 +66,34 @@ pub(crate) struct ProducerSupplies {
 }
 
 impl ProducerSupplies {
-    pub fn start(&self, partition: Partition) -> Mailbox<Producer> {
-        self.crew.start("partition producer", CAPACITY, |_| Producer {
+    /// Takes the outbox's number for the partition.
+    pub fn start(&self, number: usize, partition: Partition) -> ProducerMailbox {
+        let cluster = match self.transport.clone() {
+            Transport::Brokers(cluster) => cluster,
+            Transport::Proxy(proxy) => {
+                return ProducerMailbox::Proxy(
+                    ProxyProducer { number, partition, proxy, committer: self.committer.clone() }
+                        .start(&self.crew),
+                );
+            }
+        };
+        ProducerMailbox::Broker(self.crew.start("partition producer", CAPACITY, |_| Producer {
+            number,
             partition,
+            cluster,
             queue: PartitionQueue::new(self.stamp, self.compression),
             enlisted: None,
             failing: None,
             supplies: self.clone(),
-        })
+        }))
     }
 }
 
 pub(crate) struct Producer {
+    number: usize,
     partition: Partition,
-    queue: PartitionQueue<Charge>,
+    cluster: Rc<Cluster>,
+    queue: PartitionQueue<Held>,
     /// The latest transaction that it has asked to join.
     enlisted: Option<u64>,
     /// Since when nothing has been written, and the next pause.
@@ -72,8 +109,8 @@ impl Handler<Letter<Batch>> for Producer {
     type Result = ();
 
     fn handle(&mut self, letter: Letter<Batch>, context: &mut Context<Self>) {
-        let Batch { records, transaction, charge } = letter.open();
-        self.queue.push(records, transaction, charge);
+        let Batch { records, transaction, held } = letter.open();
+        self.queue.push(records, transaction, held);
         if self.enlisted.replace(transaction) != Some(transaction) {
             self.enlist(transaction, context);
         }
@@ -99,7 +136,7 @@ impl Producer {
 
     fn send(&mut self, context: &mut Context<Self>) {
         while let Some((number, bytes)) = self.queue.next_to_send() {
-            let outcome = wrap_future(self.supplies.cluster.produce(&self.partition, bytes));
+            let outcome = wrap_future(self.cluster.produce(&self.partition, bytes));
             context.spawn(outcome.map(move |outcome, actor: &mut Self, context| {
                 actor.settle(number, outcome, context);
             }));
@@ -108,12 +145,21 @@ impl Producer {
 
     fn settle(&mut self, number: u64, outcome: Outcome, context: &mut Context<Self>) {
         let verdict = self.queue.settle(number, outcome);
-        let batches = std::iter::from_fn(|| self.queue.pop_written()).count() as u64;
-        if batches > 0 {
+        let mut written = Written {
+            number: self.number,
+            partition: self.partition.clone(),
+            batches: 0,
+            offsets: Vec::new(),
+        };
+        while let Some((_held, offsets)) = self.queue.pop_written() {
+            written.batches += 1;
+            written.offsets.extend(offsets);
+        }
+        if written.batches > 0 {
             self.failing = None;
             let committer = self.supplies.committer.clone();
             context.spawn(wrap_future(async move {
-                committer.send(ToCommitter::Written(batches)).await
+                committer.send(ToCommitter::Written(written)).await
             }));
         }
         match verdict {
@@ -138,7 +184,7 @@ impl Producer {
             return self.fail(fault);
         }
         tracing::debug!("{}: {fault}; sending again", self.partition);
-        let (pause, cluster) = (backoff.next_pause(), self.supplies.cluster.clone());
+        let (pause, cluster) = (backoff.next_pause(), self.cluster.clone());
         let waiting = async move {
             sleep(pause).await;
             cluster.refresh_leaders().await;

@@ -1,9 +1,12 @@
-"""Creates and describes topics, and grants ACLs, through librdkafka."""
+"""Creates, describes and damages topics, and grants ACLs, through librdkafka."""
 
 import json
+import socket
+import struct
 import sys
 import time
 
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
@@ -25,10 +28,45 @@ def grant(admin, name, kind, user, *operations):
             time.sleep(0.02)
 
 
+def batch_sizes(broker, topic):
+    """How many records each batch of partition 0 has, which librdkafka does not show."""
+    name = struct.pack(">h", len(topic)) + topic.encode()
+    fetch = struct.pack(">hhihiiiibi", 1, 4, 0, -1, -1, 0, 0, 1 << 24, 0, 1)
+    fetch += name + struct.pack(">iiqi", 1, 0, 0, 1 << 24)
+    host, port = broker.split(":")
+    with socket.create_connection((host, int(port))) as connection:
+        connection.sendall(struct.pack(">i", len(fetch)) + fetch)
+        stream = connection.makefile("rb")
+        batches = stream.read(struct.unpack(">i", stream.read(4))[0])[46 + len(name) :]
+    while batches:
+        length, attributes, count = struct.unpack(">8xi9xh34xi", batches[:61])
+        if not attributes & 0x20:
+            yield count
+        batches = batches[12 + length :]
+
+
 def main(brokers, verb, topic, *rest):
     admin = AdminClient({"bootstrap.servers": brokers, "log_level": 2})
     if verb == "grant":
         grant(admin, topic, *rest)
+        return
+    if verb == "batches":
+        print(*batch_sizes(brokers, topic))
+        return
+    if verb == "expire":
+        for deleted in admin.delete_records([TopicPartition(topic, 0, int(rest[0]))]).values():
+            deleted.result()
+        return
+    if verb == "delete":
+        admin.delete_topics([topic])[topic].result()
+        while topic in admin.list_topics(timeout=60).topics:
+            time.sleep(0.02)
+        return
+    if verb == "write":
+        producer = Producer({"bootstrap.servers": brokers, "log_level": 2})
+        for value in rest:
+            producer.produce(topic, value, "key", 0)
+        producer.flush()
         return
     if verb == "create":
         partitions, *settings = rest

@@ -5,6 +5,7 @@ Prints a JSON line a record, each partition's in order.
 
 import argparse
 import base64
+import csv
 import decimal
 import io
 import json
@@ -24,14 +25,14 @@ def topics_of(client, prefix):
     return {name: topic for name, topic in topics.items() if name.startswith(prefix)}
 
 
-def messages(brokers, prefix):
+def messages(brokers, prefix, isolation="read_committed"):
     """Every committed message of the topics whose names start with the prefix."""
     consumer = Consumer(
         {
             "bootstrap.servers": brokers,
             "group.id": "unused",
             "enable.auto.commit": False,
-            "isolation.level": "read_committed",
+            "isolation.level": isolation,
             "enable.partition.eof": True,
             "check.crcs": True,
             "fetch.wait.max.ms": 10,
@@ -73,11 +74,23 @@ def value_reader(arguments):
     schema = arguments.schema and pathlib.Path(arguments.schema).read_text()
     if arguments.registry:
         return confluent(arguments.registry, MessageField.VALUE, schema)
+    if arguments.raw:
+        return lambda _, data: data
+    if arguments.csv:
+        return lambda _, data: csv_fields(data.decode())
+    if arguments.avro_json:
+        return lambda _, data: next(fastavro.json_reader(io.StringIO(data.decode()), json.loads(schema)))
     if arguments.container:
         return lambda _, data: next(fastavro.reader(io.BytesIO(data)))
     if schema:
         return lambda _, data: fastavro.schemaless_reader(io.BytesIO(data), json.loads(schema))
     return lambda _, data: json.loads(data)
+
+
+def csv_fields(text):
+    """Python 3.11 cannot tell NULL from empty, so the text comes too."""
+    (fields,) = csv.reader(io.StringIO(text, newline=""), strict=True)
+    return {"fields": fields, "text": text}
 
 
 def as_text(value):
@@ -91,6 +104,10 @@ def main():
     parser.add_argument("--registry", help="read Avro, with schemas from here")
     parser.add_argument("--avro-keys", action="store_true", help="keys too")
     parser.add_argument("--container", action="store_true", help="read Avro containers")
+    parser.add_argument("--uncommitted", action="store_true", help="open transactions too")
+    parser.add_argument("--raw", action="store_true", help="print keys and values in base64")
+    parser.add_argument("--csv", action="store_true", help="read CSV")
+    parser.add_argument("--avro-json", action="store_true", help="read Avro's JSON, by --schema")
     parser.add_argument("--schema", help="the reader's schema; with no registry, plain Avro")
     parser.add_argument("--count", action="store_true", help="print only how many there are")
     parser.add_argument("--delete", action="store_true", help="then delete the topics")
@@ -101,9 +118,11 @@ def main():
     else:
         read = value_reader(arguments)
         read_key = arguments.avro_keys and confluent(arguments.registry, MessageField.KEY)
-        for message in messages(arguments.brokers, arguments.prefix):
+        read_key = read if arguments.raw else read_key
+        isolation = "read_uncommitted" if arguments.uncommitted else "read_committed"
+        for message in messages(arguments.brokers, arguments.prefix, isolation):
             topic, key, value = message.topic(), message.key(), message.value()
-            line = {"topic": topic, "partition": message.partition()}
+            line = {"topic": topic, "partition": message.partition(), "offset": message.offset()}
             line["key"] = key and (read_key(topic, key) if read_key else key.decode())
             line["key_checksum"] = key and zlib.crc32(key)
             line["value"] = value and read(topic, value)

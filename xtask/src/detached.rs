@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use xtask::{
     command::{Signal, signal},
     root,
-    services::{Kafka, Postgres, Registry, Secured},
+    services::{Kafka, Postgres, Registry, Secured, ZooKeeper},
     wait_until,
 };
 
@@ -21,6 +21,10 @@ pub enum Name {
     Postgres,
     /// Kafka with TLS, SASL and ACLs, and a KDC; exports the folder of their keys and addresses
     Secured,
+    /// ZooKeeper with a Kafka 3 broker; started only if it is named
+    Zookeeper,
+    /// Hortonworks' registry; started only if it is named
+    Hortonworks,
 }
 
 /// A server's processes, each with its folder, and its address.
@@ -46,8 +50,24 @@ impl Name {
                 let server = Box::leak(Box::new(Kafka::start(1)?));
                 (vec![(server.nodes[0].id(), server.folder.to_path_buf())], server.address.clone())
             }
-            Self::Registry => {
-                let server = Box::leak(Box::new(Registry::start()?));
+            Self::Zookeeper => {
+                let server = Box::leak(Box::new(ZooKeeper::start()?));
+                (
+                    server
+                        .processes
+                        .iter()
+                        .map(|process| (process.id(), server.folder.to_path_buf()))
+                        .collect(),
+                    server.address.clone(),
+                )
+            }
+            Self::Registry | Self::Hortonworks => {
+                let server = if self == Self::Registry {
+                    Registry::start()
+                } else {
+                    Registry::start_hortonworks()
+                };
+                let server = Box::leak(Box::new(server?));
                 (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
             }
             Self::Postgres => {
@@ -101,7 +121,11 @@ fn is_running((process, folder): &(u32, PathBuf)) -> bool {
 
 pub fn up(names: &[Name]) -> Result<()> {
     fs::create_dir_all(root().join("target/services"))?;
-    for &name in if names.is_empty() { Name::value_variants() } else { names } {
+    for &name in if names.is_empty() {
+        &[Name::Kafka, Name::Registry, Name::Postgres, Name::Secured]
+    } else {
+        names
+    } {
         println!("export {}={}", name.variable(), name.up()?);
     }
     Ok(())

@@ -68,9 +68,24 @@ const FAKETIME: Need =
 const COBOL: Need =
     Need { program: "cobc", suits: |_| true, debian: &["gnucobol3", "gcc"], conda: &["gnucobol"] };
 
+const ZOOKEEPER: Need = Need {
+    program: "zkServer.sh",
+    suits: |script| jar_beside(script).exists(),
+    debian: &["zookeeper"],
+    conda: &[],
+};
+
+/// As Debian lays it out.
+fn jar_beside(script: &Path) -> PathBuf {
+    script.with_file_name("../../java/zookeeper.jar")
+}
+
 impl Need {
     fn conda_prefix(&self) -> Result<PathBuf> {
-        Ok(cache()?.join(format!("conda-{}", self.conda[0].replace('=', "-"))))
+        Ok(cache()?.join(format!(
+            "conda-{}",
+            self.conda.first().unwrap_or(&self.program).replace('=', "-")
+        )))
     }
 
     fn find(&self) -> Result<Option<PathBuf>> {
@@ -82,6 +97,7 @@ impl Need {
         }
         folders.extend([
             "/usr/sbin".into(),
+            "/usr/share/zookeeper/bin".into(),
             self.conda_prefix()?.join("bin"),
             self.conda_prefix()?.join("sbin"),
         ]);
@@ -99,7 +115,7 @@ impl Need {
         let may_sudo = || Command::new("sudo").args(["-n", "true"]).read().is_ok();
         if on_path("apt-get") && (is_root() || may_sudo()) {
             self.install_with_apt()?;
-        } else if on_path("micromamba") {
+        } else if on_path("micromamba") && !self.conda.is_empty() {
             let mut create = Command::new("micromamba");
             create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]);
             create.arg(self.conda_prefix()?).args(self.conda).read()?;
@@ -227,6 +243,11 @@ pub fn openssl_command(folder: &Path, arguments: &str) -> Result<Command> {
 /// Java's keytool.
 pub fn keytool() -> Result<Command> {
     Ok(Command::new(JAVA.get()?.with_file_name("keytool")))
+}
+
+/// ZooKeeper's jar, which names the others that it needs.
+pub fn zookeeper_jar() -> Result<PathBuf> {
+    Ok(jar_beside(&ZOOKEEPER.get()?))
 }
 
 /// GnuCOBOL's compiler.

@@ -4,6 +4,7 @@
 //! each version; a change of shape needs a new version and a new example.
 
 use rowcast_change::Progress;
+use rowcast_commits::StreamState;
 use rowcast_fault::{Fault, Result};
 
 use rowcast_script::Carried;
@@ -24,6 +25,8 @@ pub(crate) struct Checkpoint {
     pub created_topic: bool,
     /// `None` until the source has been set up.
     pub bookmark: Option<Bookmark>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_stream: Option<StreamState>,
     #[serde(flatten)]
     pub outputs: Outputs,
 }
@@ -56,6 +59,7 @@ impl Checkpoint {
             owner,
             created_topic,
             bookmark: None,
+            commit_stream: None,
             outputs: Outputs::default(),
         }
     }

@@ -5,17 +5,20 @@
 
 mod checkpoint;
 mod ledger;
+mod scribe;
 mod store;
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
 pub(crate) use checkpoint::{Checkpoint, Outputs, Owner};
 pub(crate) use ledger::Ledger;
 use ledger::Step;
 use rowcast_change::Progress;
+use rowcast_commits::{Listing, Offsets};
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::Partition;
+pub(crate) use scribe::{Scribe, StreamTopic};
 pub(crate) use store::{CHECKPOINT_FILE, Store};
 use tokio::{
     sync::{oneshot, watch},
@@ -42,6 +45,40 @@ pub(crate) struct Barrier {
     pub counts: Counts,
     /// Whether it falls inside a source transaction.
     pub splits: bool,
+    /// For the commit stream.
+    pub listing: Option<Listing>,
+}
+
+/// More batches of the open transaction that are in the log.
+pub(crate) struct Written {
+    /// The outbox's, for the partition.
+    pub number: usize,
+    pub partition: Partition,
+    pub batches: u64,
+    pub offsets: Vec<Range<i64>>,
+}
+
+/// What a commit is made with.
+pub(crate) struct Desk {
+    pub store: Store,
+    pub scribe: Option<Scribe>,
+    pub checkpoint: Checkpoint,
+}
+
+impl Desk {
+    async fn admit(self, partitions: Vec<Partition>) -> Result<Self> {
+        Ok(Self { store: self.store.admit(partitions).await?, ..self })
+    }
+
+    async fn commit(mut self, listing: Option<Listing>, offsets: Offsets) -> Result<Self> {
+        self.store = match self.scribe.as_mut().zip(listing) {
+            Some((scribe, listing)) => {
+                scribe.commit(self.store, &mut self.checkpoint, &listing, offsets).await?
+            }
+            None => self.store.commit(self.checkpoint.clone()).await?,
+        };
+        Ok(self)
+    }
 }
 
 pub(crate) enum ToCommitter {
@@ -51,8 +88,7 @@ pub(crate) enum ToCommitter {
         partition: Partition,
         admit: oneshot::Sender<()>,
     },
-    /// So many more batches of the open transaction are in the log.
-    Written(u64),
+    Written(Written),
     Barrier(Barrier),
     /// No more barriers will come. With a fault, the job ends in it after the last commit.
     Finish(Option<Fault>),
@@ -61,10 +97,11 @@ pub(crate) enum ToCommitter {
 pub(crate) struct Committer {
     pub ledger: Ledger<(Partition, oneshot::Sender<()>)>,
     /// Away while a request to the coordinator is under way.
-    pub store: Option<Store>,
+    pub desk: Option<Desk>,
+    /// Of the open transaction's batches.
+    pub offsets: Offsets,
     pub ending: Option<Fault>,
     pub report_every: Option<u64>,
-    pub checkpoint: Checkpoint,
     pub interval: Duration,
     /// When the latest barrier came.
     pub barrier_came: Instant,
@@ -98,7 +135,10 @@ impl Handler<Letter<ToCommitter>> for Committer {
             ToCommitter::Enlist { transaction, partition, admit } => {
                 self.ledger.enlist(transaction, (partition, admit));
             }
-            ToCommitter::Written(batches) => self.ledger.written(batches),
+            ToCommitter::Written(Written { number, partition, batches, offsets }) => {
+                self.ledger.written(batches);
+                self.offsets.entry(number).or_insert((partition, Vec::new())).1.extend(offsets);
+            }
             ToCommitter::Barrier(barrier) => {
                 self.barrier_came = Instant::now();
                 self.ledger.barrier(barrier);
@@ -116,21 +156,22 @@ impl Handler<Letter<ToCommitter>> for Committer {
 
 impl Committer {
     fn step(&mut self, context: &mut Context<Self>) {
-        let Some(store) = self.store.take() else { return };
+        let Some(mut desk) = self.desk.take() else { return };
         match self.ledger.next_step() {
-            None => self.store = Some(store),
+            None => self.desk = Some(desk),
             Some(Step::Admit(waiting)) => {
                 let (partitions, waiting): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-                self.then(store.admit(partitions), context, |_, _| {
+                self.then(desk.admit(partitions), context, |_, _| {
                     for admit in waiting {
                         admit.send(()).ok();
                     }
                 });
             }
-            Some(Step::Commit(Barrier { progress, outputs, counts, splits, .. })) => {
+            Some(Step::Commit(Barrier { progress, outputs, counts, splits, listing, .. })) => {
                 let position = progress.position;
-                self.checkpoint.advance(progress, outputs);
-                self.then(store.commit(self.checkpoint.clone()), context, move |actor, context| {
+                desk.checkpoint.advance(progress, outputs);
+                let offsets = std::mem::take(&mut self.offsets);
+                self.then(desk.commit(listing, offsets), context, move |actor, context| {
                     actor.delivered.send_modify(|delivered| delivered.position = position);
                     let total = actor.control.add_committed(counts);
                     if actor.report_every.is_some_and(|every| {
@@ -154,14 +195,14 @@ impl Committer {
 
     fn then(
         &self,
-        request: impl Future<Output = Result<Store>> + 'static,
+        request: impl Future<Output = Result<Desk>> + 'static,
         context: &mut Context<Self>,
         on_success: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
     ) {
         context.spawn(wrap_future(request).map(|result, actor: &mut Self, context| match result {
-            Ok(store) => {
+            Ok(desk) => {
                 on_success(actor, context);
-                actor.store = Some(store);
+                actor.desk = Some(desk);
                 actor.step(context);
             }
             Err(fault) => actor.crew.end(Err(fault)),

@@ -10,19 +10,22 @@ use std::{
 
 use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
+use tokio::sync::mpsc;
 
 use super::sinks::Sinks;
 use crate::{
     Control,
     disk::{Disk, FileMarks},
-    producer::{Batch, Producer, ProducerSupplies},
-    runtime::{Budget, Charge, Mailbox, Worker},
+    producer::{Batch, Held, ProducerMailbox, ProducerSupplies},
+    runtime::{Budget, Charge, Worker},
 };
 
 pub(crate) struct Dispatch {
     supplies: Option<ProducerSupplies>,
     /// By the outbox's number for the partition; each is started with its first batch.
-    producers: FxHashMap<usize, Mailbox<Producer>>,
+    producers: FxHashMap<usize, ProducerMailbox>,
+    /// Each batch holds a sender, on which nothing is ever sent.
+    receipts: (mpsc::Sender<()>, mpsc::Receiver<()>),
     batches_sent: u64,
     budget: Budget,
     open_batches: Charge,
@@ -44,6 +47,7 @@ impl Dispatch {
         Self {
             supplies,
             producers: FxHashMap::default(),
+            receipts: mpsc::channel(1),
             batches_sent: 0,
             open_batches: budget.charge(0),
             budget,
@@ -61,11 +65,14 @@ impl Dispatch {
             let producer = match self.producers.entry(number) {
                 Entry::Occupied(started) => started.into_mut(),
                 Entry::Vacant(free) => {
-                    free.insert(supplies.start(sinks.outbox.partition(number).clone()))
+                    free.insert(supplies.start(number, sinks.outbox.partition(number).clone()))
                 }
             };
-            let charge = self.budget.charge(records.footprint());
-            producer.send(Batch { records, transaction, charge }).await;
+            let held = Held {
+                _charge: self.budget.charge(records.footprint()),
+                _receipt: self.receipts.0.clone(),
+            };
+            producer.send(Batch { records, transaction, held }).await;
             self.batches_sent += 1;
         }
         self.open_batches = self.budget.charge(sinks.outbox.footprint());
@@ -75,6 +82,13 @@ impl Dispatch {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Waits until every batch that has been sent is written.
+    pub(super) async fn all_written(&mut self) {
+        let (sender, mut receipts) = std::mem::replace(&mut self.receipts, mpsc::channel(1));
+        drop(sender);
+        receipts.recv().await;
     }
 
     pub(super) async fn print(&mut self, sinks: &mut Sinks) -> Result<()> {

@@ -5,9 +5,9 @@
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 
-use rowcast_change::{Change, ChangeBatch, Position, Span, Table, TableId};
+use rowcast_change::{Change, ChangeBatch, Operation, Position, Span, Table, TableId};
 use rowcast_fault::{Fault, Result};
-use rowcast_format::Envelope;
+use rowcast_format::{Dialect, Envelope};
 use rowcast_plan::{JobPlan, Location, Routing, Stream, TableRules, TopicUrl, Unmapped};
 use rowcast_script::{Carried, Emitted, Machine, Naming};
 use rowcast_source::{SourceSettings, compare::EXCEPTIONS};
@@ -24,7 +24,14 @@ pub(super) enum Step {
         change: Change,
         key: Option<Span>,
     },
-    /// Only a capture file keeps these.
+    /// A record that a program's mapping has made.
+    Own {
+        route: usize,
+        change: Change,
+        key: Option<Span>,
+        value: Option<Span>,
+    },
+    /// Only a capture file and a commit stream keep these.
     Boundary(Position),
 }
 
@@ -33,7 +40,9 @@ struct Known {
     is_wanted: bool,
     /// A Replicator's one route.
     route: Option<usize>,
-    /// A script's, by output and by the number of the `SETURL`.
+    /// Its stream and that one's topic, if a program maps its changes.
+    usual: Option<(Stream, String)>,
+    /// A script's or a program's, by output and by the number of the other URL.
     routes: FxHashMap<(usize, Option<usize>), usize>,
     /// The commit that its latest change is in.
     last_commit: Option<u64>,
@@ -97,6 +106,18 @@ impl Mapper {
                 announced => announced?,
             }
         }
+        for name in plan
+            .topic_names
+            .iter()
+            .filter(|_| !tables.is_empty())
+            .flat_map(|names| names.unmatched(tables.iter().map(|table| &table.name)))
+        {
+            if plan.notices.is_new(("unmatched", &name)) {
+                tracing::warn!(
+                    "MAP_TABLE_{name} is for none of the job's tables so far; after MAP_TABLE_ comes the topic that a table would have had"
+                );
+            }
+        }
         for (_, stream) in &mut mapper.unrouted {
             stream.shares_topic |=
                 mapper.topic_uses.get(&stream.topic_part()).is_some_and(|&uses| uses > 1);
@@ -131,6 +152,7 @@ impl Mapper {
             table: table.clone(),
             is_wanted,
             route: None,
+            usual: None,
             routes: FxHashMap::default(),
             last_commit: None,
         };
@@ -151,7 +173,21 @@ impl Mapper {
                     (false, Some(self.add_route(None, stream, table)?));
             }
             _ if !is_wanted => {}
-            (Routing::Tables(rules), _) => known.route = self.map_table(rules, table).await?,
+            (Routing::Tables(rules), _) => {
+                if let Some(stream) = self.map_table(rules, table).await? {
+                    known.usual = plan
+                        .custom_mapping
+                        .as_ref()
+                        .map(|_| plan.name_of(&stream))
+                        .transpose()?
+                        .map(|topic| (stream.clone(), topic));
+                    known.route = Some(self.add_route(
+                        self.tables.get(&table.id).and_then(|known| known.route),
+                        stream,
+                        table,
+                    )?);
+                }
+            }
             (Routing::Script(program), Some(machine)) => {
                 for output in machine
                     .bind(table)?
@@ -218,9 +254,9 @@ impl Mapper {
         &mut self,
         rules: &TableRules,
         source: &Arc<Table>,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Option<Stream>> {
         let name = &source.name;
-        let naming = match self.naming(rules, source).await? {
+        let mut naming = match self.naming(rules, source).await? {
             Ok(naming) => naming,
             Err(Unmapped::Replicate) => Naming::default(),
             Err(Unmapped::Ignore) => {
@@ -250,7 +286,15 @@ impl Mapper {
             .filter(|old| table.columns.iter().all(|column| column.name != old.name))
             .map(|old| old.name.clone())
             .collect();
-        let is_fixed = self.plan.targets[0].location.is_fixed();
+        let named = self
+            .plan
+            .topic_names
+            .as_ref()
+            .filter(|_| naming.topic.is_none())
+            .map(|names| names.of(name));
+        let is_fixed = self.plan.targets[0].location.is_fixed()
+            || named.as_ref().is_some_and(|(_, is_shared)| *is_shared);
+        naming.topic = named.map(|(topic, _)| topic).or(naming.topic);
         let shares_topic = (is_fixed && self.sole_table != Some(table.id))
             || naming
                 .topic
@@ -259,7 +303,7 @@ impl Mapper {
                 .is_some_and(|&uses| uses > 1);
         let stream = Stream {
             target: 0,
-            envelope: Envelope::Sqdata,
+            envelope: Envelope::Change,
             table,
             object_name: name.to_string(),
             naming,
@@ -267,8 +311,7 @@ impl Mapper {
             elsewhere: None,
             dropped,
         };
-        self.add_route(self.tables.get(&source.id).and_then(|known| known.route), stream, source)
-            .map(Some)
+        Ok(Some(stream))
     }
 
     fn route_output(
@@ -313,6 +356,14 @@ impl Mapper {
             .get_mut(&change.table)
             .ok_or_else(|| Fault::fatal("a change came before its layout"))?;
         known.last_commit = Some(commit);
+        if known.usual.is_some() {
+            let start = steps.len();
+            self.ask_program(change, batch, steps).inspect_err(|_| steps.truncate(start))?;
+            return Ok(steps.len() > start);
+        }
+        if known.is_wanted && !can_show(&self.plan, change, &known.table) {
+            return Ok(false);
+        }
         let Some(machine) = self.machine.as_mut().filter(|_| known.is_wanted) else {
             steps.extend(known.route.map(|route| Step::Write {
                 route,
@@ -334,6 +385,74 @@ impl Mapper {
             steps.push(Step::Write { route, change: written, key });
         }
         Ok(steps.len() > start)
+    }
+
+    fn ask_program(
+        &mut self,
+        change: &Change,
+        batch: &mut ChangeBatch,
+        steps: &mut Vec<Step>,
+    ) -> Result<()> {
+        let (plan, known) = (self.plan.clone(), &self.tables[&change.table]);
+        let (Some(mapping), Some((_, topic)), Some(usual)) =
+            (&plan.custom_mapping, &known.usual, known.route)
+        else {
+            return Ok(());
+        };
+        let table = known.table.clone();
+        let place = |fault: Fault| {
+            Fault::fatal(format!("table {}: the program's mapping: {fault}", table.name))
+        };
+        for order in mapping
+            .map((&table, topic), change, batch)
+            .map_err(|words| place(Fault::fatal(words)))?
+        {
+            let route = order
+                .topic
+                .map_or(Ok(usual), |topic| self.route_to(&topic, change.table))
+                .map_err(place)?;
+            match order.own.map(|parts| parts.map(|part| part.map(|bytes| batch.add_bytes(bytes))))
+            {
+                Some([key, value]) => steps.push(Step::Own { route, change: *change, key, value }),
+                None if can_show(&plan, change, &table) => steps.push(Step::Write {
+                    route,
+                    change: *change,
+                    key: self.root_keys.key(route, &table, change, batch),
+                }),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A table's route to a topic that a program names.
+    fn route_to(&mut self, topic: &str, table: TableId) -> Result<usize> {
+        let (known, Location::Kafka(url)) = (&self.tables[&table], &self.plan.targets[0].location)
+        else {
+            return Err(Fault::fatal("it names a topic, and the job's target is a file"));
+        };
+        let number = self.urls.get(topic).map(|(number, _)| *number);
+        if let Some(&route) = number.and_then(|number| known.routes.get(&(0, Some(number)))) {
+            return Ok(route);
+        }
+        let Some((usual, _)) =
+            known.usual.clone().filter(|_| number.is_some() || self.urls.len() < MOST_URLS)
+        else {
+            return Err(Fault::fatal(format!(
+                "it has named {MOST_URLS} topics; spread records by key"
+            )));
+        };
+        let (location, number, source) = (
+            Location::Kafka(url.with_topic(topic)?),
+            number.unwrap_or(self.urls.len()),
+            known.table.clone(),
+        );
+        self.urls.insert(topic.to_owned(), (number, location.clone()));
+        let route = self.add_route(None, Stream { elsewhere: Some(location), ..usual }, &source)?;
+        self.tables
+            .entry(table)
+            .and_modify(|known| known.routes.extend([((0, Some(number)), route)]));
+        Ok(route)
     }
 
     fn route_of(&mut self, output: usize, table: TableId, url: Option<&str>) -> Result<usize> {
@@ -377,6 +496,18 @@ impl Mapper {
         self.urls.insert(text.to_owned(), (self.urls.len(), Location::Kafka(url)));
         Ok(self.urls.len() - 1)
     }
+}
+
+/// Warns if the envelope has no record for the change.
+fn can_show(plan: &JobPlan, change: &Change, table: &Table) -> bool {
+    let can_show = change.operation != Operation::Truncate || plan.style.dialect != Dialect::Row;
+    if !can_show {
+        tracing::warn!(
+            "table {} was truncated, which the row envelope cannot show; its topic keeps the old rows",
+            table.name
+        );
+    }
+    can_show
 }
 
 fn unsent_key(source: &Table) -> Fault {

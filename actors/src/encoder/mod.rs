@@ -13,6 +13,10 @@ mod printer;
 mod root_key;
 mod router;
 mod sinks;
+mod suitability;
+mod trimmer;
+
+use std::time::{Duration, Instant};
 
 use cutter::Cutter;
 pub(crate) use dispatch::Dispatch;
@@ -33,6 +37,8 @@ use crate::{
 /// A script may make far more than it reads, so its records are encoded before they pile up.
 const MOST_STEPS: usize = 4096;
 const MOST_GROWTH: usize = 1 << 20;
+/// While it waits for Kafka after every few rows the encoder hears no tick, and a transaction would expire.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Encoder {
     pub mapper: Mapper,
@@ -43,6 +49,8 @@ pub(crate) struct Encoder {
     pub progress: Progress,
     pub budget: Budget,
     pub pool: Pool<ChangeBatch>,
+    /// After how many rows it waits until they are written.
+    pub rows_in_flight: Option<usize>,
     pub filling: Filling,
 }
 
@@ -53,6 +61,9 @@ pub(crate) struct Filling {
     cutter: Cutter,
     counts: Counts,
     steps: Vec<Step>,
+    /// How many changes have steps.
+    rows: usize,
+    first_wait: Option<Instant>,
     is_last: bool,
 }
 
@@ -86,7 +97,7 @@ impl Encoder {
         let (last_boundary, mark) =
             (events.iter().rposition(|event| matches!(event, Event::Boundary(_))), batch.mark());
         for (index, event) in events.iter().enumerate() {
-            let Filling { number, cutter, counts, steps, .. } = &mut self.filling;
+            let Filling { number, cutter, counts, steps, rows, .. } = &mut self.filling;
             match event {
                 Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
                     Ok(is_written) => {
@@ -96,6 +107,7 @@ impl Encoder {
                             false => counts.count(change.operation),
                         }
                         counts.skipped += u64::from(!is_written);
+                        *rows += usize::from(is_written);
                     }
                     Err(fault) => {
                         self.flush(batch, mark).await?;
@@ -108,8 +120,11 @@ impl Encoder {
                 },
                 Event::Boundary(position) => {
                     cutter.boundary();
+                    // After a start inside a transaction, the source may pass earlier ends again.
+                    let is_new = Some(*position) >= self.progress.position;
                     steps.extend(
-                        self.router.sinks.files.keeps_frames().then_some(Step::Boundary(*position)),
+                        (is_new && self.router.sinks.wants_boundaries())
+                            .then_some(Step::Boundary(*position)),
                     );
                 }
                 Event::Layout(table) => {
@@ -147,11 +162,23 @@ impl Encoder {
             if Some(index) == last_boundary && self.filling.cutter.is_due() {
                 self.flush(batch, mark).await?;
                 self.barrier().await?;
+            } else if self.rows_in_flight.is_some_and(|most| self.filling.rows >= most) {
+                self.flush(batch, mark).await?;
+                self.wait_for_kafka().await?;
             } else if self.filling.steps.len() >= MOST_STEPS || batch.growth(mark) >= MOST_GROWTH {
                 self.flush(batch, mark).await?;
             }
         }
         self.flush(batch, mark).await
+    }
+
+    async fn wait_for_kafka(&mut self) -> Result<()> {
+        let first_wait = *self.filling.first_wait.get_or_insert_with(Instant::now);
+        self.router.sinks.outbox.close_all();
+        self.dispatch.send(&mut self.router.sinks, self.filling.number).await?;
+        self.dispatch.all_written().await;
+        self.filling.rows = 0;
+        if first_wait.elapsed() > LONGEST_WAIT { self.barrier().await } else { Ok(()) }
     }
 
     /// Encodes the steps so far, and lets go of the values that were made for them.
@@ -160,6 +187,7 @@ impl Encoder {
             self.router.route(&mut self.mapper).await?;
         }
         let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
+        self.router.trimmer.trim(&mut filling.steps, batch);
         let written = sinks.write(&filling.steps, batch, &self.workers).await;
         self.dispatch.print(sinks).await?;
         let bytes = written?;
@@ -190,9 +218,10 @@ impl Encoder {
             outputs: Outputs { files, variables: self.mapper.carried()? },
             counts: std::mem::take(&mut filling.counts),
             splits: filling.cutter.is_inside(),
+            listing: sinks.outbox.listing.as_mut().map(|listing| listing.take()),
         };
         self.committer.send(ToCommitter::Barrier(barrier)).await;
-        filling.number += 1;
+        (filling.number, filling.first_wait) = (filling.number + 1, None);
         filling.cutter.cut();
         Ok(())
     }

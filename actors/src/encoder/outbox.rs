@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 
+use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Record;
 use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Topic};
@@ -45,6 +46,8 @@ pub(super) struct Outbox {
     batch_bytes: usize,
     producer: ProducerProperties,
     footprint: usize,
+    /// For a job that has a commit stream.
+    pub listing: Option<Listing>,
 }
 
 impl Outbox {
@@ -57,6 +60,7 @@ impl Outbox {
             batch_bytes,
             producer,
             footprint: 0,
+            listing: None,
         }
     }
 
@@ -108,9 +112,11 @@ impl Outbox {
             (Placement::Partition(index), _) => index,
             _ if record.whole_table => {
                 let mut all = 0..topic.partitions;
-                return all
-                    .try_for_each(|index| self.push(destination.topic, index, key, record.value));
+                return all.try_for_each(|index| {
+                    self.push((destination.topic, index), record, index == 0)
+                });
             }
+            (Placement::Together, _) if key.is_none() => destination.home,
             (_, Some(index)) => index,
             (Placement::Keyed, None) if key.is_none() => destination.home,
             (_, None) if partitioner == Partitioner::RoundRobin => {
@@ -120,15 +126,14 @@ impl Outbox {
             }
             (_, None) => topic.turn,
         };
-        self.push(destination.topic, index, key, record.value)
+        self.push((destination.topic, index), record, true)
     }
 
     fn push(
         &mut self,
-        topic: usize,
-        index: u32,
-        key: Option<&[u8]>,
-        value: Option<&[u8]>,
+        (topic, index): (usize, u32),
+        Record { key, value, .. }: Record,
+        is_listed: bool,
     ) -> Result<()> {
         let TopicSlots { first, size_limit, .. } = self.topics[topic];
         let number = first + index as usize;
@@ -165,6 +170,9 @@ impl Outbox {
             }));
         }
         self.footprint += open.footprint() - held;
+        if let Some(listing) = &mut self.listing {
+            listing.add(number, is_listed);
+        }
         Ok(())
     }
 

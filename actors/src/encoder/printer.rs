@@ -1,49 +1,56 @@
 //! A dry run's records, each as a line of JSON.
 //!
 //! Invariant: they are made by the same encoders as a real run's. Avro is really written, then
-//! read back.
+//! read back. What is neither that nor JSON is a string.
 
 use rowcast_fault::Result;
 use rowcast_format::{AvroReader, Record};
-use serde_json::{Value, json};
+use serde_json::json;
+
+use super::sinks::Origin;
+
+enum Form {
+    Text,
+    Json,
+    Avro(AvroReader),
+}
 
 pub(super) struct PrintedAs {
     start: String,
-    values: Option<AvroReader>,
-    keys: Option<AvroReader>,
+    values: Form,
+    keys: Form,
 }
 
 impl PrintedAs {
-    pub fn new(topic: &str, [values, keys]: &[Option<String>; 2]) -> Result<Self> {
-        let reader = |schema: &Option<String>| schema.as_deref().map(AvroReader::new).transpose();
+    /// Takes the schemas of values and of keys, and whether each is JSON.
+    pub fn new(topic: &str, schemas: &[Option<String>; 2], are_json: [bool; 2]) -> Result<Self> {
+        let [values, keys] = [0, 1].map(|part| match &schemas[part] {
+            Some(schema) => AvroReader::new(schema).map(Form::Avro),
+            None => Ok(if are_json[part] { Form::Json } else { Form::Text }),
+        });
         Ok(Self {
             start: format!(r#"{{"topic":{},"key":"#, json!(topic)),
-            values: reader(values)?,
-            keys: reader(keys)?,
+            values: values?,
+            keys: keys?,
         })
     }
 
-    pub fn write(&self, record: Record, has_own_key: bool, out: &mut Vec<u8>) -> Result<()> {
-        let key = match (record.key, &self.keys) {
-            (Some(key), Some(reader)) if !has_own_key => reader.to_json(key)?,
-            (key, _) => json!(key.map(String::from_utf8_lossy)),
-        };
-        let decoded = record
-            .value
-            .zip(self.values.as_ref())
-            .map(|(value, reader)| reader.to_json(value))
-            .transpose()?;
-        out.extend(format!(r#"{}{key},"value":"#, self.start).bytes());
-        out.extend_from_slice(
-            decoded
-                .as_ref()
-                .map(Value::to_string)
-                .as_ref()
-                .map(String::as_bytes)
-                .or(record.value)
-                .unwrap_or(b"null"),
-        );
-        out.extend_from_slice(b"}\n");
+    pub fn write(&self, record: Record, origin: Origin, out: &mut Vec<u8>) -> Result<()> {
+        let key =
+            (if origin == Origin::Envelope { &self.keys } else { &Form::Text }).show(record.key)?;
+        let value = (if origin == Origin::Program { &Form::Text } else { &self.values })
+            .show(record.value)?;
+        out.extend(format!("{}{key},\"value\":{value}}}\n", self.start).bytes());
         Ok(())
+    }
+}
+
+impl Form {
+    fn show(&self, bytes: Option<&[u8]>) -> Result<String> {
+        Ok(match (self, bytes) {
+            (Self::Avro(reader), Some(bytes)) => reader.to_json(bytes)?.to_string(),
+            (Self::Json, Some(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+            _ => json!(bytes.map(String::from_utf8_lossy)).to_string(),
+        })
     }
 }

@@ -5,12 +5,12 @@
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 
-use rowcast_change::Table;
+use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{
     AvroSchema, AvroWriter, Container, Envelope, Fit, Format, Framing, Shape, TableEncoder,
 };
-use rowcast_kafka::{Cluster, Partitioner, Topic};
+use rowcast_kafka::Topic;
 use rowcast_plan::{JobPlan, Location, Placement, Routing, Stream};
 use rowcast_registry::{Agreed, Wanted};
 
@@ -18,17 +18,21 @@ use super::{
     Mapper,
     outbox::Outbox,
     printer::PrintedAs,
-    sinks::{Destination, Route, Sinks},
+    sinks::{Destination, Route, RouteKey, Sinks},
+    suitability::{self, Suitability},
+    trimmer::Trimmer,
 };
-use crate::registry_cache::SchemaIds;
+use crate::{registry_cache::SchemaIds, transport::Transport};
 
 pub(crate) struct Router {
     plan: Rc<JobPlan>,
     /// `None` in a dry run, and for a job that writes only files.
-    cluster: Option<Rc<Cluster>>,
+    transport: Option<Transport>,
     schema_ids: Option<SchemaIds>,
     /// Each topic, with the outbox's number for it.
     topics: HashMap<Arc<str>, (usize, Topic)>,
+    suitability: Suitability,
+    pub(super) trimmer: Trimmer,
     pub(super) sinks: Sinks,
 }
 
@@ -42,14 +46,21 @@ impl Router {
     /// Settles the schemas and creates the topics of all that is known beforehand.
     pub async fn new(
         plan: Rc<JobPlan>,
-        cluster: Option<Rc<Cluster>>,
+        transport: Option<Transport>,
         schema_ids: Option<SchemaIds>,
         mapper: &mut Mapper,
         batch_bytes: usize,
     ) -> Result<Self> {
         let sinks = Sinks::new(Outbox::new(batch_bytes, plan.kafka.producer.clone()));
-        let mut router =
-            Self { plan: plan.clone(), cluster, schema_ids, topics: HashMap::new(), sinks };
+        let mut router = Self {
+            plan: plan.clone(),
+            transport,
+            schema_ids,
+            topics: HashMap::new(),
+            suitability: Suitability::default(),
+            trimmer: Trimmer::new(plan.large_values.clone(), plan.style.update_images),
+            sinks,
+        };
         if let Routing::Script(program) = &plan.routing {
             let mut streams = plan.described_streams();
             for stream in &streams {
@@ -61,6 +72,11 @@ impl Router {
         }
         router.route(mapper).await?;
         Ok(router)
+    }
+
+    /// Has the order of records noted from now on. Takes whether a source transaction is open.
+    pub fn list_records(&mut self, is_open: bool) {
+        self.sinks.outbox.listing = Some(Listing::new(is_open));
     }
 
     /// The files that it has routes to.
@@ -77,13 +93,7 @@ impl Router {
         }
         self.ensure_topics(&streams).await?;
         for ((number, stream), compiled) in numbers.into_iter().zip(&streams).zip(all) {
-            let placement = if let Location::Kafka(url) = self.plan.location_of(stream) {
-                Some(url.placement)
-            } else {
-                None
-            };
-            let is_keyed = placement == Some(Placement::Keyed)
-                || self.plan.targets[stream.target].format == Format::Tombstone;
+            let is_keyed = self.plan.is_keyed(stream);
             if is_keyed
                 && stream.table.key.is_empty()
                 && self.plan.notices.is_new(("keyless", &stream.object_name))
@@ -93,18 +103,25 @@ impl Router {
                     stream.object_name
                 );
             }
-            let destination = self.destination(stream, &compiled, placement, is_keyed)?;
-            self.sinks.set_route(
-                number,
-                Arc::new(compiled.encoder),
-                Route { destination, is_keyed },
-            );
+            let destination = self.destination(stream, &compiled)?;
+            let key = match self.plan.placement_of(stream) {
+                _ if is_keyed => RouteKey::Row,
+                Some(Placement::TableKeyed) => {
+                    RouteKey::Fixed(Some(compiled.encoder.shape().short_name().into()))
+                }
+                Some(Placement::Together) => RouteKey::Fixed(None),
+                _ => RouteKey::Scattered,
+            };
+            if self.plan.targets[stream.target].format != Format::Capture {
+                self.trimmer.set_route(number, &stream.table);
+            }
+            self.sinks.set_route(number, Arc::new(compiled.encoder), Route { destination, key });
         }
         Ok(())
     }
 
     async fn ensure_topics(&mut self, streams: &[Stream]) -> Result<()> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let Some(transport) = &self.transport else { return Ok(()) };
         let streams = streams
             .iter()
             .filter(|stream| matches!(self.plan.location_of(stream), Location::Kafka(_)));
@@ -114,14 +131,18 @@ impl Router {
         missing.retain(|topic| !self.topics.contains_key(topic));
         missing.sort();
         missing.dedup();
-        if missing.iter().any(|topic| **topic == self.plan.checkpoint_topic) {
-            return Err(Fault::settings(format!(
-                "records would go to {}, which is the job's checkpoint topic; name another",
-                self.plan.checkpoint_topic
-            )));
+        for (own, role) in [
+            (Some(&self.plan.checkpoint_topic), "checkpoint topic"),
+            (self.plan.commit_stream.as_ref(), "commit stream"),
+        ] {
+            if let Some(own) = own.filter(|own| missing.iter().any(|topic| **topic == ***own)) {
+                return Err(Fault::settings(format!(
+                    "records would go to {own}, which is the job's {role}; name another"
+                )));
+            }
         }
         if !missing.is_empty() {
-            for topic in cluster.ensure_topics(&missing, &self.plan.topic_settings).await? {
+            for topic in transport.ensure_topics(&missing, &self.plan.topic_settings).await? {
                 self.topics
                     .insert(topic.name.clone(), (self.sinks.outbox.add_topic(&topic), topic));
             }
@@ -140,82 +161,52 @@ impl Router {
             .map(|slot| Some(Destination::File(slot)))
     }
 
-    fn destination(
-        &mut self,
-        stream: &Stream,
-        compiled: &Compiled,
-        placement: Option<Placement>,
-        is_keyed: bool,
-    ) -> Result<Destination> {
+    fn destination(&mut self, stream: &Stream, compiled: &Compiled) -> Result<Destination> {
         if let Some(file) = self.file_slot(stream, compiled)? {
             return Ok(file);
         }
-        let name = self.plan.name_of(stream)?;
-        let Some(((number, topic), placement)) = self.topics.get(&*name).zip(placement) else {
-            return PrintedAs::new(&name, &compiled.schemas)
-                .map(|printed| Destination::Print(printed.into()));
-        };
-        if placement == Placement::RootKeyed
-            && is_compacted(topic)
-            && self.plan.notices.is_new(("compacted", &topic.name))
-        {
-            tracing::warn!(
-                "topic {} is compacted, so under /root_key it keeps only one segment of each database record; end the target in /key",
-                topic.name
-            );
-        }
-        let has_own_keys = placement == Placement::RootKeyed
-            || matches!(&self.plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
-        if !has_own_keys {
-            check_compaction(&stream.table, topic, is_keyed)?;
-            if !is_keyed
-                && placement == Placement::Scattered
-                && topic.partitions > 1
-                && Some(stream.target) != self.plan.exceptions
-                && self.plan.notices.is_new("scattered")
-            {
-                tracing::warn!(
-                    "a row's changes may land on different partitions; end the target in /key to keep their order"
-                );
-            }
-        }
-        if is_keyed
-            && topic.partitions > 1
-            && matches!(
-                self.plan.kafka.producer.partitioner,
-                Some(Partitioner::Random | Partitioner::RoundRobin)
+        let (name, target) = (self.plan.name_of(stream)?, &self.plan.targets[stream.target]);
+        let Some(((number, topic), placement)) =
+            self.topics.get(&*name).zip(self.plan.placement_of(stream))
+        else {
+            let is_json = target.format != Format::Csv
+                && (self.plan.style.prefix.is_none() || stream.envelope != Envelope::Change);
+            return PrintedAs::new(
+                &name,
+                &compiled.schemas,
+                [is_json, is_json && target.has_tombstones],
             )
-            && self.plan.notices.is_new("keys ignored")
-        {
-            tracing::warn!(
-                "the partitioner ignores keys, so a row's changes may land on different partitions; choose one that hashes them to keep their order"
-            );
-        }
+            .map(|printed| Destination::Print(printed.into()));
+        };
+        suitability::check_topic(&self.plan, stream, topic, placement)?;
         self.sinks
             .outbox
             .destination(*number, placement, &stream.object_name)
             .map(Destination::Topic)
     }
 
-    async fn compile(&self, stream: &Stream) -> Result<Compiled> {
-        let (format, shape) =
-            (self.plan.targets[stream.target].format, self.plan.shape_of(stream, stream.envelope)?);
-        if !format.is_avro() {
-            return Ok(Compiled { encoder: TableEncoder::json(shape), schemas: [None, None] });
+    async fn compile(&mut self, stream: &Stream) -> Result<Compiled> {
+        let (target, shape) =
+            (&self.plan.targets[stream.target], self.plan.shape_of(stream, stream.envelope)?);
+        self.suitability.check_envelope(&self.plan, stream, &shape)?;
+        if target.has_tombstones && stream.table.key.is_empty() {
+            return Err(Fault::settings(format!(
+                "table {} has no key, and a tombstone is nothing but its key; give it one, or pass --key",
+                stream.object_name
+            )));
+        }
+        let key_shape =
+            target.has_tombstones.then(|| self.plan.shape_of(stream, Envelope::Key)).transpose()?;
+        if !target.format.is_avro() {
+            return Ok(Compiled {
+                encoder: TableEncoder::text(shape, target.format, key_shape.as_ref()),
+                schemas: [None, None],
+            });
         }
         let wanted = self.plan.schemas_of(stream)?;
         let (writer, schema) = self.writer(stream, &shape, wanted.value).await?;
-        let (key_writer, key_schema) = match wanted.key {
-            Some(_) if stream.table.key.is_empty() => {
-                return Err(Fault::settings(format!(
-                    "table {} has no key, and a tombstone is nothing but its key; give it one, or pass --key",
-                    stream.object_name
-                )));
-            }
-            Some(key) => {
-                Some(self.writer(stream, &self.plan.shape_of(stream, Envelope::Key)?, key).await?)
-                    .unzip()
-            }
+        let (key_writer, key_schema) = match key_shape.zip(wanted.key) {
+            Some((shape, key)) => Some(self.writer(stream, &shape, key).await?).unzip(),
             None => (None, None),
         };
         Ok(Compiled {
@@ -240,10 +231,12 @@ impl Router {
                     "the .prc holds no schema of subject {subject}; parse the script again, or pass --registry"
                 )));
             }
-            _ => Agreed { id: 0, schema: AvroSchema::new(shape).text },
+            _ => Agreed::new(0, AvroSchema::new(shape).text),
         };
         let framing = match (format, self.plan.location_of(stream)) {
-            (Format::Confluent | Format::Tombstone, _) if is_sent => Framing::Confluent(agreed.id),
+            (Format::Confluent | Format::Tombstone, _) if is_sent => {
+                Framing::Registered(agreed.header)
+            }
             (Format::Container, Location::Kafka(_)) if is_sent => {
                 Framing::Container(Container::new(&[&agreed.schema]))
             }
@@ -256,24 +249,5 @@ impl Router {
             })?,
             agreed.schema,
         ))
-    }
-}
-
-fn is_compacted(topic: &Topic) -> bool {
-    topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"))
-}
-
-fn check_compaction(table: &Table, topic: &Topic, is_keyed: bool) -> Result<()> {
-    let fix = match is_keyed {
-        true if table.key.is_empty() => "give the table a primary key",
-        true => return Ok(()),
-        false => "end the target in /key",
-    };
-    match is_compacted(topic) {
-        true => Err(Fault::settings(format!(
-            "table {}: topic {} is compacted, and takes only records with a key; {fix}",
-            table.name, topic.name
-        ))),
-        false => Ok(()),
     }
 }

@@ -4,7 +4,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use rowcast_change::ChangeBatch;
+use rowcast_change::{ChangeBatch, Operation};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Record, Scratch, TableEncoder};
 
@@ -25,10 +25,28 @@ pub(super) enum Destination {
     Print(Box<PrintedAs>),
 }
 
+/// What a route's records go out under, unless they bring a key of their own.
+pub(super) enum RouteKey {
+    /// Nothing, but for a truncate, which goes to every partition.
+    Scattered,
+    /// The row's key.
+    Row,
+    /// This, and all to one partition.
+    Fixed(Option<Vec<u8>>),
+}
+
 pub(super) struct Route {
     pub destination: Destination,
-    /// Whether records go out with their table's key.
-    pub is_keyed: bool,
+    pub key: RouteKey,
+}
+
+/// Who has made a record.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Envelope,
+    /// The envelope, under a script's key.
+    OwnKey,
+    Program,
 }
 
 pub(super) struct Sinks {
@@ -67,6 +85,11 @@ impl Sinks {
         self.routes.splice(replaced, [route]);
     }
 
+    /// Whether it has a use for [`Step::Boundary`].
+    pub fn wants_boundaries(&self) -> bool {
+        self.files.keeps_frames() || self.outbox.listing.is_some()
+    }
+
     /// Gives the size of the records.
     pub async fn write(
         &mut self,
@@ -81,21 +104,18 @@ impl Sinks {
         let (encoders, mut scratch, mut bytes) =
             (self.encoders.clone(), std::mem::take(&mut self.scratch), 0);
         for step in steps {
+            self.begin(step, batch);
             match step {
-                Step::Boundary(position) => self.files.end_transaction(*position, batch),
                 Step::Write { route, change, .. }
                     if let Destination::File(slot) = &mut self.routes[*route].destination
                         && slot.takes_frames() =>
                 {
                     bytes += self.files.record(slot, *route, change, batch);
                 }
-                Step::Write { route, change, key } => {
-                    let own_key = key.map(|key| batch.bytes(key));
-                    encoders[*route].encode(change, batch, own_key, &mut scratch, |record| {
-                        bytes += record.value.map_or(0, <[u8]>::len);
-                        self.put(*route, key.is_some(), record)
-                    })?;
-                }
+                _ => encode(step, batch, &encoders, &mut scratch, |record| {
+                    bytes += record.value.map_or(0, <[u8]>::len);
+                    self.put(step, record)
+                })?,
             }
         }
         scratch.shrink();
@@ -103,13 +123,41 @@ impl Sinks {
         Ok(bytes)
     }
 
-    fn put(&mut self, route: usize, has_own_key: bool, mut record: Record) -> Result<()> {
-        let Route { destination, is_keyed } = &self.routes[route];
-        record.key = record.key.filter(|_| *is_keyed || has_own_key || record.whole_table);
+    /// Comes before a step's records.
+    fn begin(&mut self, step: &Step, batch: &ChangeBatch) {
+        match (step, &mut self.outbox.listing) {
+            (Step::Boundary(position), listing) => {
+                self.files.end_transaction(*position, batch);
+                listing.iter_mut().for_each(|listing| listing.end_transaction());
+            }
+            (Step::Write { change, .. } | Step::Own { change, .. }, Some(listing)) => listing
+                .set_transaction(
+                    change.transaction,
+                    change.time,
+                    change.operation == Operation::Copy,
+                ),
+            _ => {}
+        }
+    }
+
+    fn put(&mut self, step: &Step, record: Record) -> Result<()> {
+        let (route, origin) = match *step {
+            Step::Write { route, key: None, .. } => (route, Origin::Envelope),
+            Step::Write { route, .. } => (route, Origin::OwnKey),
+            Step::Own { route, .. } => (route, Origin::Program),
+            Step::Boundary(_) => return Ok(()),
+        };
+        let Route { destination, key } = &self.routes[route];
+        let record = match key {
+            _ if origin != Origin::Envelope => record,
+            RouteKey::Scattered if !record.whole_table => Record { key: None, ..record },
+            RouteKey::Fixed(key) => Record { key: key.as_deref(), whole_table: false, ..record },
+            _ => record,
+        };
         match destination {
             Destination::Topic(topic) => self.outbox.append(*topic, record),
             Destination::File(slot) => self.files.append(slot, record),
-            Destination::Print(printed) => printed.write(record, has_own_key, &mut self.lines),
+            Destination::Print(printed) => printed.write(record, origin, &mut self.lines),
         }
     }
 
@@ -131,22 +179,49 @@ impl Sinks {
         let mut total = 0;
         for (part, answer) in parts.zip(answers) {
             let Share { bytes, records } = answer.await??;
-            for Shared { step, key, value, whole_table } in records {
-                let Step::Write { route, key: own_key, .. } = part[step] else { continue };
-                let record = Record {
-                    key: key.map(|range| &bytes[range]),
-                    value: value.map(|range| &bytes[range]),
-                    whole_table,
-                };
-                self.put(route, own_key.is_some(), record).map_err(|fault| {
-                    fault.at(format!("table {}", self.encoders[route].table().name))
-                })?;
+            let mut records = records.into_iter().peekable();
+            for (index, step) in part.iter().enumerate() {
+                self.begin(step, &lent);
+                while let Some(Shared { key, value, whole_table, .. }) =
+                    records.next_if(|record| record.step == index)
+                {
+                    let record = Record {
+                        key: key.map(|range| &bytes[range]),
+                        value: value.map(|range| &bytes[range]),
+                        whole_table,
+                    };
+                    self.put(step, record).map_err(|fault| match step {
+                        Step::Write { route, .. } => {
+                            fault.at(format!("table {}", self.encoders[*route].table().name))
+                        }
+                        _ => fault,
+                    })?;
+                }
             }
             total += bytes.len();
         }
         *batch = Arc::into_inner(lent)
             .ok_or_else(|| Fault::fatal("a worker kept its batch; this is a bug in Rowcast"))?;
         Ok(total)
+    }
+}
+
+fn encode(
+    step: &Step,
+    batch: &ChangeBatch,
+    encoders: &[Arc<TableEncoder>],
+    scratch: &mut Scratch,
+    mut emit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    let bytes = |span| batch.bytes(span);
+    match step {
+        Step::Write { route, change, key } => {
+            encoders[*route].encode(change, batch, key.map(bytes), scratch, emit)
+        }
+        Step::Own { key, value, .. } => {
+            emit(Record { key: key.map(bytes), value: value.map(bytes), whole_table: false })
+        }
+        Step::Boundary(_) => Ok(()),
     }
 }
 
@@ -161,27 +236,15 @@ fn encode_share(
         records: Vec::with_capacity(steps.len()),
     };
     for (index, step) in steps.iter().enumerate() {
-        let Step::Write { route, change, key } = step else { continue };
-        encoders[*route].encode(
-            change,
-            batch,
-            key.map(|key| batch.bytes(key)),
-            scratch,
-            |record| {
-                let [key, value] = [record.key, record.value].map(|part| {
-                    let start = share.bytes.len();
-                    share.bytes.extend_from_slice(part?);
-                    Some(start..share.bytes.len())
-                });
-                share.records.push(Shared {
-                    step: index,
-                    key,
-                    value,
-                    whole_table: record.whole_table,
-                });
-                Ok(())
-            },
-        )?;
+        encode(step, batch, encoders, scratch, |record| {
+            let [key, value] = [record.key, record.value].map(|part| {
+                let start = share.bytes.len();
+                share.bytes.extend_from_slice(part?);
+                Some(start..share.bytes.len())
+            });
+            share.records.push(Shared { step: index, key, value, whole_table: record.whole_table });
+            Ok(())
+        })?;
     }
     scratch.shrink();
     Ok(share)

@@ -7,20 +7,21 @@ use std::{cell::Cell, rc::Rc};
 
 use rowcast_fault::Result;
 use rowcast_format::Scratch;
-use rowcast_kafka::{Cluster, Stamp};
+use rowcast_kafka::Stamp;
 use rowcast_plan::JobPlan;
 use rowcast_source::Capture;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
     Control, CopyProgress,
-    committer::{self, Checkpoint, Committer, Store},
+    committer::{self, Committer, Desk},
     decoder::Decoder,
     disk::Disk,
     encoder::{Dispatch, Encoder, Mapper, Router},
     producer::ProducerSupplies,
     reader::{Delivered, Reader},
     runtime::{Budget, Crew, Pool, Stage, Worker},
+    transport::Transport,
 };
 
 /// The targets' side, owned and with its first checkpoint committed.
@@ -28,30 +29,23 @@ pub(super) struct Pipeline {
     pub plan: Rc<JobPlan>,
     pub control: Control,
     pub budget: Budget,
-    pub cluster: Option<(Rc<Cluster>, Stamp)>,
+    pub transport: Option<(Transport, Stamp)>,
     pub disk: Option<Worker<Disk>>,
     pub mapper: Mapper,
     pub router: Router,
-    pub store: Store,
-    pub checkpoint: Checkpoint,
+    pub desk: Desk,
     pub batch_bytes: Rc<Cell<usize>>,
 }
 
 impl Pipeline {
     pub fn start(self, capture: impl Capture + 'static) -> Result<Crew> {
-        let Self {
-            plan,
-            control,
-            budget,
-            cluster,
-            disk,
-            mapper,
-            router,
-            store,
-            checkpoint,
-            batch_bytes,
-        } = self;
-        let progress = checkpoint
+        let Self { plan, control, budget, transport, disk, mapper, mut router, desk, batch_bytes } =
+            self;
+        if let Some(state) = desk.scribe.as_ref().and(desk.checkpoint.commit_stream.as_ref()) {
+            router.list_records(state.unfinished);
+        }
+        let progress = desk
+            .checkpoint
             .bookmark
             .as_ref()
             .map(|bookmark| bookmark.progress.clone())
@@ -67,9 +61,9 @@ impl Pipeline {
             CopyProgress { estimated_rows: capture.rows_to_copy(), ..CopyProgress::default() };
         // The encoder and the committer write to each other, so one is made inside the other.
         crew.start("committer", committer::CAPACITY, |committer| {
-            let supplies = cluster.map(|(cluster, stamp)| ProducerSupplies {
+            let supplies = transport.map(|(transport, stamp)| ProducerSupplies {
                 crew: crew.clone(),
-                cluster,
+                transport,
                 stamp,
                 compression: plan.kafka.producer.compression,
                 committer: committer.clone(),
@@ -81,7 +75,7 @@ impl Pipeline {
                 dispatch: Dispatch::new(
                     supplies,
                     disk,
-                    checkpoint.outputs.files.clone(),
+                    desk.checkpoint.outputs.files.clone(),
                     budget.clone(),
                     control.clone(),
                 ),
@@ -90,6 +84,7 @@ impl Pipeline {
                 progress,
                 budget: budget.clone(),
                 pool: batches.clone(),
+                rows_in_flight: plan.rows_in_flight.filter(|_| !plan.dry_run),
                 filling: Default::default(),
             };
             let encoder = encoder.start(&crew);
@@ -112,10 +107,10 @@ impl Pipeline {
             reader.start(&crew);
             Committer {
                 ledger: committer::Ledger::new(),
-                store: Some(store),
+                desk: Some(desk),
+                offsets: Default::default(),
                 ending: None,
                 report_every: plan.report_every,
-                checkpoint,
                 interval: plan.commit_interval,
                 barrier_came: Instant::now(),
                 encoder,

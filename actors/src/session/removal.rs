@@ -18,7 +18,7 @@ use crate::{
 
 /// Removes a stopped job, and says what it did, a line each.
 pub fn remove(plan: JobPlan) -> Result<Vec<String>> {
-    if plan.has_checkpoint_topic() && plan.kafka.client.brokers.is_empty() {
+    if plan.has_checkpoint_topic() && !plan.kafka.has_way_in() {
         return Err(Fault::settings("the target names no broker; write kafka://host:9092/topic"));
     }
     super::on_actor_thread(async || {

@@ -6,7 +6,7 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::{Cluster, Stamp, Standing};
+use rowcast_kafka::{Stamp, Standing};
 use rowcast_network::Backoff;
 use rowcast_plan::{Delivery, JobPlan};
 use rowcast_source::{Source, SourceUser};
@@ -19,11 +19,12 @@ use super::{
 };
 use crate::{
     Control,
-    committer::{Checkpoint, Owner, Store},
+    committer::{Checkpoint, Desk, Owner, Store, StreamTopic},
     disk::{Disk, StateFolder},
     encoder::{Mapper, Router},
     registry_cache::SchemaIds,
     runtime::{Budget, Crew, Worker},
+    transport::{Proxy, Transport},
 };
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -54,7 +55,14 @@ impl SourceUser for Job {
         let mut supervisor = Supervisor {
             source,
             ownership: Ownership::new(plan.clone()),
-            brokers: (plan.has_topics() && !plan.dry_run)
+            proxy: plan
+                .kafka
+                .proxy
+                .as_ref()
+                .filter(|_| !plan.dry_run)
+                .map(Proxy::open)
+                .transpose()?,
+            brokers: (plan.has_topics() && !plan.dry_run && plan.kafka.proxy.is_none())
                 .then(|| Brokers::open(&plan))
                 .transpose()?,
             schema_ids: registry
@@ -81,6 +89,7 @@ struct Supervisor<S> {
     source: S,
     ownership: Ownership,
     brokers: Option<Brokers>,
+    proxy: Option<Proxy>,
     schema_ids: Option<SchemaIds>,
     disk: Option<Worker<Disk>>,
     batch_bytes: Rc<Cell<usize>>,
@@ -129,7 +138,7 @@ impl<S: Source> Supervisor<S> {
         Ok(())
     }
 
-    /// `None` for a job that does not write to Kafka.
+    /// `None` for a job that calls no broker.
     async fn connect(&mut self) -> Result<Option<Connected>> {
         match &mut self.brokers {
             Some(brokers) => brokers.connect().await.map(Some),
@@ -148,9 +157,26 @@ impl<S: Source> Supervisor<S> {
         let (mut survey, tables) = self.source.survey().await?;
         let mut mapper = Mapper::new(plan.clone(), &tables).await?;
         let kafka = self.connect().await?;
+        let transports = match (&kafka, &self.proxy) {
+            (Some(kafka), _) => Some(
+                [&kafka.writer, &kafka.reader].map(|cluster| Transport::Brokers(cluster.clone())),
+            ),
+            (None, Some(proxy)) => {
+                proxy.settled().await;
+                Some([proxy; 2].map(|proxy| Transport::Proxy(proxy.clone())))
+            }
+            (None, None) => None,
+        };
+        let stream_topic = match plan.commit_stream.as_ref().zip(transports.as_ref()) {
+            Some((name, [writer, reader])) => {
+                Some(StreamTopic::find(&plan, name, writer, reader).await?)
+            }
+            None => None,
+        };
+        let transport = transports.map(|[writer, _]| writer);
         let router = Router::new(
             plan.clone(),
-            kafka.as_ref().map(|kafka| kafka.writer.clone()),
+            transport.clone(),
             self.schema_ids.clone(),
             &mut mapper,
             batch_bytes.get(),
@@ -158,7 +184,18 @@ impl<S: Source> Supervisor<S> {
         .await?;
 
         let (store, mut checkpoint) = self.take(kafka.as_ref()).await?;
-        let stored = checkpoint.bookmark.take();
+        let (stored, stream) = (checkpoint.bookmark.take(), checkpoint.commit_stream.take());
+        // Ending it by mistake would leave its consumers waiting for ever.
+        if let Some(stream) = stream.as_ref().filter(|stream| {
+            plan.commit_stream.as_ref() != Some(&stream.topic) && !plan.may_end_commit_stream
+        }) {
+            return Err(Fault::settings(format!(
+                "job {} has commit stream {}, which this run would end for good; pass --commit-stream-topic {1}, or if that is meant, --end-commit-stream",
+                plan.name, stream.topic
+            )));
+        }
+        checkpoint.commit_stream =
+            stream_topic.as_ref().map(|topic| topic.state(stream)).transpose()?;
         // Changes from before the table was altered may be waiting, and they do suit its description.
         match (mapper.misfit.take(), stored.as_ref().and_then(|stored| stored.progress.position)) {
             (Some(fault), Some(_)) => tracing::warn!(
@@ -176,14 +213,16 @@ impl<S: Source> Supervisor<S> {
         let bookmark = self.source.resume(&mut survey, stored).await?;
         checkpoint.bookmark = Some(bookmark.clone());
         let store = store.commit(checkpoint.clone()).await?;
-        let cluster = match kafka {
-            Some(kafka) => {
-                Some(self.stamp(&store, &kafka.writer).await.map(|stamp| (kafka.writer, stamp))?)
-            }
+        let stamp = self.stamp(&store, kafka.as_ref()).await?;
+        let scribe = match stream_topic {
+            Some(topic) => Some(topic.open(&checkpoint, stamp).await?),
             None => None,
         };
         if !self.has_run && !plan.dry_run {
             tracing::info!("job {}: {}", plan.name, promise(&plan));
+            plan.commit_stream
+                .iter()
+                .for_each(|topic| tracing::info!("its commit stream is topic {topic}"));
         }
         let capture = self.source.open(survey, &bookmark).await?;
         let (control, disk) = (self.control.clone(), self.disk.clone());
@@ -192,12 +231,11 @@ impl<S: Source> Supervisor<S> {
             plan,
             control,
             budget,
-            cluster,
+            transport: transport.map(|transport| (transport, stamp)),
             disk,
             mapper,
             router,
-            store,
-            checkpoint,
+            desk: Desk { store, scribe, checkpoint },
             batch_bytes,
         }
         .start(capture)
@@ -216,11 +254,13 @@ impl<S: Source> Supervisor<S> {
         })
     }
 
-    async fn stamp(&self, store: &Store, cluster: &Cluster) -> Result<Stamp> {
-        match store {
-            Store::Kafka(transactor) => Ok(Stamp::Transactional(transactor.identity())),
-            _ if self.plan.kafka.producer.forbids_idempotence => Ok(Stamp::Anonymous),
-            _ => cluster.idempotent_stamp().await,
+    async fn stamp(&self, store: &Store, kafka: Option<&Connected>) -> Result<Stamp> {
+        match (store, kafka) {
+            (Store::Kafka(transactor), _) => Ok(Stamp::Transactional(transactor.identity())),
+            (_, Some(kafka)) if !self.plan.kafka.producer.forbids_idempotence => {
+                kafka.writer.idempotent_stamp().await
+            }
+            _ => Ok(Stamp::Anonymous),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::{Cell, Number, Position, Span, Table, TableId};
 
-/// What happened to a row or table.
+/// What happened to a row or table. It is part of the library's API.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     /// The row was there when its table was copied.
@@ -165,6 +165,19 @@ impl ChangeBatch {
                 )
             }
             other => other,
+        }
+    }
+
+    /// The start of text or bytes that are longer than this. No character is split.
+    pub fn cut(&self, cell: Cell, most_bytes: usize) -> Option<Cell> {
+        match cell {
+            Cell::Text(span) if span.range().len() > most_bytes => {
+                Some(Cell::Text(span.first(self.text(span).floor_char_boundary(most_bytes))))
+            }
+            Cell::Bytes(span) if span.range().len() > most_bytes => {
+                Some(Cell::Bytes(span.first(most_bytes)))
+            }
+            _ => None,
         }
     }
 

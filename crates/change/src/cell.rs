@@ -16,6 +16,10 @@ impl Span {
         Self { start: start as u32, end: end as u32 }
     }
 
+    pub(crate) fn first(self, length: usize) -> Self {
+        Self { end: self.start + length as u32, ..self }
+    }
+
     pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }

@@ -76,6 +76,12 @@ pub struct Column {
     /// For a decimal that declares them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub digits: Option<Digits>,
+    /// Whether it is a large object, such as a CLOB, a BLOB or PostgreSQL's `text`.
+    #[serde(default, rename = "large", skip_serializing_if = "std::ops::Not::not")]
+    pub is_large: bool,
+    /// Whether it is known to be declared NOT NULL. Old rows may hold NULL all the same.
+    #[serde(default, rename = "required", skip_serializing_if = "std::ops::Not::not")]
+    pub is_required: bool,
 }
 
 /// The size of a decimal.
@@ -96,6 +102,11 @@ impl Digits {
 }
 
 impl Column {
+    /// One of which nothing else is known.
+    pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
+        Self { name: name.into(), column_type, digits: None, is_large: false, is_required: false }
+    }
+
     /// Its type, for messages.
     pub fn type_name(&self) -> String {
         match self.digits {
@@ -167,11 +178,8 @@ pub enum ColumnType {
 impl Table {
     /// A table for tests, in schema `shop`.
     pub fn sample(name: &str, columns: &[(&str, ColumnType)], key: &[usize]) -> Self {
-        let column = |(name, column_type): &(&str, ColumnType)| Column {
-            name: (*name).to_owned(),
-            column_type: column_type.clone(),
-            digits: None,
-        };
+        let column =
+            |(name, column_type): &(&str, ColumnType)| Column::new(*name, column_type.clone());
         Self {
             id: 1,
             name: TableName { schema: "shop".to_owned(), table: name.to_owned() },

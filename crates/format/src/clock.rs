@@ -16,6 +16,10 @@ pub struct Clock {
     set_to: Option<(i64, Lettering)>,
     store_clock: [u8; 18],
     timestamp: Vec<u8>,
+    /// As `2025-03-04 09:15:30.123456000000`.
+    pub(crate) spaced: Vec<u8>,
+    /// As `20250304091530123456`.
+    pub(crate) digits: Vec<u8>,
 }
 
 impl Clock {
@@ -29,6 +33,22 @@ impl Clock {
         })?;
         self.timestamp.clear();
         text::write_timestamp(moment.date, moment.time, lettering, &mut self.timestamp);
+        self.spaced.clear();
+        text::write_timestamp(
+            moment.date,
+            moment.time,
+            Lettering { iso8601_precision: Some(12), ..Lettering::default() },
+            &mut self.spaced,
+        );
+        let mark = self.spaced.len() - "T09:15:30.123456000000".len();
+        self.spaced[mark] = b' ';
+        self.digits.clear();
+        text::write_timestamp(
+            moment.date,
+            moment.time,
+            Lettering { has_bare_digits: true, ..Lettering::default() },
+            &mut self.digits,
+        );
         // It outgrows 64 bits in 2042, and carries into the leading epoch byte.
         let ticks = (i128::from(time) + MICROSECONDS_FROM_1900_TO_1970) << 12;
         for (place, digit) in self.store_clock.iter_mut().rev().enumerate() {

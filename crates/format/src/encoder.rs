@@ -2,17 +2,24 @@
 //!
 //! Invariant: a key's last record always tells that row's fate. So a change of key is a delete
 //! under the old key and an insert under the new one; otherwise the old row would live on in a
-//! compacted topic.
+//! compacted topic. The same holds for a message that has no room for the old key.
 
 use rowcast_change::{Cell, Change, ChangeBatch, Operation, Table};
 use rowcast_fault::{Fault, Result};
 
-use crate::{AvroWriter, Clock, Shape, envelope::Message, json::JsonWriter, text};
+use crate::{
+    AvroWriter, Clock, Dialect, Format, Shape, UpdateImages,
+    avro::AvroJsonWriter,
+    csv::{self, CsvWriter},
+    envelope::Message,
+    json::JsonWriter,
+    text,
+};
 
 /// One record, borrowed from a [`Scratch`].
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
-    /// Each key column's text, followed by a zero byte; or with tombstones, Avro. `None` if the
+    /// Each key column's text, followed by a zero byte; or with tombstones, in the value's format. `None` if the
     /// table has no key.
     ///
     /// For a truncate it is one that no row can have: the table's name with no zero byte, or Avro
@@ -30,8 +37,9 @@ pub struct Scratch {
     clock: Clock,
     old_key: Vec<u8>,
     new_key: Vec<u8>,
-    avro_key: Vec<u8>,
+    formatted_key: Vec<u8>,
     value: Vec<u8>,
+    both_rows: Vec<Cell>,
 }
 
 impl Scratch {
@@ -45,7 +53,32 @@ impl Scratch {
 #[derive(Debug)]
 enum Writer {
     Json(JsonWriter),
+    Csv(CsvWriter),
+    AvroJson(AvroJsonWriter),
     Avro(AvroWriter),
+}
+
+impl Writer {
+    fn text(shape: &Shape, format: Format) -> Self {
+        match format {
+            Format::Csv => Self::Csv(CsvWriter::new(shape)),
+            Format::AvroJson => Self::AvroJson(AvroJsonWriter::new(shape)),
+            _ => Self::Json(JsonWriter::new(shape)),
+        }
+    }
+
+    /// Replaces what `out` holds. Avro has no prefix.
+    fn write(&self, prefix: &[u8], message: &Message, out: &mut Vec<u8>) -> Result<()> {
+        out.clear();
+        out.extend_from_slice(prefix);
+        match self {
+            Self::Json(writer) => writer.write(message, out),
+            Self::Csv(writer) => writer.write(message, out),
+            Self::AvroJson(writer) => writer.write(message, out)?,
+            Self::Avro(writer) => writer.write(message, out)?,
+        }
+        Ok(())
+    }
 }
 
 /// The compiled plan for one layout of one table.
@@ -53,18 +86,49 @@ enum Writer {
 pub struct TableEncoder {
     shape: Shape,
     writer: Writer,
-    key_writer: Option<AvroWriter>,
+    key_writer: Option<Writer>,
+    prefix: Vec<u8>,
 }
 
 impl TableEncoder {
     /// An encoder of JSON.
     pub fn json(shape: Shape) -> Self {
-        Self { writer: Writer::Json(JsonWriter::new(&shape)), shape, key_writer: None }
+        Self::text(shape, Format::Json, None)
+    }
+
+    /// An encoder of a format that needs no schema. With a shape for keys, a delete is a tombstone.
+    pub fn text(shape: Shape, format: Format, key: Option<&Shape>) -> Self {
+        let mut prefix = Vec::new();
+        if let Some(separator) = &shape.style.prefix {
+            let name = |out: &mut Vec<u8>| out.extend(shape.short_name().bytes());
+            if format == Format::Csv {
+                csv::write_field(&mut prefix, name)
+            } else {
+                name(&mut prefix)
+            }
+            prefix.extend(separator.bytes());
+        }
+        Self {
+            writer: Writer::text(&shape, format),
+            key_writer: key.map(|key| Writer::text(key, format)),
+            shape,
+            prefix,
+        }
     }
 
     /// An encoder of Avro. With a writer for keys, a delete is a tombstone.
     pub fn avro(shape: Shape, writer: AvroWriter, key_writer: Option<AvroWriter>) -> Self {
-        Self { shape, writer: Writer::Avro(writer), key_writer }
+        Self {
+            shape,
+            writer: Writer::Avro(writer),
+            key_writer: key_writer.map(Writer::Avro),
+            prefix: Vec::new(),
+        }
+    }
+
+    /// The messages that it writes.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
     }
 
     /// The layout that it was compiled for.
@@ -83,8 +147,9 @@ impl TableEncoder {
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let Scratch { clock, old_key, new_key, avro_key, value } = scratch;
-        clock.set(change.time, self.shape.style.lettering)?;
+        let Scratch { clock, old_key, new_key, formatted_key, value, both_rows } = scratch;
+        let style = &self.shape.style;
+        clock.set(change.time, style.lettering)?;
         let before = change.before.map(|row| batch.cells(row));
         let after = change.after.map(|row| batch.cells(row));
         let (old_key, new_key) = match own_key {
@@ -92,49 +157,61 @@ impl TableEncoder {
             None => (self.key(before, batch, old_key)?, self.key(after, batch, new_key)?),
         };
 
-        let mut send = |operation, text_key: Option<&[u8]>, before, after| {
-            let message =
-                Message { shape: &self.shape, change, batch, clock, operation, before, after };
+        let mut send = |operation: Option<Operation>, text_key: Option<&[u8]>, before, after| {
+            let mut message = Message {
+                shape: &self.shape,
+                change,
+                batch,
+                clock,
+                code: style.message_code(operation),
+                before,
+                after,
+            };
+            if style.has_old_columns() {
+                both_rows.clear();
+                both_rows.extend(message.row().iter().chain(before.unwrap_or_default()));
+                message.after = Some(both_rows);
+            }
             let mut write = || {
                 let key = match self.key_writer.as_ref().filter(|_| own_key.is_none()) {
-                    Some(writer) => {
-                        writer.write(&message, avro_key).map(|()| Some(&avro_key[..]))?
-                    }
+                    Some(writer) => writer
+                        .write(&[], &message, formatted_key)
+                        .map(|()| Some(&formatted_key[..]))?,
                     None => text_key,
                 };
-                let is_tombstone = self.key_writer.is_some() && operation == Operation::Delete;
+                let is_tombstone =
+                    self.key_writer.is_some() && operation == Some(Operation::Delete);
                 if !is_tombstone {
-                    self.write(&message, value)?;
+                    self.writer.write(&self.prefix, &message, value)?;
                 }
                 let value = (!is_tombstone).then_some(&value[..]);
-                emit(Record { key, value, whole_table: operation == Operation::Truncate })
+                emit(Record { key, value, whole_table: operation == Some(Operation::Truncate) })
             };
             write().map_err(|fault| fault.at(self.place(text_key)))
         };
-        match (change.operation, old_key, new_key) {
-            (Operation::Truncate, ..) => send(
-                Operation::Truncate,
+        let has_moved = old_key.zip(new_key).is_some_and(|(old, new)| old != new);
+        let must_split = style.is_keyed
+            || style.dialect == Dialect::Sqdata
+            || style.update_images == UpdateImages::After;
+        match (change.operation, style.update_images) {
+            (Operation::Truncate, _) => send(
+                Some(Operation::Truncate),
                 Some(self.shape.titles.object_name.as_bytes()),
                 None,
                 None,
             ),
-            (Operation::Update, Some(old), Some(new)) if old != new => {
-                send(Operation::Delete, old_key, before, None)?;
-                send(Operation::Insert, new_key, None, after)
+            (Operation::Update, _) if has_moved && must_split => {
+                send(Some(Operation::Delete), old_key, before, None)?;
+                send(Some(Operation::Insert), new_key, None, after)
             }
-            (operation, ..) => send(operation, new_key.or(old_key), before, after),
-        }
-    }
-
-    fn write(&self, message: &Message, out: &mut Vec<u8>) -> Result<()> {
-        match &self.writer {
-            Writer::Avro(writer) => writer.write(message, out)?,
-            Writer::Json(writer) => {
-                out.clear();
-                writer.write(message, out);
+            (Operation::Update, images) if images != UpdateImages::Both => {
+                if before.is_some() && (has_moved || images == UpdateImages::Separate) {
+                    send(None, old_key, before, None)?;
+                }
+                send(Some(Operation::Update), new_key, None, after)
             }
+            (operation, _) => send(Some(operation), new_key.or(old_key), before, after),
         }
-        Ok(())
     }
 
     fn key<'a>(

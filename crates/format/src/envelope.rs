@@ -4,52 +4,20 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rowcast_change::{Cell, Change, ChangeBatch, Column, ColumnType, Operation, Table, members};
+use rowcast_change::{Cell, Change, ChangeBatch, Column, ColumnType, Table, members};
 use rowcast_fault::{Fault, Result};
 
-use crate::{Clock, Style};
+use crate::{Clock, Dialect, Header, Style, UpdateImages, dialect::with_old_columns};
 
 /// A kind of message.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Envelope {
-    /// What SQData's REPLICATE writes.
-    Sqdata,
+    /// What REPLICATE writes, in the job's [`Dialect`].
+    Change,
     /// The columns alone, as APPLY writes them.
     Row,
     /// The key's columns alone.
     Key,
-}
-
-/// A member that tells about the change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Header {
-    /// The table.
-    ObjectName,
-    /// What the script calls the table.
-    Alias,
-    /// The commit time as a clock value.
-    StoreClock,
-    /// The commit time.
-    Timestamp,
-    /// The operation's code.
-    Operation,
-    /// The transaction's number.
-    Transaction,
-    /// The change's place in its transaction, from 1.
-    Sequence,
-}
-
-impl Header {
-    /// Each with its usual name, in the usual order.
-    pub const ALL: [(Self, &str); 7] = [
-        (Self::ObjectName, "object_name"),
-        (Self::Alias, "alias"),
-        (Self::StoreClock, "stck"),
-        (Self::Timestamp, "timestamp"),
-        (Self::Operation, "change_op"),
-        (Self::Transaction, "txid"),
-        (Self::Sequence, "seq"),
-    ];
 }
 
 /// What a field holds.
@@ -68,6 +36,8 @@ pub(crate) enum Content {
 pub(crate) enum Image {
     Before,
     After,
+    /// The new row, or else the old.
+    Row,
 }
 
 /// What a table is called in its messages.
@@ -94,10 +64,21 @@ impl Shape {
     /// Fails if two columns would have one name.
     pub fn new(
         envelope: Envelope,
-        table: Arc<Table>,
+        mut table: Arc<Table>,
         titles: Titles,
-        style: Style,
+        mut style: Style,
     ) -> Result<Self> {
+        if envelope != Envelope::Change {
+            style = Style {
+                dialect: Dialect::Sqdata,
+                update_images: UpdateImages::Both,
+                omits_nulls: false,
+                prefix: None,
+                ..style
+            };
+        } else if style.has_old_columns() {
+            table = Arc::new(with_old_columns(&table));
+        }
         check_names(&table.columns, None, &style)
             .map_err(|fault| fault.at(format!("table {}", table.name)))?;
         let mut column_names = style.names(&table.columns);
@@ -111,11 +92,24 @@ impl Shape {
             }
         }
         let column = |index: usize| (column_names[index].clone(), Content::Column(index));
-        let fields = match envelope {
+        let fields: Vec<_> = match envelope {
             Envelope::Row => members(&table.columns, None).map(column).collect(),
             Envelope::Key => table.key.iter().copied().map(column).collect(),
-            Envelope::Sqdata => sqdata_fields(&titles, &style),
+            Envelope::Change => {
+                style.change_fields(&titles, members(&table.columns, None).map(column).collect())
+            }
         };
+        let mut headers = fields.iter().filter(|(_, content)| {
+            style.dialect.is_flat() && matches!(content, Content::Header(_))
+        });
+        if let Some((name, _)) =
+            headers.find(|(name, _)| column_names.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        {
+            return Err(Fault::settings(format!(
+                "table {}: column {name} has the name of an audit field; leave that field out of --audit-fields",
+                table.name
+            )));
+        }
         Ok(Self { envelope, table, titles, style, fields, column_names })
     }
 
@@ -129,32 +123,10 @@ impl Shape {
         &self.table
     }
 
-    /// The text of a header that is the same in all of the table's messages.
-    pub(crate) fn constant(&self, header: Header) -> Option<&str> {
-        match header {
-            Header::ObjectName => Some(&self.titles.object_name),
-            Header::Alias => Some(self.titles.alias.as_ref().unwrap_or(&self.table.name.table)),
-            _ => None,
-        }
+    /// Whether the columns are fields of the message itself.
+    pub(crate) fn is_flat(&self) -> bool {
+        self.envelope != Envelope::Change || self.style.dialect.is_flat()
     }
-}
-
-fn sqdata_fields(titles: &Titles, style: &Style) -> Vec<(String, Content)> {
-    let headers = Header::ALL.into_iter().filter_map(|(header, usual)| {
-        let asked =
-            style.metadata.iter().find(|(asked, _)| *asked == header).map(|(_, name)| &**name);
-        let is_usual = match header {
-            Header::Alias => titles.alias.is_some(),
-            other => !matches!(other, Header::Transaction | Header::Sequence),
-        };
-        asked.or(is_usual.then_some(usual)).map(|name| (name, Content::Header(header)))
-    });
-    let rest = [
-        ("after_image", Content::Image(Image::After)),
-        ("before_image", Content::Image(Image::Before)),
-        ("unchanged", Content::UnchangedColumns),
-    ];
-    headers.chain(rest).map(|(name, content)| (name.to_owned(), content)).collect()
 }
 
 fn check_names(columns: &[Column], group: Option<usize>, style: &Style) -> Result<()> {
@@ -186,30 +158,17 @@ pub(crate) struct Message<'a> {
     pub change: &'a Change,
     pub batch: &'a ChangeBatch,
     pub clock: &'a Clock,
-    pub operation: Operation,
+    pub code: &'a str,
     pub before: Option<&'a [Cell]>,
     pub after: Option<&'a [Cell]>,
 }
 
 impl Message<'_> {
-    /// But for the constant ones, its text needs no escaping.
-    pub fn header<'a>(&'a self, header: Header, digits: &'a mut itoa::Buffer) -> &'a [u8] {
-        match header {
-            Header::StoreClock => self.clock.store_clock(),
-            Header::Timestamp => self.clock.timestamp(),
-            Header::Operation => self.shape.style.code(self.operation).as_bytes(),
-            Header::Transaction => digits.format(self.change.transaction).as_bytes(),
-            Header::Sequence => digits.format(self.change.position.ordinal).as_bytes(),
-            Header::ObjectName | Header::Alias => {
-                self.shape.constant(header).unwrap_or_default().as_bytes()
-            }
-        }
-    }
-
     pub fn image(&self, image: Image) -> Option<&[Cell]> {
         match image {
             Image::Before => self.before,
             Image::After => self.after,
+            Image::Row => self.after.or(self.before),
         }
     }
 

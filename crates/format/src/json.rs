@@ -1,12 +1,14 @@
 //! Writes a message as one JSON object.
 //!
-//! Invariant: `null` appears only for a NULL. What the source did not send is left out.
+//! Invariant: `null` appears only for a NULL. What the source did not send is left out or, in a
+//! message that does not list its unchanged columns, marked.
 
 use rowcast_change::{Cell, ChangeBatch, Column, ColumnType, members};
 
 use crate::{
-    Lettering, Shape, Style,
+    Dialect, Header, Lettering, Shape, Style,
     envelope::{Content, Message, element_columns},
+    header::Room,
     text,
 };
 
@@ -28,7 +30,7 @@ struct Member {
     members: Vec<Member>,
 }
 
-fn label(name: &str) -> Vec<u8> {
+pub(crate) fn label(name: &str) -> Vec<u8> {
     [quoted(name), vec![b':']].concat()
 }
 
@@ -48,17 +50,21 @@ impl Member {
     }
 
     fn write(&self, row: &[Cell], message: &Message, out: &mut Vec<u8>) {
-        let Some(&cell) =
-            row.get(self.index).filter(|cell| !matches!(cell, Cell::Absent | Cell::Unchanged))
-        else {
-            return;
-        };
-        out.extend_from_slice(&self.label);
-        self.write_value(cell, row, message, out);
+        let style = &message.shape.style;
+        match row.get(self.index) {
+            None | Some(Cell::Absent) => {}
+            Some(Cell::Unchanged) if style.dialect == Dialect::Sqdata => {}
+            Some(Cell::Null) if style.omits_nulls => {}
+            Some(&cell) => {
+                out.extend_from_slice(&self.label);
+                self.write_value(cell, row, message, out);
+            }
+        }
     }
 
     fn write_value(&self, cell: Cell, row: &[Cell], message: &Message, out: &mut Vec<u8>) {
         match cell {
+            Cell::Unchanged => out.extend(b"\"".iter().chain(text::UNCHANGED).chain(b"\"")),
             Cell::Group => write_object(&self.members, row, message, out),
             Cell::Record(span) => {
                 write_object(&self.members, message.batch.cells(span), message, out)
@@ -108,11 +114,16 @@ impl JsonWriter {
         for (label, content) in &self.fields {
             match *content {
                 None => out.extend_from_slice(label),
+                Some(Content::Header(Header::User)) => {
+                    out.extend_from_slice(label);
+                    text::in_memory(serde_json::to_writer(&mut *out, message.user()));
+                }
                 Some(Content::Header(header)) => {
                     out.extend_from_slice(label);
-                    out.push(b'"');
-                    out.extend_from_slice(message.header(header, &mut itoa::Buffer::new()));
-                    out.push(b'"');
+                    let quote = (!header.is_number()).then_some(b'"');
+                    out.extend(quote);
+                    out.extend_from_slice(message.header(header, &mut Room::default()));
+                    out.extend(quote);
                 }
                 Some(Content::Column(place)) => {
                     self.columns[place].write(message.row(), message, out);
@@ -177,7 +188,7 @@ pub(crate) fn write_value(
 }
 
 /// Every member is followed by a comma, so the last one's becomes the bracket.
-fn close(bracket: u8, out: &mut Vec<u8>) {
+pub(crate) fn close(bracket: u8, out: &mut Vec<u8>) {
     match out.last_mut() {
         Some(last @ b',') => *last = bracket,
         _ => out.push(bracket),

@@ -5,16 +5,23 @@
 
 mod avro;
 mod clock;
+mod csv;
+mod dialect;
 mod encoder;
 mod envelope;
+mod header;
 mod json;
+mod large_values;
 mod style;
 mod text;
 
 pub use avro::{AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing};
 pub use clock::Clock;
+pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};
 pub use encoder::{Record, Scratch, TableEncoder};
-pub use envelope::{Envelope, Header, Shape, Titles};
+pub use envelope::{Envelope, Shape, Titles};
+pub use header::Header;
+pub use large_values::LargeValues;
 pub use style::{Format, Lettering, Style};
 pub use text::write_text;
 

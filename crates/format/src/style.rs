@@ -4,14 +4,18 @@
 
 use rowcast_change::{Column, Operation, compatible_name};
 
-use crate::Header;
+use crate::{Dialect, Header, UpdateImages};
 
 /// How a target's messages are written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     /// JSON.
     Json,
-    /// Avro, after a zero byte and its schema's id.
+    /// One record of RFC 4180, without its line end.
+    Csv,
+    /// Avro's JSON encoding.
+    AvroJson,
+    /// Avro, after its registry's header.
     Confluent,
     /// The same, with a key in Avro and no value for a delete.
     Tombstone,
@@ -31,7 +35,7 @@ impl Format {
 
     /// Whether it has schemas.
     pub fn is_avro(self) -> bool {
-        !matches!(self, Self::Json | Self::Capture)
+        !matches!(self, Self::Json | Self::Csv | Self::AvroJson | Self::Capture)
     }
 }
 
@@ -42,6 +46,8 @@ pub struct Lettering {
     pub strip_trailing_spaces: bool,
     /// With this, times are ISO 8601's and have so many digits of fraction. Without, they are Db2's.
     pub iso8601_precision: Option<u8>,
+    /// Whether dates and times are their digits alone.
+    pub has_bare_digits: bool,
 }
 
 impl Lettering {
@@ -65,6 +71,16 @@ pub struct Style {
     pub logical_decimals: bool,
     /// Header members to add or rename.
     pub metadata: Vec<(Header, String)>,
+    /// Whose messages they are.
+    pub dialect: Dialect,
+    /// Which images an update gives.
+    pub update_images: UpdateImages,
+    /// Whether JSON leaves out a column that is NULL.
+    pub omits_nulls: bool,
+    /// With this, a message starts with its table's name and then this.
+    pub prefix: Option<String>,
+    /// Whether records go out under their row's key.
+    pub is_keyed: bool,
 }
 
 impl Default for Style {
@@ -76,6 +92,11 @@ impl Default for Style {
             namespace: None,
             logical_decimals: false,
             metadata: Vec::new(),
+            dialect: Dialect::default(),
+            update_images: UpdateImages::default(),
+            omits_nulls: false,
+            prefix: None,
+            is_keyed: false,
         }
     }
 }

@@ -10,6 +10,9 @@ use rowcast_change::{Cell, ChangeBatch, Date, NotFinite};
 
 use crate::Lettering;
 
+/// In place of a value that the source did not send, where a null or a gap would pass for NULL.
+pub(crate) const UNCHANGED: &[u8] = b"__rowcast_unchanged__";
+
 /// Appends a cell's text as a key has it. A cell without a value adds nothing.
 pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
     write(cell, batch, Lettering::default(), out);
@@ -36,14 +39,14 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
             out.resize(start + bytes.len().div_ceil(3) * 4, 0);
             in_memory(BASE64_STANDARD.encode_slice(bytes, &mut out[start..]));
         }
-        Cell::Date(date) => write_date(date, out),
+        Cell::Date(date) => write_date(date, lettering, out),
         Cell::Time(microseconds) => {
             write_time(microseconds, microseconds % 1_000_000 != 0, lettering, out)
         }
         Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, lettering, out),
         Cell::Instant(date, microseconds) => {
             write_timestamp(date, microseconds, lettering, out);
-            out.extend_from_slice(b"+00:00");
+            out.extend_from_slice(if lettering.has_bare_digits { b"" } else { b"+00:00" });
         }
         Cell::NotFinite(value) => out.extend_from_slice(match value {
             NotFinite::NaN => b"NaN",
@@ -74,19 +77,24 @@ pub(crate) fn write_timestamp(
     lettering: Lettering,
     out: &mut Vec<u8>,
 ) {
-    write_date(date, out);
-    out.push(if lettering.iso8601_precision.is_some() { b'T' } else { b'-' });
+    write_date(date, lettering, out);
+    if !lettering.has_bare_digits {
+        out.push(if lettering.iso8601_precision.is_some() { b'T' } else { b'-' });
+    }
     write_time(microseconds, true, lettering, out);
 }
 
-fn write_date(date: Date, out: &mut Vec<u8>) {
+fn write_date(date: Date, lettering: Lettering, out: &mut Vec<u8>) {
     match date.year {
         0..=9999 => out.extend_from_slice(&digits::<4>(date.year as u32)),
         year if year < 0 => in_memory(write!(out, "{year:05}")),
         year => in_memory(write!(out, "{year}")),
     }
     let ([m1, m2], [d1, d2]) = (digits(date.month.into()), digits(date.day.into()));
-    out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
+    match lettering.has_bare_digits {
+        true => out.extend_from_slice(&[m1, m2, d1, d2]),
+        false => out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]),
+    }
 }
 
 fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out: &mut Vec<u8>) {
@@ -94,9 +102,12 @@ fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out:
     let [[h1, h2], [m1, m2], [s1, s2]] =
         [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
     let (mark, places) = lettering.iso8601_precision.map_or((b'.', 6), |places| (b':', places));
-    out.extend_from_slice(&[h1, h2, mark, m1, m2, mark, s1, s2]);
+    match lettering.has_bare_digits {
+        true => out.extend_from_slice(&[h1, h2, m1, m2, s1, s2]),
+        false => out.extend_from_slice(&[h1, h2, mark, m1, m2, mark, s1, s2]),
+    }
     if with_fraction && places > 0 {
-        out.push(b'.');
+        out.extend((!lettering.has_bare_digits).then_some(b'.'));
         let end = out.len() + usize::from(places);
         out.extend_from_slice(&digits::<6>((microseconds % 1_000_000) as u32));
         out.resize(end, b'0');

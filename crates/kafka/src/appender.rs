@@ -1,4 +1,4 @@
-//! Writes single records, each acknowledged before the next: a job's checkpoints.
+//! Writes single records, each acknowledged before the next: a job's checkpoints and commit stream.
 //!
 //! Invariant: a record is numbered once, so sending it again cannot repeat it.
 
@@ -28,9 +28,9 @@ impl Appender {
     }
 
     /// Writes one.
-    pub async fn append(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+    pub async fn append(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<()> {
         let mut batch = BatchBuilder::default();
-        batch.push(Some(key), value);
+        batch.push(key, value);
         let batch = batch.seal(self.stamp, Default::default(), self.sequence);
         self.sequence = self.sequence.wrapping_add(1) & i32::MAX;
         let written = retrying(async |repeated| {
@@ -38,7 +38,7 @@ impl Appender {
                 self.cluster.metadata(std::slice::from_ref(&self.partition.topic)).await?;
             }
             match self.cluster.produce(&self.partition, batch.clone()).await {
-                Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(()),
+                Outcome::Written(_) | Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(()),
                 Outcome::Answered(code) => check_on(code, "Write", &self.partition.topic),
                 Outcome::Unknown(fault) => Err(fault.into()),
             }

@@ -13,6 +13,8 @@ use rowcast_security::{Sasl, SaslSettings, TlsClient, TlsSettings};
 pub struct ClientSettings {
     /// Where to find the cluster.
     pub brokers: Vec<Address>,
+    /// Where to ask, if none of those answers.
+    pub zookeeper: Option<crate::ZooKeeper>,
     /// What brokers log, and set quotas by.
     pub client_id: Arc<str>,
     /// `None` for plaintext.
@@ -35,6 +37,7 @@ impl Default for ClientSettings {
     fn default() -> Self {
         Self {
             brokers: Vec::new(),
+            zookeeper: None,
             client_id: "rowcast".into(),
             tls: None,
             sasl: None,

@@ -54,6 +54,27 @@ impl Cluster {
         bootstrap: &[Address],
         transactional_id: Option<&str>,
     ) -> Result<Rc<Self>> {
+        match (
+            Self::connect_to(client, bootstrap, transactional_id).await,
+            &client.settings.zookeeper,
+        ) {
+            (Err(fault), Some(zookeeper)) if fault.is_transient() => {
+                Self::connect_to(
+                    client,
+                    &zookeeper.brokers(&client.settings).await?,
+                    transactional_id,
+                )
+                .await
+            }
+            (connected, _) => connected,
+        }
+    }
+
+    async fn connect_to(
+        client: &Arc<Client>,
+        bootstrap: &[Address],
+        transactional_id: Option<&str>,
+    ) -> Result<Rc<Self>> {
         let cluster = Rc::new(Self {
             client: client.clone(),
             bootstrap: bootstrap.to_vec(),

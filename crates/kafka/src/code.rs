@@ -12,6 +12,7 @@ pub struct Code(pub(crate) i16);
 
 impl Code {
     pub(crate) const NONE: Self = Self(0);
+    pub(crate) const OFFSET_OUT_OF_RANGE: Self = Self(1);
     pub(crate) const UNKNOWN_TOPIC: Self = Self(3);
     pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);

@@ -28,7 +28,9 @@ const REQUEST_BYTES: usize = 1 << 20;
 /// What came of sending a batch.
 #[derive(Debug, Clone)]
 pub enum Outcome {
-    /// The broker's answer.
+    /// It is in the log, from this offset.
+    Written(i64),
+    /// The broker's other answers.
     Answered(Code),
     /// It may or may not have been written.
     Unknown(Fault),
@@ -117,20 +119,22 @@ async fn send(connection: Lease, transactional_id: Option<Arc<str>>, taken: Vec<
         Ok(answers) => (answers, Fault::transient("Kafka's reply left a partition out")),
         Err(fault) => (Vec::new(), fault),
     };
-    let mut codes = vec![None; batches.len()];
+    let mut outcomes = vec![None; batches.len()];
     for (topic, partitions) in answers {
-        for (index, code) in partitions {
+        for (index, code, offset) in partitions {
             let order =
                 |(sent, _): &(Partition, Bytes)| (&*sent.topic, sent.index).cmp(&(&topic, index));
             if let Ok(found) = batches.binary_search_by(order) {
-                codes[found] = Some(code);
+                outcomes[found] = Some(if code == Code::NONE {
+                    Outcome::Written(offset)
+                } else {
+                    Outcome::Answered(code)
+                });
             }
         }
     }
-    for (reply, code) in replies.into_iter().zip(codes) {
-        reply
-            .send(code.map_or_else(|| Outcome::Unknown(otherwise.clone()), Outcome::Answered))
-            .ok();
+    for (reply, outcome) in replies.into_iter().zip(outcomes) {
+        reply.send(outcome.unwrap_or_else(|| Outcome::Unknown(otherwise.clone()))).ok();
     }
 }
 

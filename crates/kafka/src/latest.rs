@@ -1,12 +1,14 @@
-//! Finds the last committed value under a key.
+//! Finds a partition's last committed record, or the last under a key.
 //!
 //! Invariant: "none" is answered only after the whole partition has been read. The search goes
 //! backwards in widening steps, so its cost does not grow with a log that is not yet compacted.
 
+use std::{ops::Range, sync::Arc};
+
 use rowcast_fault::{Fault, Result};
 
 use crate::{
-    Cluster, Partition,
+    Cluster, Fetching, Partition, Record,
     record_reader::committed_records,
     retry::{Setback, check_on, retrying},
     wire::{Fetch, ListOffset},
@@ -30,25 +32,45 @@ impl Cluster {
         key: &[u8],
         read_to: ReadTo,
     ) -> Result<Option<Vec<u8>>> {
+        let found = self.latest(partition, Some(key), read_to).await?;
+        Ok(found.and_then(|record| record.value).map(Vec::from))
+    }
+
+    /// The last committed record under a key or, without one, under any.
+    pub async fn latest(
+        &self,
+        partition: &Partition,
+        key: Option<&[u8]>,
+        read_to: ReadTo,
+    ) -> Result<Option<Record>> {
         let found = retrying(async |_| {
-            for (topic, code, _) in
-                self.metadata(std::slice::from_ref(&partition.topic)).await?.topics
-            {
-                check_on(code, "Read", &topic)?;
-            }
-            let first = self.offset(partition, true, read_to).await?;
-            let mut end = self.offset(partition, false, read_to).await?;
+            let Range { start: first, mut end } = self.bounds(partition, read_to).await?;
             let mut step = 16_i64;
             while end > first {
                 let start = end.saturating_sub(step).max(first);
-                if let Some(value) = self.last_between(partition, key, start, end).await? {
-                    return Ok(value);
+                if let Some(record) = self.last_between(partition, key, start, end).await? {
+                    return Ok(Some(record));
                 }
                 (end, step) = (start, step.saturating_mul(8));
             }
             Ok(None)
         });
         found.await.map_err(|fault| fault.at(format!("cannot read {partition}")))
+    }
+
+    pub(crate) async fn find_leaders(&self, topic: &Arc<str>) -> Result<(), Setback> {
+        let topics = self.metadata(std::slice::from_ref(topic)).await?.topics;
+        topics.iter().try_for_each(|(topic, code, _)| check_on(*code, "Read", topic))
+    }
+
+    pub(crate) async fn bounds(
+        &self,
+        partition: &Partition,
+        read_to: ReadTo,
+    ) -> Result<Range<i64>, Setback> {
+        self.find_leaders(&partition.topic).await?;
+        Ok(self.offset(partition, true, read_to).await?
+            ..self.offset(partition, false, read_to).await?)
     }
 
     async fn offset(
@@ -65,13 +87,13 @@ impl Cluster {
     async fn last_between(
         &self,
         partition: &Partition,
-        key: &[u8],
+        key: Option<&[u8]>,
         start: i64,
         end: i64,
-    ) -> Result<Option<Option<Vec<u8>>>, Setback> {
+    ) -> Result<Option<Record>, Setback> {
         let (mut offset, mut last) = (start, None);
         while offset < end {
-            let request = Fetch { partition, offset };
+            let request = Fetch { partition, offset, how: Fetching::COMMITTED };
             let (code, fetched) = self.link(&self.leader(partition)?).request(&request).await?;
             check_on(code, "Read", &partition.topic)?;
             if fetched.stable_offset < end {
@@ -79,9 +101,10 @@ impl Cluster {
             }
             let (records, next_offset) = committed_records(&fetched)?;
             let mut wanted = records.iter().filter(|record| (offset..end).contains(&record.offset));
-            if let Some(record) = wanted.rfind(|record| record.key.as_deref() == Some(key)) {
-                last = Some(record.value.as_deref().map(Vec::from));
-            }
+            last = wanted
+                .rfind(|record| key.is_none() || record.key.as_deref() == key)
+                .cloned()
+                .or(last);
             // Compaction can leave nothing at all in the rest of the range.
             offset = next_offset.filter(|&next| next > offset).unwrap_or(end);
         }

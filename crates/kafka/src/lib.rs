@@ -1,4 +1,4 @@
-//! A transactional Kafka producer, with just enough of a consumer to read a checkpoint back.
+//! A transactional Kafka producer, and a consumer that is in no group.
 //!
 //! Invariant: a batch whose fate is unknown is only ever sent again unchanged, under the same
 //! producer epoch and sequence number. Whatever cannot be settled that way is a transient fault,
@@ -12,6 +12,7 @@ mod cluster;
 mod code;
 mod compression;
 mod connection;
+mod fetching;
 mod lane;
 mod latest;
 mod link;
@@ -25,18 +26,22 @@ mod retry;
 mod topics;
 mod transaction;
 mod wire;
+mod zookeeper;
 
 pub use appender::Appender;
 pub use client::{Client, ClientSettings};
 pub use cluster::{Cluster, Partition};
 pub use code::Code;
 pub use compression::{Codec, Compression};
+pub use fetching::Fetching;
 pub use lane::Outcome;
 pub use latest::ReadTo;
 pub use name::check_topic_name;
 pub use partition_queue::{PartitionQueue, Verdict};
 pub use partitioner::{KeyHash, Partitioner};
 pub use record_batch::{BatchBuilder, ProducerIdentity, Stamp};
+pub use record_reader::Record;
 pub use retry::{PATIENCE, first_backoff};
 pub use topics::{Topic, TopicSettings};
 pub use transaction::{Standing, Transactor};
+pub use zookeeper::ZooKeeper;

@@ -5,7 +5,7 @@
 //!
 //! No I/O happens here: batches and outcomes go in, and what to send comes out.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use bytes::Bytes;
 use rowcast_fault::Fault;
@@ -28,6 +28,7 @@ struct Entry<T> {
     records: i32,
     transaction: u64,
     state: State,
+    first_offset: Option<i64>,
     token: T,
 }
 
@@ -88,7 +89,14 @@ impl<T> PartitionQueue<T> {
         let records = batch.records();
         let bytes = batch.seal(self.stamp, self.compression, self.next_sequence);
         self.next_sequence = self.next_sequence.wrapping_add(records) & i32::MAX;
-        self.entries.push_back(Entry { bytes, records, transaction, state: State::Waiting, token });
+        self.entries.push_back(Entry {
+            bytes,
+            records,
+            transaction,
+            state: State::Waiting,
+            first_offset: None,
+            token,
+        });
     }
 
     /// Allows a transaction's batches out, once the coordinator knows that it has this partition.
@@ -120,6 +128,10 @@ impl<T> PartitionQueue<T> {
             return Verdict::Proceed;
         };
         let setback = match outcome {
+            Outcome::Written(offset) => {
+                entry.first_offset = Some(offset).filter(|&offset| offset >= 0);
+                None
+            }
             Outcome::Answered(Code::NONE | Code::DUPLICATE_SEQUENCE) => None,
             Outcome::Answered(Code::MESSAGE_TOO_LARGE | Code::RECORD_LIST_TOO_LARGE) => {
                 return Verdict::TooLarge { bytes: entry.bytes.len(), records: entry.records };
@@ -149,11 +161,14 @@ impl<T> PartitionQueue<T> {
         self.leader_knows_us = false;
     }
 
-    /// The token of the oldest batch, if it has been written.
-    pub fn pop_written(&mut self) -> Option<T> {
+    /// The token of the oldest batch, if it has been written, and its offsets if the broker told them.
+    pub fn pop_written(&mut self) -> Option<(T, Option<Range<i64>>)> {
         let entry = self.entries.pop_front_if(|entry| entry.state == State::Written)?;
         self.first_number += 1;
-        Some(entry.token)
+        Some((
+            entry.token,
+            entry.first_offset.map(|first| first..first.saturating_add(entry.records.into())),
+        ))
     }
 }
 
@@ -227,7 +242,7 @@ mod tests {
                     Verdict::Retry(_) => queue.resume(),
                     verdict => panic!("seed {seed}: {verdict:?}"),
                 }
-                written.extend(std::iter::from_fn(|| queue.pop_written()));
+                written.extend(std::iter::from_fn(|| queue.pop_written()).map(|(token, _)| token));
             }
             let expected = (0..).map(|n| first_sequence.wrapping_add(3 * n) & i32::MAX);
             assert!(broker.log.iter().copied().eq(expected.take(broker.log.len())), "seed {seed}");
@@ -242,8 +257,8 @@ mod tests {
         assert!(queue.next_to_send().is_none());
         queue.admit(0);
         assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), 1);
-        queue.settle(0, Outcome::Answered(Code::NONE));
-        assert_eq!(queue.pop_written(), Some(0));
+        queue.settle(0, Outcome::Written(40));
+        assert_eq!(queue.pop_written(), Some((0, Some(40..43))));
         assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), WINDOW);
     }
 
@@ -254,7 +269,7 @@ mod tests {
         for number in 0..9 {
             assert_eq!(std::iter::from_fn(|| queue.next_to_send()).count(), 1);
             queue.settle(number, Outcome::Answered(Code::NONE));
-            assert_eq!(queue.pop_written(), Some(number as usize));
+            assert_eq!(queue.pop_written(), Some((number as usize, None)));
         }
     }
 

@@ -9,6 +9,7 @@ use bytes::{Buf, Bytes};
 use rowcast_fault::{Fault, Result};
 
 use crate::{
+    BatchBuilder, ProducerIdentity, Stamp,
     compression::decompress,
     record_batch::{CHECKSUM_END, HEADER_LENGTH, PREFIX_LENGTH, TRANSACTIONAL},
     wire::Fetched,
@@ -19,11 +20,25 @@ const CONTROL: u16 = 0x20;
 /// A control record's key is a version, then this type.
 const ABORT_MARKER: [u8; 2] = [0, 0];
 
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Record {
+/// One record of a partition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    /// Its place.
     pub offset: i64,
+    /// Who wrote it; -1 for one that has no id.
+    pub producer: ProducerIdentity,
+    /// Its key.
     pub key: Option<Bytes>,
+    /// Its value.
     pub value: Option<Bytes>,
+}
+
+impl BatchBuilder {
+    /// Its records, for a transport that takes no batches.
+    pub fn into_records(self) -> Vec<Record> {
+        let body = self.seal(Stamp::Anonymous, Default::default(), 0).slice(HEADER_LENGTH..);
+        records(0, ProducerIdentity { id: -1, epoch: -1 }, &body).unwrap_or_default()
+    }
 }
 
 /// The committed records, and the offset after the last whole batch.
@@ -45,7 +60,7 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
         let attributes = header.get_u16();
         let last_offset = base_offset.saturating_add(header.get_i32().into());
         let (_first_time, _last_time) = (header.get_i64(), header.get_i64());
-        let producer = header.get_i64();
+        let producer = ProducerIdentity { id: header.get_i64(), epoch: header.get_i16() };
         next_offset = Some(last_offset.saturating_add(1));
 
         while let Some((producer, _)) = aborted.pop_if(|(_, first)| *first <= last_offset) {
@@ -56,21 +71,21 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
             codec => decompress(codec, &batch[HEADER_LENGTH..]).map(Bytes::from),
         };
         let records = body
-            .and_then(|body| records(base_offset, &body))
+            .and_then(|body| records(base_offset, producer, &body))
             .ok_or_else(|| damaged(base_offset))?;
         if attributes & CONTROL != 0 {
             let key = records.first().and_then(|record| record.key.as_ref());
             if key.is_some_and(|key| key.ends_with(&ABORT_MARKER)) {
-                aborting.remove(&producer);
+                aborting.remove(&producer.id);
             }
-        } else if attributes & TRANSACTIONAL == 0 || !aborting.contains(&producer) {
+        } else if attributes & TRANSACTIONAL == 0 || !aborting.contains(&producer.id) {
             committed.extend(records);
         }
     }
     Ok((committed, next_offset))
 }
 
-fn records(base_offset: i64, bytes: &Bytes) -> Option<Vec<Record>> {
+fn records(base_offset: i64, producer: ProducerIdentity, bytes: &Bytes) -> Option<Vec<Record>> {
     let (mut rest, mut records) = (&bytes[..], Vec::new());
     while !rest.is_empty() {
         let mut body = field(&mut rest)??;
@@ -78,7 +93,7 @@ fn records(base_offset: i64, bytes: &Bytes) -> Option<Vec<Record>> {
         let offset = base_offset.checked_add(varint(&mut body)?)?;
         let [key, value] = [field(&mut body)?, field(&mut body)?]
             .map(|field| field.map(|field| bytes.slice_ref(field)));
-        records.push(Record { offset, key, value });
+        records.push(Record { offset, producer, key, value });
     }
     Some(records)
 }
@@ -109,7 +124,6 @@ fn damaged(offset: i64) -> Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{BatchBuilder, ProducerIdentity, Stamp};
 
     fn batch(offset: i64, producer: i64, key: &[u8], control: bool) -> Vec<u8> {
         let mut builder = BatchBuilder::default();

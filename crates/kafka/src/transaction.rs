@@ -157,7 +157,7 @@ impl Transactor {
         if !self.begun {
             self.add_partitions(Vec::new()).await?;
         }
-        self.checkpoint.append(key, value).await?;
+        self.checkpoint.append(Some(key), value).await?;
         let transactional_id = &self.coordinator.transactional_id;
         let request = EndTransaction { transactional_id, identity: self.identity, commit: true };
         let committed = retrying(async |_| {

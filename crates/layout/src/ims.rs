@@ -139,7 +139,7 @@ impl Database {
 
 fn added(name: String, column_type: ColumnType, declared: &str) -> Field {
     Field {
-        column: Column { name, column_type, digits: None },
+        column: Column::new(name, column_type),
         declared: declared.to_owned(),
         length: None,
         nullable: true,

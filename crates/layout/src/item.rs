@@ -232,7 +232,7 @@ impl Item {
             column_type = ColumnType::Array(Box::new(column_type));
         }
         let field = Field {
-            column: Column { name, column_type, digits },
+            column: Column { digits, ..Column::new(name, column_type) },
             declared: self.declared.clone(),
             length: length.map(|length| length as u64),
             nullable: true,

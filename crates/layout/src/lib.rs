@@ -78,7 +78,12 @@ impl Layout {
 
     /// Its fields as columns.
     pub fn columns(&self) -> Vec<Column> {
-        self.fields.iter().map(|field| field.column.clone()).collect()
+        // A copybook's field is NULL when a rule says so.
+        let column = |field: &Field| Column {
+            is_required: !field.nullable && self.record.is_none(),
+            ..field.column.clone()
+        };
+        self.fields.iter().map(column).collect()
     }
 
     /// As a source's table.

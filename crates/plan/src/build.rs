@@ -8,13 +8,14 @@ use std::time::Duration;
 use rowcast_change::{TableName, TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Format;
-use rowcast_kafka::ClientSettings;
+use rowcast_kafka::{ClientSettings, KeyHash, Partitioner, check_topic_name};
 use rowcast_source::{SourceSettings, compare::CompareSettings};
 
 use crate::{
     Delivery, Environment, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
-    TableRules, Target, Unmapped, files::Files, job_name, kafka, options::SourceOptions,
-    settled::Settled, source::Origin, unloads::Unloads,
+    TableRules, Target, TopicNames, Unmapped, files::Files, ibm::KcopProperties, job_name, kafka,
+    options::EnvelopeName, options::SourceOptions, settled::Settled, settled::refuse_any,
+    source::Origin, unloads::Unloads,
 };
 
 impl JobPlan {
@@ -23,7 +24,7 @@ impl JobPlan {
         let origin = Origin::parse(&arguments.source, environment)?;
         let location = Location::parse(&arguments.target, environment)?;
         let settled = Settled::new(arguments.options.parse()?)?;
-        let format = settled.format.unwrap_or(Format::Json);
+        let format = settled.format.unwrap_or(settled.options.usual_format());
         if settled.registry.is_some() && !format.is_registered() {
             return Err(Fault::settings(
                 "--registry is for Avro; add --format avro, or leave it out",
@@ -54,6 +55,7 @@ impl JobPlan {
         files: &mut Files,
         environment: Environment,
     ) -> Result<Self> {
+        let data_targets = targets.len();
         let mut exceptions =
             if let Routing::Script(program) = &routing { program.exceptions } else { None };
         if let Some(text) = &settled.options.compare.exceptions {
@@ -62,13 +64,15 @@ impl JobPlan {
             exceptions = Some(targets.len());
             targets.push(settled.target("--exceptions", location, Format::Json, None)?);
         }
-        let Settled { options, mut style, registry, mut topic_settings, mut keys, .. } = settled;
+        let Settled { options, mut style, kcop, registry, mut topic_settings, mut keys, .. } =
+            settled;
         let mut unloads = Unloads::find(&origin, &options, &routing, files)?;
         if let (Some(unloads), Routing::Tables(_)) = (&mut unloads, &routing) {
             unloads.take_keys(&mut keys)?;
         }
-        let subscription =
-            subscription.or_else(|| matches!(origin, Origin::Publisher(_)).then(|| origin.stem()));
+        let subscription = subscription
+            .or(options.ibm.subscription.clone())
+            .or_else(|| matches!(origin, Origin::Publisher(_)).then(|| origin.stem()));
         let derived = || {
             job_name::derived(
                 &unloads.as_ref().map_or_else(|| origin.stem(), Unloads::stem),
@@ -77,6 +81,42 @@ impl JobPlan {
         };
         let name = options.job.clone().or(subscription).unwrap_or_else(derived);
         job_name::check(&name)?;
+        let properties = options
+            .ibm
+            .kcop_properties
+            .as_deref()
+            .map(|path| KcopProperties::read(path, files))
+            .transpose()?
+            .unwrap_or_default();
+        options.shape_messages(
+            &mut style,
+            &properties,
+            (&name, if matches!(origin, Origin::Postgres(_)) { "PostgreSQL" } else { "" }),
+        )?;
+        let topic_names =
+            TopicNames::new(&options.ibm, &name, kcop.map_or("", |kcop| kcop.ending), &properties);
+        for (_, target) in targets[..data_targets]
+            .iter_mut()
+            .enumerate()
+            .filter(|(index, _)| Some(*index) != exceptions)
+        {
+            options.fit_target(target, &style)?;
+            if target.location.is_fixed() && topic_names.as_ref().is_some_and(TopicNames::is_mapped)
+            {
+                return Err(Fault::settings(
+                    "the KCOP's properties map tables to topics, and the target names one; leave its topic out, as in kafka://host:9092",
+                ));
+            }
+        }
+        let commit_stream = options
+            .commit_stream_topic
+            .clone()
+            .or(options.commit_stream.then(|| options.ibm.commit_stream(&name)));
+        commit_stream
+            .as_deref()
+            .map(check_topic_name)
+            .transpose()
+            .map_err(|fault| fault.with_fix("pass --commit-stream-topic"))?;
         let checkpoint_topic = options
             .checkpoint_topic
             .clone()
@@ -100,11 +140,23 @@ impl JobPlan {
             );
             has_topics = true;
         }
+        let of_topics = [
+            (commit_stream.is_some(), "--commit-stream"),
+            (options.zookeeper.is_some(), "--zookeeper"),
+            (options.rest_proxy.is_some(), "--rest-proxy"),
+            (options.connect.rows_in_flight().is_some(), "--apply-mode"),
+        ];
+        refuse_any(!has_topics, &of_topics, "is for a Kafka target")?;
+        refuse_any(
+            commit_stream.as_ref() == Some(&checkpoint_topic),
+            &[(true, "--commit-stream-topic")],
+            "is the checkpoint topic",
+        )?;
         // A dry run needs no Kafka, so only a file that it is told of can stop it.
         let is_registered = targets.iter().any(|target| target.format.is_registered());
         let reads_files =
             options.producer_conf.is_some() || ((has_topics || is_registered) && !options.dry_run);
-        let (kafka, mut of_registry) = match reads_files {
+        let (mut kafka, mut of_registry) = match reads_files {
             true => KafkaPlan::read(&options, brokers, environment)?,
             false => (
                 KafkaPlan {
@@ -115,7 +167,14 @@ impl JobPlan {
             ),
         };
         of_registry.urls.take_if(|_| !is_registered);
-        let (registry, subject_strategy) = kafka::registry(registry, of_registry, &options);
+        if options.envelope() != EnvelopeName::Sqdata {
+            kafka.producer.partitioner.get_or_insert(Partitioner::IfKeyed(KeyHash::Murmur2));
+        }
+        let (registry, subject_strategy) = kafka::registry(
+            registry.or(properties.registry.filter(|_| is_registered)),
+            of_registry,
+            &options,
+        );
         topic_settings.must_exist = kafka.producer.forbids_creating;
         match &mut routing {
             Routing::Tables(rules) => (rules.keys, rules.unmapped) = (keys, options.unmapped),
@@ -154,6 +213,14 @@ impl JobPlan {
         };
         Ok(Self {
             state_folder: options.state_folder(),
+            large_values: options
+                .connect
+                .large_values(options.envelope() == EnvelopeName::ConnectCdc),
+            rows_in_flight: options.connect.rows_in_flight(),
+            topic_names,
+            commit_stream,
+            may_end_commit_stream: options.end_commit_stream,
+            custom_mapping: None,
             exceptions,
             transactional_id: options
                 .transactional_id
@@ -183,7 +250,7 @@ impl JobPlan {
         if self.dry_run {
             return Ok(());
         }
-        if self.has_topics() && self.kafka.client.brokers.is_empty() {
+        if self.has_topics() && !self.kafka.has_way_in() {
             return Err(Fault::settings(
                 "the target names no broker; write kafka://host:9092/topic, or put metadata.broker.list in sqdata_kafka_producer.conf",
             ));
@@ -193,7 +260,7 @@ impl JobPlan {
             && self.targets.iter().any(|target| target.format.is_registered())
         {
             return Err(Fault::settings(
-                "Confluent's Avro needs a schema registry; pass --registry URL, set schema.registry.url, or in a script add OPTIONS CONFLUENT REPOSITORY",
+                "this Avro needs a schema registry; pass --registry URL, set schema.registry.url, or in a script add OPTIONS CONFLUENT REPOSITORY",
             ));
         }
         Ok(())
@@ -213,18 +280,13 @@ impl Settled {
                 "changes are recorded to a file, and Rowcast does not support that form in Kafka; write JSON or AVRO there",
             ));
         }
-        if format == Format::Tombstone
-            && matches!(&location, Location::Kafka(url) if url.placement == Placement::RootKeyed)
-        {
-            return Err(Fault::settings(
-                "under /root_key one segment's tombstone would delete its whole database record; end the target in /key",
-            ));
-        }
         let key_subject = self.options.key_subject.clone().or(key_subject);
         Ok(Target {
             alias: alias.to_owned(),
             location,
             format,
+            has_tombstones: format == Format::Tombstone,
+            unkeyed: Placement::Scattered,
             key_subject,
             schema_id: self.options.schema_id,
         })

@@ -9,18 +9,23 @@ use std::{
 };
 
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::ClientSettings;
+use rowcast_kafka::{ClientSettings, ZooKeeper};
 use rowcast_network::Address;
 use rowcast_properties::{ProducerProperties, Properties, RegistryProperties};
+use rowcast_proxy::ProxySettings;
 use rowcast_registry::RegistrySettings;
+use rowcast_security::{ServiceUrl, TlsSettings};
 
 use crate::{
     Environment, SubjectStrategy,
     options::{DeliveryName, JobOptions},
+    settled::refuse_any,
+    source::tls_settings,
 };
 
-const PRODUCER_FILES: [&str; 2] = ["sqdata_kafka_producer.conf", "kafkaproducer.properties"];
-const CONSUMER_FILE: &str = "kafkaconsumer.properties";
+pub(crate) const PRODUCER_FILES: [&str; 2] =
+    ["sqdata_kafka_producer.conf", "kafkaproducer.properties"];
+pub(crate) const CONSUMER_FILE: &str = "kafkaconsumer.properties";
 
 /// How often a consumer sees a change.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -44,6 +49,8 @@ pub struct KafkaPlan {
     pub client: ClientSettings,
     /// How it is reached to read the checkpoint, if that has a file of its own.
     pub reader: Option<ClientSettings>,
+    /// The way to it, in place of all brokers.
+    pub proxy: Option<ProxySettings>,
     /// How records are sent.
     pub producer: ProducerProperties,
     /// With what promise.
@@ -58,15 +65,49 @@ impl KafkaPlan {
         environment: Environment,
     ) -> Result<(Self, RegistryProperties)> {
         let path = producer_file(options)?;
-        let Properties { mut client, producer, registry, .. } =
-            path.as_deref().map(|path| read(path, environment)).transpose()?.unwrap_or_default();
+        let kerberos = match (&options.kerberos_principal, &options.kerberos_keytab) {
+            (Some(principal), Some(keytab)) => Some([&**principal, keytab]),
+            (None, None) => None,
+            _ => {
+                return Err(Fault::settings(
+                    "--kerberos-principal and --kerberos-keytab go together; pass both",
+                ));
+            }
+        };
+        let Properties { mut client, producer, registry, .. } = match &path {
+            Some(path) => read(path, kerberos, environment)?,
+            None => kerberos
+                .map(|login| Properties::with_kerberos(None, login, environment))
+                .transpose()?
+                .unwrap_or_default(),
+        };
+        if let Some(proxy) = proxy(options, environment)? {
+            if !brokers.is_empty()
+                || !client.brokers.is_empty()
+                || options.zookeeper.is_some()
+                || client.tls.is_some()
+                || client.sasl.is_some()
+            {
+                tracing::warn!(
+                    "the job goes through the REST proxy, so brokers, ZooKeeper and their TLS and log-in settings have no effect"
+                );
+            }
+            let delivery = Delivery::AtLeastOnce { because: "--rest-proxy", uses_folder: true };
+            // Its own producer compresses, or does not.
+            let producer = ProducerProperties { compression: Default::default(), ..producer };
+            return Ok((
+                Self { proxy: Some(proxy), producer, delivery, ..Self::default() },
+                registry,
+            ));
+        }
         let beside = path
             .iter()
             .map(|path| path.with_file_name(CONSUMER_FILE))
             .chain([CONSUMER_FILE.into()]);
         let consumer_path =
             options.consumer_conf.clone().or_else(|| beside.into_iter().find(|path| path.exists()));
-        let consumer = consumer_path.as_deref().map(|path| read(path, environment)).transpose()?;
+        let consumer =
+            consumer_path.as_deref().map(|path| read(path, kerberos, environment)).transpose()?;
         if consumer.iter().flat_map(|consumer| &consumer.settings).any(|setting| {
             ["schema.registry.", "basic.auth.", "bearer.auth."]
                 .iter()
@@ -85,12 +126,19 @@ impl KafkaPlan {
         if !brokers.is_empty() {
             client.brokers = brokers;
         }
+        client.zookeeper = options.zookeeper.as_deref().map(ZooKeeper::parse).transpose()?;
+        if client.zookeeper.take_if(|_| !client.brokers.is_empty()).is_some() {
+            tracing::info!("brokers are named, so ZooKeeper is not asked");
+        }
         if let Some((reader, consumer_path)) = reader.as_mut().zip(consumer_path) {
             let is_same = |others: &[Address]| {
                 HashSet::<&Address>::from_iter(others) == HashSet::from_iter(&reader.brokers)
             };
             match reader.brokers.is_empty() || is_same(&listed) || is_same(&client.brokers) {
-                true => reader.brokers.clone_from(&client.brokers),
+                true => {
+                    (reader.brokers, reader.zookeeper) =
+                        (client.brokers.clone(), client.zookeeper.clone())
+                }
                 false => tracing::warn!(
                     "the bootstrap.servers of {} and of {} do not match; each uses its own",
                     path.map_or("the target".into(), |path| path.display().to_string()),
@@ -99,7 +147,12 @@ impl KafkaPlan {
             }
         }
         let delivery = Delivery::of(options, producer.forbids_idempotence);
-        Ok((Self { client, reader, producer, delivery }, registry))
+        Ok((Self { client, reader, proxy: None, producer, delivery }, registry))
+    }
+
+    /// Whether it names brokers, ZooKeeper or a proxy.
+    pub fn has_way_in(&self) -> bool {
+        !self.client.brokers.is_empty() || self.client.zookeeper.is_some() || self.proxy.is_some()
     }
 
     pub(crate) fn transactional_id(&self, job: &str) -> String {
@@ -137,8 +190,54 @@ fn producer_file(options: &JobOptions) -> Result<Option<PathBuf>> {
     }
 }
 
-fn read(path: &Path, environment: Environment) -> Result<Properties> {
-    let properties = Properties::read(path, environment)?;
+fn proxy(options: &JobOptions, environment: Environment) -> Result<Option<ProxySettings>> {
+    let url = options
+        .rest_proxy
+        .as_deref()
+        .map(|url| ServiceUrl::parse(url, "REST proxy"))
+        .transpose()?;
+    let of_tls = [
+        (options.rest_proxy_ca.is_some(), "--rest-proxy-ca"),
+        (options.rest_proxy_identity.is_some(), "--rest-proxy-identity"),
+    ];
+    refuse_any(
+        !url.as_ref().is_some_and(ServiceUrl::is_secure),
+        &of_tls,
+        "needs a --rest-proxy that is https://",
+    )?;
+    let of_brokers = [
+        (matches!(options.delivery, Some(DeliveryName::ExactlyOnce)), "--delivery exactly-once"),
+        (options.checkpoint_topic.is_some(), "--checkpoint-topic"),
+        (options.transactional_id.is_some(), "--transactional-id"),
+        (options.partitions.is_some(), "--partitions"),
+        (options.replication_factor.is_some(), "--replication-factor"),
+        (!options.topic_config.is_empty(), "--topic-config"),
+    ];
+    refuse_any(
+        url.is_some(),
+        &of_brokers,
+        "cannot work through --rest-proxy, which has no transactions and creates no topic",
+    )?;
+    let tls = tls_settings(
+        ("--rest-proxy-ca", &options.rest_proxy_ca),
+        &[("--rest-proxy-identity", &options.rest_proxy_identity)],
+        environment,
+    );
+    Ok(url.map(|url| ProxySettings {
+        url,
+        tls: TlsSettings { advice: rowcast_proxy::TLS_ADVICE, ..tls },
+    }))
+}
+
+pub(crate) fn read(
+    path: &Path,
+    kerberos: Option<[&str; 2]>,
+    environment: Environment,
+) -> Result<Properties> {
+    let properties = match kerberos {
+        Some(login) => Properties::with_kerberos(Some(path), login, environment)?,
+        None => Properties::read(path, environment)?,
+    };
     properties.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if !properties.without_effect.is_empty() {
         tracing::info!(
@@ -152,19 +251,29 @@ fn read(path: &Path, environment: Environment) -> Result<Properties> {
 
 /// The job's registry, or else the file's, with the file's way of reaching it.
 pub(crate) fn registry(
-    own: Option<RegistrySettings>,
+    own: Option<Vec<ServiceUrl>>,
     file: RegistryProperties,
     options: &JobOptions,
 ) -> (Option<RegistrySettings>, Option<SubjectStrategy>) {
-    let strategy = file.subject_strategy.map(|class| match &*class {
+    let strategy = file.subject_strategy.as_deref().map(|class| match class {
         "RecordNameStrategy" => SubjectStrategy::Record,
         "TopicRecordNameStrategy" => SubjectStrategy::TopicRecord,
         _ => SubjectStrategy::Topic,
     });
-    let auto_register = !options.no_auto_register && !file.forbids_registering;
-    let urls = own.map(|own| own.urls).or(file.urls);
-    (
-        urls.map(|urls| RegistrySettings { urls, auto_register, access: file.access }),
-        options.subject_strategy.or(strategy),
-    )
+    (registry_settings(own, file, !options.no_auto_register), options.subject_strategy.or(strategy))
+}
+
+pub(crate) fn registry_settings(
+    own: Option<Vec<ServiceUrl>>,
+    file: RegistryProperties,
+    may_register: bool,
+) -> Option<RegistrySettings> {
+    let RegistryProperties { urls, access, vendor, protocol, forbids_registering, .. } = file;
+    own.or(urls).map(|urls| RegistrySettings {
+        urls,
+        auto_register: may_register && !forbids_registering,
+        access,
+        vendor,
+        protocol,
+    })
 }

@@ -3,11 +3,16 @@
 //! Invariant: a plan that exists is free of every mistake that shows without a server.
 
 mod build;
+mod connect_cdc;
+mod consume;
+pub mod custom;
 mod described;
 mod files;
 mod given;
+mod ibm;
 mod job_name;
 mod kafka;
+mod messages;
 mod options;
 mod parsed;
 mod passwords;
@@ -22,16 +27,18 @@ mod unloads;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+pub use consume::ConsumeArguments;
 pub use described::{Descriptions, read_description};
 pub use files::read_text;
 pub use given::{Given, usage_message};
+pub use ibm::TopicNames;
 pub use kafka::{Delivery, KafkaPlan};
 pub use options::{JobArguments, ScriptArguments, SubjectStrategy, Unmapped};
 pub use parsed::{ParsedScript, Pin};
 pub use publish::PublishArguments;
 use rowcast_change::TableSelection;
 use rowcast_diagnostic::Notices;
-use rowcast_format::Style;
+use rowcast_format::{LargeValues, Style};
 use rowcast_kafka::TopicSettings;
 
 pub use rowcast_properties::{Environment, ProducerProperties};
@@ -71,6 +78,18 @@ pub struct JobPlan {
     pub kafka: KafkaPlan,
     /// How messages are written.
     pub style: Style,
+    /// What becomes of large objects.
+    pub large_values: LargeValues,
+    /// IBM's names for topics, if the job has them.
+    pub topic_names: Option<TopicNames>,
+    /// What a program makes of each change, in place of the envelope alone.
+    pub custom_mapping: Option<custom::CustomMapping>,
+    /// After how many rows the job waits until Kafka has them.
+    pub rows_in_flight: Option<usize>,
+    /// The topic of its commit stream.
+    pub commit_stream: Option<String>,
+    /// Whether that may be another than the checkpoint's, or none.
+    pub may_end_commit_stream: bool,
     /// The schema registry.
     pub registry: Option<RegistrySettings>,
     /// How subjects are named; `None` goes by whether tables share the topic.

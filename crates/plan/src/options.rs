@@ -7,7 +7,7 @@ use clap::{Args, Parser, ValueEnum, value_parser};
 
 use rowcast_records::RecordOptions;
 
-use crate::{Descriptions, Given};
+use crate::{Descriptions, Given, connect_cdc::ConnectOptions, ibm::IbmOptions};
 
 /// A job, as written on a command line. It has no `Debug`, since it holds passwords.
 #[derive(Clone, Parser)]
@@ -39,10 +39,12 @@ pub struct ScriptArguments {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum FormatName {
     Json,
+    Csv,
     Avro,
     AvroTombstone,
     AvroContainer,
     AvroPlain,
+    AvroJson,
     Capture,
 }
 
@@ -52,9 +54,21 @@ pub(crate) enum DeliveryName {
     AtLeastOnce,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum EnvelopeName {
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum EnvelopeName {
     Sqdata,
+    ConnectCdc,
+    Row,
+    Audit,
+    AuditText,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum ImagesName {
+    After,
+    Both,
+    Separate,
+    KeyChange,
 }
 
 /// How the subject of a value's schema is named.
@@ -194,12 +208,15 @@ pub(crate) struct JobOptions {
     #[command(flatten)]
     pub compare: CompareOptions,
 
-    /// How values are written; avro means Confluent's framing [default: json]
+    /// How values are written; avro means a registry's framing [default: json, or the envelope's own]
     #[arg(long, ignore_case = true, help_heading = "Messages")]
     pub format: Option<FormatName>,
-    /// The shape of a message
-    #[arg(long, default_value = "sqdata", ignore_case = true, help_heading = "Messages")]
-    envelope: EnvelopeName,
+    /// The shape of a message [default: sqdata]
+    #[arg(long, ignore_case = true, help_heading = "Messages")]
+    pub envelope: Option<EnvelopeName>,
+    /// The images of an update, under connect-cdc and audit [default: after; under audit, separate]
+    #[arg(long, value_name = "IMAGES", ignore_case = true, help_heading = "Messages")]
+    pub update_images: Option<ImagesName>,
     /// A table's key columns, in place of the source's, or without TABLE, every table's; may be repeated
     #[arg(long, value_name = "[TABLE=]COLUMNS", help_heading = "Messages")]
     pub key: Vec<String>,
@@ -218,6 +235,11 @@ pub(crate) struct JobOptions {
     /// Write times as ISO 8601, with so many digits of fraction
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=12), help_heading = "Messages")]
     pub iso8601_precision: Option<u8>,
+
+    #[command(flatten)]
+    pub connect: ConnectOptions,
+    #[command(flatten)]
+    pub ibm: IbmOptions,
 
     /// The schema registry; several URLs, with commas between, are tried in turn
     #[arg(long, value_name = "URL", help_heading = "Avro")]
@@ -247,6 +269,33 @@ pub(crate) struct JobOptions {
     /// The properties that the checkpoint is read with [default: kafkaconsumer.properties, or else the producer's]
     #[arg(long, value_name = "FILE", help_heading = "Kafka")]
     pub consumer_conf: Option<PathBuf>,
+    /// Log in to the brokers as this Kerberos principal
+    #[arg(long, value_name = "NAME", help_heading = "Kafka")]
+    pub kerberos_principal: Option<String>,
+    /// The keytab of that principal
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub kerberos_keytab: Option<String>,
+    /// Find the brokers here, unless the target or a property file names them
+    #[arg(long, value_name = "HOST:PORT[/CHROOT]", help_heading = "Kafka")]
+    pub zookeeper: Option<String>,
+    /// Send through this Kafka REST Proxy, at least once
+    #[arg(long, value_name = "URL", help_heading = "Kafka")]
+    pub rest_proxy: Option<String>,
+    /// Who may sign the proxy's certificate [default: the system's]
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub rest_proxy_ca: Option<PathBuf>,
+    /// A PEM, PKCS#12 or JKS file with the certificate and key to show the proxy
+    #[arg(long, value_name = "FILE", help_heading = "Kafka")]
+    pub rest_proxy_identity: Option<PathBuf>,
+    /// Also list each transaction's records in a topic, for consuming them in source order
+    #[arg(long, help_heading = "Kafka")]
+    pub commit_stream: bool,
+    /// The same, in this topic [default: [PREFIX-]INSTANCE-SUBSCRIPTION-commitstream]
+    #[arg(long, value_name = "TOPIC", help_heading = "Kafka")]
+    pub commit_stream_topic: Option<String>,
+    /// Let the job go on without the commit stream that it had, or with another
+    #[arg(long, help_heading = "Kafka")]
+    pub end_commit_stream: bool,
     /// at-least-once does without transactions [default: exactly-once]
     #[arg(long, value_name = "MODE", ignore_case = true, help_heading = "Kafka")]
     pub delivery: Option<DeliveryName>,

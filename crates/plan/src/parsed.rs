@@ -23,7 +23,9 @@ pub struct Pin {
     /// The description's place among the script's, from 0.
     pub description: u32,
     /// Its id.
-    pub id: i32,
+    pub id: i64,
+    /// What its records start with.
+    pub header: Vec<u8>,
     /// As JSON.
     pub schema: String,
 }

@@ -6,10 +6,11 @@ use rowcast_change::{TablePattern, TableSelection};
 use rowcast_diagnostic::nearest;
 use rowcast_fault::{Fault, Result, redact};
 use rowcast_format::{Format, Header, Lettering, Style};
-use rowcast_kafka::{TopicSettings, check_topic_name};
-use rowcast_registry::{RegistrySettings, RegistryUrl};
+use rowcast_kafka::{TopicSettings, ZooKeeper, check_topic_name};
+use rowcast_security::ServiceUrl;
 
 use crate::{
+    ibm::{Kcop, audit_fields},
     job_name,
     options::{FormatName, JobOptions, SourceOptions},
 };
@@ -18,13 +19,30 @@ pub(crate) struct Settled {
     pub options: JobOptions,
     pub format: Option<Format>,
     pub style: Style,
-    pub registry: Option<RegistrySettings>,
+    pub kcop: Option<Kcop>,
+    pub registry: Option<Vec<ServiceUrl>>,
     pub topic_settings: TopicSettings,
     pub keys: Vec<(TablePattern, Vec<String>)>,
 }
 
 impl Settled {
-    pub fn new(options: JobOptions) -> Result<Self> {
+    pub fn new(mut options: JobOptions) -> Result<Self> {
+        let kcop = Kcop::settle(&mut options)?;
+        options.ibm.audit_fields.as_deref().map(audit_fields).transpose()?;
+        options.zookeeper.as_deref().map(ZooKeeper::parse).transpose()?;
+        options
+            .rest_proxy
+            .as_deref()
+            .map(|url| ServiceUrl::parse(url, "REST proxy"))
+            .transpose()?;
+        for (option, name) in [
+            ("--commit-stream-topic", &options.commit_stream_topic),
+            ("--instance", &options.ibm.instance),
+            ("--subscription", &options.ibm.subscription),
+            ("--topic-prefix", &options.ibm.topic_prefix),
+        ] {
+            name.as_deref().map(check_topic_name).transpose().map_err(|fault| fault.at(option))?;
+        }
         options.job.as_deref().map(job_name::check).transpose()?;
         options.from.selection()?;
         options
@@ -36,10 +54,16 @@ impl Settled {
         if options.transactional_id.as_ref().is_some_and(|id| !(1..=1000).contains(&id.len())) {
             return Err(Fault::settings("--transactional-id takes 1 to 1000 bytes"));
         }
-        let urls = options.registry.as_deref().map(RegistryUrl::parse_list).transpose()?;
+        let registry = options
+            .registry
+            .as_deref()
+            .map(|urls| ServiceUrl::parse_list(urls, "registry"))
+            .transpose()?;
         Ok(Self {
             format: options.format.map(|name| match name {
                 FormatName::Json => Format::Json,
+                FormatName::Csv => Format::Csv,
+                FormatName::AvroJson => Format::AvroJson,
                 FormatName::Avro => Format::Confluent,
                 FormatName::AvroTombstone => Format::Tombstone,
                 FormatName::AvroContainer => Format::Container,
@@ -55,16 +79,15 @@ impl Settled {
                 lettering: Lettering {
                     strip_trailing_spaces: options.strip_trailing_spaces,
                     iso8601_precision: options.iso8601_precision,
+                    has_bare_digits: false,
                 },
                 namespace: options.namespace.as_deref().map(namespace).transpose()?,
                 logical_decimals: options.logical_decimal_type,
                 metadata: options.metadata.as_deref().map_or(Ok(Vec::new()), metadata)?,
+                ..Style::default()
             },
-            registry: urls.map(|urls| RegistrySettings {
-                urls,
-                auto_register: !options.no_auto_register,
-                access: Default::default(),
-            }),
+            kcop,
+            registry,
             topic_settings: TopicSettings {
                 partitions: options.partitions,
                 replication_factor: options.replication_factor,
@@ -126,7 +149,15 @@ fn operations(text: &str) -> Result<[String; 3]> {
     codes.try_into().ok().filter(is_sound).ok_or_else(|| Fault::settings(refusal))
 }
 
-fn is_avro_name(name: &str) -> bool {
+/// If the condition holds, refuses the first of these options that is given.
+pub(crate) fn refuse_any(condition: bool, options: &[(bool, &str)], because: &str) -> Result<()> {
+    let given = options.iter().find(|(is_given, _)| condition && *is_given);
+    given.map_or(Ok(()), |(_, option)| {
+        Err(Fault::settings(format!("{option} {because}; change one, or leave it out")))
+    })
+}
+
+pub(crate) fn is_avro_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -6,11 +6,11 @@ use std::{collections::HashMap, sync::Arc};
 
 use rowcast_change::Table;
 use rowcast_fault::Result;
-use rowcast_format::{AvroSchema, Envelope, Format, Shape, Style, Titles};
+use rowcast_format::{AvroSchema, Envelope, Shape, Style, Titles};
 use rowcast_registry::{Agreed, Wanted};
 use rowcast_script::Naming;
 
-use crate::{JobPlan, Location, Routing, SubjectStrategy};
+use crate::{JobPlan, Location, Placement, Routing, SubjectStrategy};
 
 /// Records of one layout, bound for one place.
 #[derive(Debug, Clone)]
@@ -56,7 +56,8 @@ impl JobPlan {
         let streams = program.outputs.iter().map(|output| {
             let description = &program.descriptions[output.description];
             let mut naming = description.naming.clone();
-            naming.topic.get_or_insert_with(|| description.alias.clone());
+            let named = self.topic_names.as_ref().map(|names| names.of(&output.table.name).0);
+            naming.topic.get_or_insert_with(|| named.unwrap_or_else(|| description.alias.clone()));
             let (table, object_name) = (output.table.clone(), output.table.name.to_string());
             Stream {
                 target: output.target,
@@ -86,6 +87,23 @@ impl JobPlan {
         stream.elsewhere.as_ref().unwrap_or(&self.targets[stream.target].location)
     }
 
+    /// `None` for a file.
+    pub fn placement_of(&self, stream: &Stream) -> Option<Placement> {
+        match self.location_of(stream) {
+            Location::Kafka(url) if url.placement == Placement::Scattered => {
+                Some(self.targets[stream.target].unkeyed)
+            }
+            Location::Kafka(url) => Some(url.placement),
+            Location::File(_) => None,
+        }
+    }
+
+    /// Whether a stream's records go out under their row's key.
+    pub fn is_keyed(&self, stream: &Stream) -> bool {
+        self.placement_of(stream) == Some(Placement::Keyed)
+            || self.targets[stream.target].has_tombstones
+    }
+
     /// A stream's topic or path.
     pub fn name_of(&self, stream: &Stream) -> Result<String> {
         self.location_of(stream).name_for(&stream.topic_part()).map_err(|fault| {
@@ -100,6 +118,7 @@ impl JobPlan {
             Titles { object_name: stream.object_name.clone(), alias: stream.naming.alias.clone() };
         let style = Style {
             namespace: stream.naming.namespace.clone().or_else(|| self.style.namespace.clone()),
+            is_keyed: self.is_keyed(stream),
             ..self.style.clone()
         };
         Shape::new(envelope, stream.table.clone(), titles, style)
@@ -131,19 +150,23 @@ impl JobPlan {
                 SubjectStrategy::TopicRecord => format!("{topic}-{}", AvroSchema::new(&shape).name),
             }
         });
+        let is_usual = stream.naming.subject.is_none()
+            && self.subject_strategy.unwrap_or(usual) == SubjectStrategy::Topic;
         let value = Wanted {
             subject,
+            topic: is_usual.then(|| topic.clone()),
             shape,
             pinned: stream.naming.schema_id.or(target.schema_id),
             dropped: stream.dropped.clone(),
         };
-        let key = (target.format == Format::Tombstone).then(|| -> Result<_> {
+        let key = target.has_tombstones.then(|| -> Result<_> {
             let subject = target.key_subject.as_ref().map_or_else(
                 || format!("{topic}-key"),
                 |subject| subject.replacen('*', &stream.topic_part(), 1),
             );
             Ok(Wanted {
                 subject,
+                topic: target.key_subject.is_none().then(|| topic.clone()),
                 shape: self.shape_of(stream, Envelope::Key)?,
                 pinned: None,
                 dropped: Vec::new(),
@@ -157,6 +180,6 @@ impl JobPlan {
         let pin = self.pins.iter().find(|pin| {
             pin.description == wanted.shape.table().id && pin.subject == wanted.subject
         })?;
-        Some(Agreed { id: pin.id, schema: pin.schema.clone() })
+        Some(Agreed { id: pin.id, header: pin.header.clone(), schema: pin.schema.clone() })
     }
 }

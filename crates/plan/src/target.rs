@@ -22,6 +22,10 @@ pub enum Placement {
     Keyed,
     /// The key of an IMS segment's root, likewise.
     RootKeyed,
+    /// The table's name, likewise.
+    TableKeyed,
+    /// No key, and one partition for each table.
+    Together,
 }
 
 /// A Kafka URL.
@@ -52,6 +56,10 @@ pub struct Target {
     pub location: Location,
     /// How its messages are written.
     pub format: Format,
+    /// Whether its keys are in its format, and a delete has no value.
+    pub has_tombstones: bool,
+    /// In place of [`Placement::Scattered`].
+    pub(crate) unkeyed: Placement,
     pub(crate) key_subject: Option<String>,
     pub(crate) schema_id: Option<i32>,
 }
@@ -59,7 +67,7 @@ pub struct Target {
 impl Target {
     /// Whether its records need their table's key.
     pub fn is_keyed(&self) -> bool {
-        self.format == Format::Tombstone
+        self.has_tombstones
             || matches!(&self.location, Location::Kafka(url) if url.placement == Placement::Keyed)
     }
 }
@@ -149,6 +157,11 @@ impl TopicUrl {
                 }
             };
         Ok(Self { brokers, placement, topic: topic.to_owned() })
+    }
+
+    /// The same, with another topic.
+    pub fn with_topic(&self, topic: &str) -> Result<Self> {
+        check_topic_name(topic).map(|()| Self { topic: topic.to_owned(), ..self.clone() })
     }
 
     /// One job commits to one cluster, so two lists of brokers must have one in common.

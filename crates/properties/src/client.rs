@@ -36,6 +36,7 @@ impl Values<'_> {
         }
         Ok(ClientSettings {
             brokers: self.brokers()?,
+            zookeeper: None,
             client_id: client_id.into(),
             tls: self
                 .protocol()

@@ -69,8 +69,24 @@ impl Properties {
         Self::parse(path, &read_lines(path, LARGEST_FILE)?, environment)
     }
 
+    /// A file, if there is one, for a job that is itself given a Kerberos principal and keytab.
+    pub fn with_kerberos(
+        path: Option<&Path>,
+        login: [&str; 2],
+        environment: Environment,
+    ) -> Result<Self> {
+        let text = path.map(|path| read_lines(path, LARGEST_FILE)).transpose()?.unwrap_or_default();
+        let mut values =
+            Values::parse(path.unwrap_or(Path::new("--kerberos-keytab")), &text, environment)?;
+        values.use_kerberos(login)?;
+        Self::of(values)
+    }
+
     fn parse(path: &Path, text: &str, environment: Environment) -> Result<Self> {
-        let values = Values::parse(path, text, environment)?;
+        Self::of(Values::parse(path, text, environment)?)
+    }
+
+    fn of(values: Values) -> Result<Self> {
         let (client, producer) = (values.client()?, values.producer()?);
         let is_for_registry = ["schema.registry.url", "security.protocol", "sasl.kerberos.keytab"]
             .iter()
@@ -103,6 +119,14 @@ impl Properties {
         warnings.dedup();
         Ok(Self { client, producer, registry, warnings, without_effect, settings })
     }
+}
+
+/// The line, name and value of each setting in the text of a Java property file. Names are in lower case.
+pub fn java_settings(text: &str) -> Vec<(usize, String, Option<String>)> {
+    syntax::entries(text, syntax::Dialect::Java)
+        .into_iter()
+        .map(|entry| (entry.line, entry.name, entry.value))
+        .collect()
 }
 
 fn shown(name: &str, value: &Value, client: &ClientSettings) -> Shown {

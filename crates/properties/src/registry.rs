@@ -3,8 +3,8 @@
 //! Invariant: the brokers' password or token goes to the registry only if a setting says so.
 
 use rowcast_fault::Result;
-use rowcast_registry::{Access, Login, RegistryUrl, TLS_ADVICE};
-use rowcast_security::{KerberosSettings, basic_authorization};
+use rowcast_registry::{Access, Login, TLS_ADVICE, Vendor};
+use rowcast_security::{KerberosSettings, ServiceUrl, basic_authorization};
 
 use crate::{table::REGISTRY, values::Values};
 
@@ -15,9 +15,13 @@ const BEARER: &str = "bearer.auth.credentials.source";
 #[derive(Debug, Clone, Default)]
 pub struct RegistryProperties {
     /// Where it is.
-    pub urls: Option<Vec<RegistryUrl>>,
+    pub urls: Option<Vec<ServiceUrl>>,
     /// How it is reached.
     pub access: Access,
+    /// Whose it is.
+    pub vendor: Option<Vendor>,
+    /// Which of Hortonworks' headers a record gets.
+    pub protocol: Option<u8>,
     /// Whether the job must not add schemas.
     pub forbids_registering: bool,
     /// Confluent's class for naming a value's subject, without its package.
@@ -26,7 +30,10 @@ pub struct RegistryProperties {
 
 impl Values<'_> {
     pub fn registry(&self, kerberos: Option<KerberosSettings>) -> Result<RegistryProperties> {
-        let urls = self.text("schema.registry.url").map(RegistryUrl::parse_list).transpose();
+        let urls = self
+            .text("schema.registry.url")
+            .map(|urls| ServiceUrl::parse_list(urls, "registry"))
+            .transpose();
         let has_tls =
             self.all.keys().any(|name| name.starts_with(REGISTRY) && name.contains("ssl."));
         let headers = [
@@ -44,6 +51,10 @@ impl Values<'_> {
                     .collect(),
                 kerberos,
             },
+            vendor: self.text("connect.schema.registry").map(|name| {
+                if name == "HORTONWORKS" { Vendor::Hortonworks } else { Vendor::Confluent }
+            }),
+            protocol: self.parsed("serdes.protocol.version"),
             forbids_registering: self.parsed("auto.register.schemas") == Some(false),
             subject_strategy: self.text("value.subject.name.strategy").map(String::from),
         })

@@ -197,6 +197,28 @@ impl<'a> Values<'a> {
         Ok(())
     }
 
+    /// Adds GSSAPI to whatever TLS the file has.
+    pub fn use_kerberos(&mut self, [principal, keytab]: [&str; 2]) -> Result<()> {
+        if self.text("sasl.mechanisms").is_some_and(|mechanism| mechanism != "GSSAPI") {
+            return Err(self.refuse(
+                "sasl.mechanisms",
+                "is not GSSAPI, and the job has --kerberos-keytab; remove one",
+            ));
+        }
+        let has_tls =
+            self.text("security.protocol").is_some_and(|protocol| protocol.ends_with("ssl"));
+        let protocol = if has_tls { "sasl_ssl" } else { "sasl_plaintext" };
+        for (name, value) in [
+            ("security.protocol", protocol),
+            ("sasl.kerberos.principal", principal),
+            ("sasl.kerberos.keytab", keytab),
+        ] {
+            self.all.remove(name);
+            self.set(0, name, value)?;
+        }
+        Ok(())
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.all.contains_key(name)
     }

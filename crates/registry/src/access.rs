@@ -6,13 +6,10 @@ use std::sync::Arc;
 
 use rowcast_fault::{Fault, Result};
 use rowcast_security::{
-    Advice, Http, Kerberos, KerberosSettings, Secret, TlsClient, TlsSettings, TokenSettings, Tokens,
+    Advice, Http, Kerberos, KerberosSettings, Secret, ServiceUrl, TlsClient, TlsSettings,
+    TokenSettings, Tokens,
 };
 use ureq::http::{Request, Response, Uri};
-
-use crate::RegistryUrl;
-
-const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
 /// What the registry's TLS settings are called.
 pub const TLS_ADVICE: Advice = Advice {
@@ -58,7 +55,7 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    pub fn new(access: &Access, urls: &[RegistryUrl]) -> Result<Self> {
+    pub fn new(access: &Access, urls: &[ServiceUrl]) -> Result<Self> {
         if let Some(url) = urls.iter().find(|url| access.tls.is_some() && !url.is_secure()) {
             return Err(Fault::settings(format!(
                 "schema.registry.ssl.* is set, but {url} has no TLS; write https://, or remove those settings"
@@ -67,7 +64,7 @@ impl Caller {
         let usual = TlsSettings { advice: TLS_ADVICE, ..TlsSettings::default() };
         let tls = urls
             .iter()
-            .any(RegistryUrl::is_secure)
+            .any(ServiceUrl::is_secure)
             .then(|| TlsClient::new(access.tls.as_ref().unwrap_or(&usual)));
         let tokens = if let Login::Tokens(settings) = &access.login {
             Some(Tokens::new(settings)?)
@@ -82,18 +79,19 @@ impl Caller {
         })
     }
 
+    /// `address` is at the server of `url`. A body comes after its media type.
     pub fn call(
         &mut self,
-        url: &RegistryUrl,
-        path: &str,
-        body: Option<&str>,
+        url: &ServiceUrl,
+        address: &str,
+        body: Option<(&str, &str)>,
     ) -> Result<Response<Vec<u8>>> {
-        let mut request = Request::builder().uri(format!("{url}/{path}"));
+        let mut request = Request::builder().uri(address);
         let authorization =
             self.authorization(url, request.uri_ref().and_then(Uri::host).unwrap_or_default())?;
         let own = [
             ("Authorization", authorization.as_ref().map(Secret::expose)),
-            ("Content-Type", body.and(Some(MEDIA_TYPE))),
+            ("Content-Type", body.map(|(media_type, _)| media_type)),
         ];
         for (name, value) in self
             .access
@@ -104,7 +102,7 @@ impl Caller {
         {
             request = request.header(name, value);
         }
-        let reply = self.http.call(request, body)?;
+        let reply = self.http.call(request, body.map(|(_, content)| content))?;
         let mut challenges =
             reply.headers().get_all("WWW-Authenticate").iter().flat_map(|value| value.to_str());
         let wants_kerberos = reply.status() == 401
@@ -112,13 +110,13 @@ impl Caller {
         match &self.access.kerberos {
             Some(settings) if wants_kerberos && authorization.is_none() => {
                 self.kerberos = Some(Kerberos::open(settings)?);
-                self.call(url, path, body)
+                self.call(url, address, body)
             }
             _ => Ok(reply),
         }
     }
 
-    fn authorization(&self, url: &RegistryUrl, host: &str) -> Result<Option<Secret>> {
+    fn authorization(&self, url: &ServiceUrl, host: &str) -> Result<Option<Secret>> {
         match (&url.authorization, &self.access.login, &self.tokens) {
             (Some(header), ..) | (_, Login::Header(header), _) => Ok(Some(header.clone())),
             (.., Some(tokens)) => Ok(Some(format!("Bearer {}", tokens.get()?.expose()).into())),

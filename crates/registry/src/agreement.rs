@@ -6,13 +6,15 @@
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{AvroSchema, Envelope, Fit, Shape};
 
-use crate::Registry;
+use crate::{Registry, SchemaKey, Vendor, subjects::Refusal, wire};
 
 /// A table's messages, in need of a schema.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Wanted {
     /// Where it is looked for and registered.
     pub subject: String,
+    /// The topic, if the subject is only named after it. Hortonworks has other names for those.
+    pub topic: Option<String>,
     /// The messages.
     pub shape: Shape,
     /// The id of the one schema that will do.
@@ -25,14 +27,42 @@ pub struct Wanted {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Agreed {
     /// Its id.
-    pub id: i32,
+    pub id: i64,
+    /// What its records start with.
+    pub header: Vec<u8>,
     /// As JSON.
     pub schema: String,
 }
 
+impl Agreed {
+    /// With Confluent's header.
+    pub fn new(id: i32, schema: String) -> Self {
+        Self { id: id.into(), header: wire::short_header(0, id), schema }
+    }
+}
+
 impl Registry {
+    /// What this registry calls the subject.
+    pub fn subject_of(&mut self, wanted: &Wanted) -> Result<String> {
+        let vendor = self.vendor().map_err(|fault| {
+            if fault.is_transient() {
+                fault
+            } else {
+                fault.at(format!("schema registry at {}", self.settings.urls[0]))
+            }
+        })?;
+        Ok(match (vendor, &wanted.topic) {
+            (Vendor::Hortonworks, Some(topic)) if wanted.shape.envelope() == Envelope::Key => {
+                format!("{topic}:k")
+            }
+            (Vendor::Hortonworks, Some(topic)) => topic.clone(),
+            _ => wanted.subject.clone(),
+        })
+    }
+
     /// Finds or registers a schema that the table fits.
     pub fn agree(&mut self, wanted: &Wanted) -> Result<Agreed> {
+        let wanted = &Wanted { subject: self.subject_of(wanted)?, ..wanted.clone() };
         let agreed = match wanted.pinned {
             Some(id) => self.pinned(id, &wanted.shape),
             None if wanted.shape.envelope() == Envelope::Key => self.lasting(wanted),
@@ -52,7 +82,7 @@ impl Registry {
     fn pinned(&mut self, id: i32, shape: &Shape) -> Result<Agreed> {
         let fix = "pin a schema that the table fits, or none";
         let missing = || Fault::settings(format!("there is no schema {id}; {fix}"));
-        let agreed = self.by_id(id)?.ok_or_else(missing)?;
+        let agreed = self.subjects()?.by_key(SchemaKey::Id(id.into()))?.ok_or_else(missing)?;
         let fit = Fit::new(shape, &agreed.schema)?;
         if !fit.is_exact() {
             return Err(Fault::fatal(format!("in schema {id}, {}; {fix}", fit.describe())));
@@ -64,16 +94,17 @@ impl Registry {
     /// partition. Tables may share a key subject, whose latest version is then no guide.
     fn lasting(&mut self, Wanted { subject, shape, .. }: &Wanted) -> Result<Agreed> {
         let own = AvroSchema::new(shape).text;
-        if let Some(agreed) = self.look_up(subject, &own)? {
+        if let Some(agreed) = self.subjects()?.look_up(subject, &own)? {
             return Ok(agreed);
         }
-        let versions = self.versions(subject)?;
-        for &version in &versions {
+        let mut versions = self.subjects()?.versions(subject)?;
+        versions.sort();
+        for &version in versions.iter().rev() {
             let suits = |agreed: &Agreed| {
                 Fit::new(shape, &agreed.schema)
                     .is_ok_and(|fit| fit.is_exact() && fit.spare_fields().is_empty())
             };
-            if let Some(agreed) = self.version(subject, version)?.filter(suits) {
+            if let Some(agreed) = self.subjects()?.version(subject, Some(version))?.filter(suits) {
                 return Ok(agreed);
             }
         }
@@ -92,7 +123,7 @@ impl Registry {
         &mut self,
         Wanted { subject, shape, dropped, .. }: &Wanted,
     ) -> Result<Agreed> {
-        let Some(latest) = self.latest(subject)? else {
+        let Some(latest) = self.subjects()?.version(subject, None)? else {
             return self.add(subject, AvroSchema::new(shape).text, "it has no schema yet");
         };
         let mut fit = Fit::new(shape, &latest.schema)?;
@@ -125,20 +156,16 @@ impl Registry {
                     "{why}, and --no-auto-register forbids a new one; {by_hand}"
                 ))
             };
-            return self.look_up(subject, &schema)?.ok_or_else(forbidden);
+            return self.subjects()?.look_up(subject, &schema)?.ok_or_else(forbidden);
         }
-        let answer = self.register(subject, &schema)?;
-        match answer.status {
-            409 => Err(Fault::fatal(format!(
+        self.subjects()?.register(subject, &schema)?.map_err(|refusal| match refusal {
+            Refusal::Incompatible(words) => Fault::fatal(format!(
                 "{why}, and the registry rejects that change as incompatible; relax the subject's \
-                 compatibility level, or give the table a new subject. It said {}",
-                answer.words()
-            ))),
-            403 | 405 | 422 => Err(Fault::settings(format!(
-                "{why}, and the registry takes no new schema: {}; {by_hand}",
-                answer.words()
-            ))),
-            _ => answer.agreed(None, Some(&schema)),
-        }
+                 compatibility level, or give the table a new subject. It said {words}"
+            )),
+            Refusal::Forbidden(words) => Fault::settings(format!(
+                "{why}, and the registry takes no new schema: {words}; {by_hand}"
+            )),
+        })
     }
 }

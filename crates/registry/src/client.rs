@@ -1,26 +1,39 @@
-//! The registry's calls.
+//! Calls the registry, once it knows whose it is.
 //!
 //! Invariant: an answer goes by its HTTP status, since registries disagree on `error_code`. Only
 //! an outage moves on to the next URL.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use rowcast_fault::{Fault, Result};
-use serde_json::{Value, json};
+use rowcast_security::ServiceUrl;
+use serde_json::Value;
 
-use crate::{Access, Agreed, RegistryUrl, access::Caller};
+use crate::{Access, access::Caller, confluent, hortonworks};
 
 const CREDENTIALS: &str = "check the user and password in its URL or in basic.auth.user.info, or the bearer.auth.* or sasl.kerberos.* settings";
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+
+/// Whose API a registry has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Vendor {
+    Confluent,
+    Hortonworks,
+}
 
 /// What a job is told about its registry.
 #[derive(Debug, Clone)]
 pub struct RegistrySettings {
     /// Servers of one registry, to be tried in turn.
-    pub urls: Vec<RegistryUrl>,
+    pub urls: Vec<ServiceUrl>,
     /// Whether the job may add schemas.
     pub auto_register: bool,
     /// TLS, and who we are.
     pub access: Access,
+    /// If `None`, the registry is asked.
+    pub vendor: Option<Vendor>,
+    /// Which of Hortonworks' headers a record gets, 0 to 3.
+    pub protocol: Option<u8>,
 }
 
 /// A registry.
@@ -32,7 +45,7 @@ pub struct Registry {
 
 pub(crate) struct Answer {
     pub status: u16,
-    body: Value,
+    pub body: Value,
 }
 
 impl Registry {
@@ -41,46 +54,51 @@ impl Registry {
         Ok(Self { caller: Caller::new(&settings.access, &settings.urls)?, settings })
     }
 
-    pub(crate) fn latest(&mut self, subject: &str) -> Result<Option<Agreed>> {
-        self.call(&subject_path(subject, "/versions/latest"), None)?.found(None, None)
-    }
-
-    /// The newest first.
-    pub(crate) fn versions(&mut self, subject: &str) -> Result<Vec<i64>> {
-        let answer = self.call(&subject_path(subject, "/versions"), None)?;
-        let mut versions: Vec<_> =
-            answer.body.as_array().into_iter().flatten().filter_map(Value::as_i64).collect();
-        versions.sort_by(|one, other| other.cmp(one));
-        Ok(versions)
-    }
-
-    pub(crate) fn version(&mut self, subject: &str, version: i64) -> Result<Option<Agreed>> {
-        self.call(&subject_path(subject, &format!("/versions/{version}")), None)?.found(None, None)
-    }
-
-    pub(crate) fn by_id(&mut self, id: i32) -> Result<Option<Agreed>> {
-        self.call(&format!("schemas/ids/{id}"), None)?.found(Some(id), None)
-    }
-
-    pub(crate) fn look_up(&mut self, subject: &str, schema: &str) -> Result<Option<Agreed>> {
-        self.call(&subject_path(subject, ""), Some(schema))?.found(None, Some(schema))
-    }
-
-    /// Doing it again gives the same id.
-    pub(crate) fn register(&mut self, subject: &str, schema: &str) -> Result<Answer> {
-        self.call(&subject_path(subject, "/versions"), Some(schema))
+    pub(crate) fn vendor(&mut self) -> Result<Vendor> {
+        let vendor = match self.settings.vendor {
+            Some(vendor) => vendor,
+            // Hortonworks' registry has the other API there.
+            None if self.settings.urls[0].to_string().ends_with("/confluent") => Vendor::Confluent,
+            None => match self.call_as(Vendor::Hortonworks, "schemaproviders", None)? {
+                Answer { status: 200, body } if body["entities"].is_array() => Vendor::Hortonworks,
+                _ => Vendor::Confluent,
+            },
+        };
+        if vendor == Vendor::Confluent
+            && self.settings.protocol.is_some_and(|protocol| protocol != 0)
+        {
+            return Err(Fault::settings(
+                "serdes.protocol.version is for a Hortonworks registry, and this is none; remove it",
+            ));
+        }
+        Ok(*self.settings.vendor.insert(vendor))
     }
 
     /// The URL that answers is left first.
-    fn call(&mut self, path: &str, schema: Option<&str>) -> Result<Answer> {
-        let (mut outages, body) =
-            (Vec::new(), schema.map(|schema| json!({"schema": schema}).to_string()));
+    pub(crate) fn call_as(
+        &mut self,
+        vendor: Vendor,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Answer> {
+        let (mut outages, body) = (Vec::new(), body.map(|body| body.to_string()));
         for _ in 0..self.settings.urls.len() {
             let url = &self.settings.urls[0];
-            let answer = self.caller.call(url, path, body.as_deref()).map(|reply| Answer {
-                status: reply.status().as_u16(),
-                body: serde_json::from_slice(reply.body()).unwrap_or_default(),
-            });
+            let (root, media_type) = match vendor {
+                Vendor::Confluent => (url.to_string(), confluent::MEDIA_TYPE),
+                Vendor::Hortonworks => (hortonworks::root(url), "application/json"),
+            };
+            let answer = self
+                .caller
+                .call(
+                    url,
+                    &format!("{root}/{path}"),
+                    body.as_deref().map(|body| (media_type, body)),
+                )
+                .map(|reply| Answer {
+                    status: reply.status().as_u16(),
+                    body: serde_json::from_slice(reply.body()).unwrap_or_default(),
+                });
             match answer {
                 Ok(Answer { status: 401, .. }) => {
                     return Err(Fault::settings(
@@ -105,33 +123,29 @@ impl Registry {
     }
 }
 
-fn subject_path(subject: &str, rest: &str) -> String {
-    format!("subjects/{}{rest}", utf8_percent_encode(subject, PATH_SEGMENT))
+pub(crate) fn path_segment(name: &str) -> String {
+    utf8_percent_encode(name, PATH_SEGMENT).to_string()
 }
 
 impl Answer {
-    /// What the caller already knows need not be in the answer.
-    pub fn agreed(&self, id: Option<i32>, schema: Option<&str>) -> Result<Agreed> {
-        let id = id.or_else(|| self.body["id"].as_i64()?.try_into().ok());
-        match (self.status, id, schema.or(self.body["schema"].as_str())) {
-            (200..300, Some(id), Some(schema)) => Ok(Agreed { id, schema: schema.to_owned() }),
-            (403, ..) => Err(Fault::settings(self.words()).with_fix(CREDENTIALS)),
-            _ => Err(Fault::settings(self.words()).with_fix(
-                "its URL must be the root of a Confluent-compatible API, which on Apicurio ends in /apis/ccompat/v6",
-            )),
-        }
+    /// For one that is not what was asked for.
+    pub fn unexpected(&self, vendor: Vendor) -> Fault {
+        Fault::settings(self.words()).with_fix(match (self.status, vendor) {
+            (403, _) => CREDENTIALS,
+            (_, Vendor::Confluent) => "its URL must be the root of a Confluent-compatible API, which on Apicurio ends in /apis/ccompat/v6",
+            (_, Vendor::Hortonworks) => "check connect.schema.registry; a Hortonworks registry's URL ends in /api/v1",
+        })
     }
 
     /// A wrong URL also gives 404, but not with an error code.
-    fn found(self, id: Option<i32>, schema: Option<&str>) -> Result<Option<Agreed>> {
-        match self.status == 404 && self.body["error_code"].is_number() {
-            true => Ok(None),
-            false => self.agreed(id, schema).map(Some),
-        }
+    pub fn is_not_found(&self) -> bool {
+        self.status == 404
+            && (self.body["error_code"].is_number() || self.body["responseCode"].is_number())
     }
 
     pub fn words(&self) -> String {
-        let words = self.body["message"].as_str().unwrap_or("no reason given").split_whitespace();
+        let words = self.body["message"].as_str().or(self.body["responseMessage"].as_str());
+        let words = words.unwrap_or("no reason given").split_whitespace();
         let words: String = words.collect::<Vec<_>>().join(" ").chars().take(160).collect();
         format!("HTTP {} ({words})", self.status)
     }

@@ -1,13 +1,16 @@
-//! A client of Confluent's Schema Registry and of registries that speak its API.
+//! A client of Confluent's and Hortonworks' schema registries, and of those that speak their APIs.
 //!
 //! Invariant: calls block, so they belong on a thread of their own.
 
 mod access;
 mod agreement;
 mod client;
-mod url;
+mod confluent;
+mod hortonworks;
+mod subjects;
+mod wire;
 
 pub use access::{Access, Login, TLS_ADVICE};
 pub use agreement::{Agreed, Wanted};
-pub use client::{Registry, RegistrySettings};
-pub use url::RegistryUrl;
+pub use client::{Registry, RegistrySettings, Vendor};
+pub use wire::SchemaKey;

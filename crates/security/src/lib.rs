@@ -8,6 +8,7 @@ mod kerberos;
 mod oauth;
 mod sasl;
 mod secret;
+mod service_url;
 mod stores;
 mod tls;
 
@@ -16,6 +17,7 @@ pub use kerberos::{Kerberos, KerberosSettings};
 pub use oauth::{TokenSettings, Tokens};
 pub use sasl::{Exchange, PasswordMechanism, Sasl, SaslSettings};
 pub use secret::Secret;
+pub use service_url::ServiceUrl;
 pub use stores::{Content, Material};
 pub use tls::{
     Advice, Algorithms, Check, TlsClient, TlsServer, TlsSettings, TlsStream, Version,

@@ -5,6 +5,8 @@ mod guarded;
 mod ledger;
 mod registry;
 mod relay;
+mod stock;
+mod transfers;
 
 use std::{
     path::PathBuf,
@@ -20,6 +22,8 @@ pub use registry::{allow_any_change, register, registry_call};
 pub use relay::Relay;
 use serde_json::Value;
 pub use serde_json::json;
+pub use stock::Stock;
+pub use transfers::Transfers;
 pub use xtask::command::{Background, Run, Signal};
 use xtask::{
     programs,
@@ -204,6 +208,31 @@ impl World {
             .run()
     }
 
+    /// Runs one of admin.py's verbs.
+    pub fn administer(&self, verb: &str, topic: &str, rest: &[&str]) -> Result<String> {
+        programs::reader("admin.py")?.args([&self.kafka, verb, topic]).args(rest).read()
+    }
+
+    /// The usual name of the job's commit stream.
+    pub fn commit_stream(&self) -> String {
+        format!("rowcast-{}-commitstream", self.name)
+    }
+
+    pub fn consume(&self, topic: &str, options: &[&str]) -> Command {
+        let mut command =
+            self.folder.rowcast(&["consume", &format!("kafka://{}/{topic}", self.kafka)]);
+        command.args(options);
+        command
+    }
+
+    /// The consumer of the job's transactions, up to the present.
+    pub fn replay(&self, options: &[&str]) -> Command {
+        self.consume(
+            &self.commit_stream(),
+            &[&["--transactions", "--until-idle"], options].concat(),
+        )
+    }
+
     /// A topic's settings, `leaders` and `in_sync`; null if there is no such topic.
     pub fn topic(&self, topic: &str) -> Result<Value> {
         Ok(serde_json::from_str(
@@ -254,6 +283,11 @@ pub fn bytes(digits: &str) -> Vec<u8> {
 pub fn printed(output: Output) -> String {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).trim_end().replace('"', "")
+}
+
+/// Each as JSON without quotes, with a space between.
+pub fn listed<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    Vec::from_iter(values.into_iter().map(Value::to_string)).join(" ").replace('"', "")
 }
 
 pub fn json_lines(text: &str) -> Result<Vec<Value>> {

@@ -1,10 +1,12 @@
-//! Kafka, plain and secured, a KDC, the schema registry and PostgreSQL.
+//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries and PostgreSQL.
 
+mod hortonworks;
 mod kafka;
 mod kdc;
 mod postgres;
 mod registry;
 mod secured;
+mod zookeeper;
 
 use std::{
     fs,
@@ -14,11 +16,13 @@ use std::{
 };
 
 use anyhow::Result;
+pub use hortonworks::hortonworks_java;
 pub use kafka::{Kafka, kafka_tool};
 pub use kdc::{GUEST_REALM, REALM, kadmin, kerberos_tool, start_kdc};
 pub use postgres::{Postgres, psql, sql};
 pub use registry::Registry;
 pub use secured::Secured;
+pub use zookeeper::ZooKeeper;
 
 /// A temporary folder, removed when dropped.
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use super::{
     fit::Difference,
     schema::{column_fields, optional},
 };
-use crate::Envelope;
+use crate::envelope::Content;
 
 impl Fit<'_> {
     /// Has the next version leave out the fields of columns that are known to have been dropped.
@@ -34,12 +34,13 @@ impl Fit<'_> {
         else {
             return AvroSchema::new(self.shape).text;
         };
-        if self.shape.envelope != Envelope::Sqdata {
+        if self.shape.is_flat() {
             self.evolve_row(fields);
-            return schema.to_string();
         }
         let is_image = |field: &&mut Value| {
-            ["after_image", "before_image"].contains(&&*name_of(field).to_lowercase())
+            self.shape.fields.iter().any(|(name, content)| {
+                matches!(content, Content::Image(_)) && name.eq_ignore_ascii_case(name_of(field))
+            })
         };
         for image in fields.iter_mut().filter(is_image) {
             let branches = match &mut image["type"] {

@@ -62,12 +62,13 @@ impl<'a> Fit<'a> {
         let (differences, spare, steps) = Default::default();
         let mut fit =
             Self { shape, schema, differences, spare, steps, field_names: own_field_names(shape) };
-        match (&parsed, shape.envelope) {
-            (Schema::Record(record), Envelope::Sqdata) => {
-                fit.steps = fit.envelope(record, resolved.get_names())?
-            }
-            (Schema::Record(record), _) => {
-                fit.steps = fit.row(record, None, resolved.get_names())?
+        match &parsed {
+            Schema::Record(record) => {
+                fit.steps = match shape.is_flat() {
+                    true => fit.row(record, None, resolved.get_names())?,
+                    false => fit.envelope(record, resolved.get_names())?,
+                };
+                fit.note_missing_members(record);
             }
             _ => fit.differences.push(Difference::Foreign("it is no record".into())),
         }
@@ -136,10 +137,7 @@ impl<'a> Fit<'a> {
             let content = known.clone().find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
             let step = match content.map(|(_, content)| content) {
                 None | Some(Content::Column(_)) => filler(field).map(Step::Constant),
-                Some(Content::Header(header)) => choose(&field.schema, names, |schema| {
-                    matches!(schema, Schema::String).then_some(())
-                })
-                .map(|(branches, ())| Step::Header(header, branches)),
+                Some(Content::Header(header)) => header_step(header, field, names),
                 Some(Content::UnchangedColumns) => {
                     let of_text = |schema: &Schema| {
                         matches!(schema, Schema::Array(array) if *array.items == Schema::String)
@@ -163,10 +161,18 @@ impl<'a> Fit<'a> {
                 ))),
             }
         }
+        Ok(steps)
+    }
+
+    fn note_missing_members(&mut self, record: &RecordSchema) {
+        let shape = self.shape;
         let lacks =
             |name: &str| !record.fields.iter().any(|field| field.name.eq_ignore_ascii_case(name));
         for (name, content) in shape.fields.iter().filter(|(name, _)| lacks(name)) {
             match content {
+                Content::Header(_) if shape.is_flat() => {
+                    self.note(Difference::AddedMember(name.clone()))
+                }
                 Content::Image(_) | Content::Header(Header::Operation) => {
                     self.note(Difference::Foreign(format!("it has no field {name}")));
                 }
@@ -178,7 +184,6 @@ impl<'a> Fit<'a> {
                 _ => {}
             }
         }
-        Ok(steps)
     }
 
     fn row(
@@ -202,6 +207,22 @@ impl<'a> Fit<'a> {
         let (column_of_field, without_field) = pair(&own.names, wanted, record);
         without_field.into_iter().for_each(|index| self.note(Difference::Added(index)));
         for (field, index) in record.fields.iter().zip(column_of_field) {
+            let member = self
+                .shape
+                .fields
+                .iter()
+                .filter(|_| image.is_none() && index.is_none())
+                .find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
+            if let Some((_, Content::Header(header))) = member {
+                match header_step(*header, field, names) {
+                    Some(step) => steps.push(step),
+                    None => self.note(Difference::Foreign(format!(
+                        "its field {} takes no text",
+                        field.name
+                    ))),
+                }
+                continue;
+            }
             let Some(index) = index else {
                 match filler(field) {
                     Some(bytes) => steps.push(Step::Constant(bytes)),
@@ -220,8 +241,9 @@ impl<'a> Fit<'a> {
                 self.note(Difference::Retyped(index, field.name.clone(), theirs));
                 continue;
             };
-            let left_out =
-                image == Some(Image::Before) && !table.before_images && !table.key.contains(&index);
+            let left_out = matches!(image, Some(Image::Before | Image::Row))
+                && !table.before_images
+                && !table.key.contains(&index);
             if left_out && slot.branches.null.is_none() {
                 return Err(Fault::settings(format!(
                     "field {} of its before image takes no null, and the source sends only the key of a \
@@ -255,6 +277,18 @@ fn pair(
         });
     }
     (columns, unpaired)
+}
+
+fn header_step<'s>(header: Header, field: &'s RecordField, names: &NamesRef<'s>) -> Option<Step> {
+    let is_number = |schema: &Schema| match schema {
+        Schema::String => Some(false),
+        Schema::Long if header.is_number() => Some(true),
+        Schema::Int if header == Header::SequenceNumber => Some(true),
+        _ => None,
+    };
+    choose(&field.schema, names, is_number).map(|(branches, is_number)| {
+        if is_number { Step::Number(header, branches) } else { Step::Header(header, branches) }
+    })
 }
 
 fn as_record(schema: &Schema) -> Option<&RecordSchema> {

@@ -3,6 +3,7 @@
 mod container;
 mod evolve;
 mod fit;
+mod json;
 mod reader;
 mod schema;
 mod value;
@@ -10,6 +11,7 @@ mod writer;
 
 pub use container::Container;
 pub use fit::Fit;
+pub(crate) use json::AvroJsonWriter;
 pub use reader::AvroReader;
 pub use schema::AvroSchema;
 pub use writer::{AvroWriter, Framing};

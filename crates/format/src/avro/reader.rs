@@ -27,7 +27,20 @@ impl AvroReader {
     /// A datum as plain JSON: unions are not wrapped, bytes are base64, and decimals are strings.
     pub fn to_json(&self, mut datum: &[u8]) -> Result<Value> {
         let reader = GenericDatumReader::builder(&self.schema).build().map_err(unreadable)?;
-        plain(reader.read_value(&mut datum).map_err(unreadable)?, &self.schema, &self.schema)
+        let value = reader.read_value(&mut datum).map_err(unreadable)?;
+        match datum.len() {
+            0 => plain(value, &self.schema, &self.schema),
+            more => {
+                Err(Fault::fatal(format!("cannot read Avro back: {more} bytes follow the datum")))
+            }
+        }
+    }
+
+    /// Each datum of an object container, likewise.
+    pub fn container_to_json(container: &[u8]) -> Result<Vec<Value>> {
+        let reader = apache_avro::Reader::new(container).map_err(unreadable)?;
+        let schema = reader.writer_schema().clone();
+        reader.map(|value| plain(value.map_err(unreadable)?, &schema, &schema)).collect()
     }
 }
 

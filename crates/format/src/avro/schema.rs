@@ -28,7 +28,9 @@ impl AvroSchema {
             Vec::from_iter(members(&shape.table.columns, None).map(|index| &columns[index]));
         let mut row = json!({"type": "record", "name": row_name, "fields": image});
         let fields = shape.fields.iter().map(|(name, content)| match *content {
-            Content::Header(_) => json!({"name": name, "type": "string"}),
+            Content::Header(header) => {
+                json!({"name": name, "type": if header.is_number() { "long" } else { "string" }})
+            }
             // A record is defined once, and named after that.
             Content::Image(_) => optional(name, std::mem::replace(&mut row, json!(row_name))),
             Content::UnchangedColumns => {
@@ -57,8 +59,8 @@ fn record_names(shape: &Shape) -> (String, [String; 2]) {
             let name = shape.titles.alias.as_deref().map_or_else(|| parts.join("_"), legal);
             (namespace, [name.clone(), name + "_Row"])
         }
-        (Envelope::Row, None) => (parts.join("."), ["Value", ""].map(String::from)),
-        (Envelope::Sqdata, None) => (parts.join("."), ["Change", "Row"].map(String::from)),
+        (_, None) if shape.is_flat() => (parts.join("."), ["Value", ""].map(String::from)),
+        (_, None) => (parts.join("."), ["Change", "Row"].map(String::from)),
     }
 }
 

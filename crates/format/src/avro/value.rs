@@ -4,10 +4,11 @@
 
 use rowcast_change::{Cell, ChangeBatch, Moment, Number};
 
-use crate::{Lettering, text};
+use crate::{
+    Lettering,
+    text::{self, UNCHANGED},
+};
 
-/// Avro cannot leave a field out, and a null would pass for a NULL.
-const UNCHANGED: &[u8] = b"__rowcast_unchanged__";
 pub(super) const END_OF_ARRAY: u8 = 0;
 
 /// How a field's type starts, as bytes that are already zigzag encoded.

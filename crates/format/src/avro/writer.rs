@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Header,
     envelope::{Image, Message},
+    header::Room,
 };
 
 /// What goes round a datum.
@@ -20,8 +21,8 @@ use crate::{
 pub enum Framing {
     /// Nothing.
     Plain,
-    /// A zero byte and this schema id.
-    Confluent(i32),
+    /// These bytes, by which a registry knows the schema.
+    Registered(Vec<u8>),
     /// A container of its own.
     Container(Container),
 }
@@ -31,6 +32,7 @@ pub enum Framing {
 pub(super) enum Step {
     Constant(Vec<u8>),
     Header(Header, Branches),
+    Number(Header, Branches),
     Column(usize, Slot),
     Image(Image, Branches, Vec<Step>),
     UnchangedColumns(Branches),
@@ -49,9 +51,8 @@ impl AvroWriter {
     /// Replaces what `out` holds.
     pub(crate) fn write(&self, message: &Message, out: &mut Vec<u8>) -> Result<()> {
         out.clear();
-        if let Framing::Confluent(id) = self.framing {
-            out.push(0);
-            out.extend_from_slice(&id.to_be_bytes());
+        if let Framing::Registered(header) = &self.framing {
+            out.extend_from_slice(header);
         }
         self.take_steps(&self.steps, message.row(), message, out)?;
         if let Framing::Container(container) = &self.framing {
@@ -81,7 +82,11 @@ impl AvroWriter {
                 Step::Constant(bytes) => out.extend_from_slice(bytes),
                 Step::Header(header, branches) => {
                     branches.start_value(out);
-                    write_bytes(message.header(*header, &mut itoa::Buffer::new()), out);
+                    write_bytes(message.header(*header, &mut Room::default()), out);
+                }
+                Step::Number(header, branches) => {
+                    branches.start_value(out);
+                    write_long(message.number(*header) as i64, out);
                 }
                 Step::Image(image, branches, steps) => match message.image(*image) {
                     Some(row) => {

@@ -41,7 +41,7 @@ fn styled(envelope: Envelope, table: Arc<Table>, style: Style) -> rowcast_fault:
 }
 
 fn shape(table: Arc<Table>) -> Shape {
-    styled(Envelope::Sqdata, table, Style::default()).unwrap()
+    styled(Envelope::Change, table, Style::default()).unwrap()
 }
 
 fn avro(shape: Shape, framing: Framing) -> TableEncoder {
@@ -119,7 +119,7 @@ fn key_parts_are_text_in_key_order_and_each_ends_in_a_zero() {
 
 #[test]
 fn an_unchanged_value_is_a_placeholder_in_avro_never_null() {
-    let encoder = avro(shape(stock()), Framing::Confluent(258));
+    let encoder = avro(shape(stock()), Framing::Registered(vec![0, 0, 0, 1, 2]));
     let row = [Cell::Integer(7), Cell::Unchanged];
     let records =
         encode(&encoder, &mut ChangeBatch::default(), Operation::Update, [None, Some(&row)])
@@ -269,7 +269,7 @@ fn random_rows_give_apache_avros_bytes_and_json_that_reads_back() {
         let writer = GenericDatumWriter::builder(&schema).build().unwrap();
         let expected = writer.write_value_to_vec(message).unwrap();
 
-        let encoder = avro(shape(table.clone()), Framing::Confluent(1));
+        let encoder = avro(shape(table.clone()), Framing::Registered(vec![0, 0, 0, 0, 1]));
         let found = encode(&encoder, batch, Operation::Update, images).unwrap();
         assert_eq!(found[0].1[5..], expected, "seed {seed}");
 

@@ -10,12 +10,16 @@ fn options_change_the_value_and_never_the_key() {
     let style = Style {
         operations: ["C", "R", "X"].map(String::from),
         compatible_names: true,
-        lettering: Lettering { strip_trailing_spaces: true, iso8601_precision: Some(3) },
+        lettering: Lettering {
+            strip_trailing_spaces: true,
+            iso8601_precision: Some(3),
+            has_bare_digits: false,
+        },
         metadata: vec![(Header::Transaction, "uow".into()), (Header::StoreClock, "clock".into())],
         ..Style::default()
     };
     let shape =
-        styled(Envelope::Sqdata, Table::sample("t", &columns, &[0, 1]).into(), style).unwrap();
+        styled(Envelope::Change, Table::sample("t", &columns, &[0, 1]).into(), style).unwrap();
     let batch = &mut ChangeBatch::default();
     let row = [
         Cell::Text(batch.add_text("AB  ")),
@@ -77,12 +81,12 @@ fn a_key_change_leaves_a_tombstone_under_the_old_avro_key() {
         let shape = styled(envelope, stock(), Style::default()).unwrap();
         Fit::new(&shape, &AvroSchema::new(&shape).text)
             .unwrap()
-            .writer(Framing::Confluent(id))
+            .writer(Framing::Registered(vec![0, 0, 0, 0, id]))
             .unwrap()
     };
     let encoder = TableEncoder::avro(
         shape(stock()),
-        writer(Envelope::Sqdata, 1),
+        writer(Envelope::Change, 1),
         Some(writer(Envelope::Key, 9)),
     );
     let images =

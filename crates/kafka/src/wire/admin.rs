@@ -64,6 +64,24 @@ impl Request for Metadata<'_> {
     }
 }
 
+/// [`Metadata`] of every topic that we may see.
+pub(crate) struct AllTopics;
+
+impl Request for AllTopics {
+    type Reply = MetadataReply;
+    const KEY: ApiKey = ApiKey::Metadata;
+    const VERSIONS: (i16, i16) = Metadata::VERSIONS;
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        MetadataRequest { topics: None, allow_auto_topic_creation: Some(Boolean(false)) }
+            .write_versioned(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        Metadata::read(input, version)
+    }
+}
+
 pub(crate) struct CreateTopics<'a> {
     pub names: &'a [Arc<str>],
     pub settings: &'a TopicSettings,

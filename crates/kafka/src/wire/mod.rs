@@ -11,7 +11,9 @@ mod transactions;
 
 use std::{collections::HashMap, io::Cursor, sync::Arc};
 
-pub(crate) use admin::{CreateTopics, DeleteTopic, DescribeTopics, Metadata, MetadataReply};
+pub(crate) use admin::{
+    AllTopics, CreateTopics, DeleteTopic, DescribeTopics, Metadata, MetadataReply,
+};
 pub(crate) use greeting::{Greeting, greet};
 pub(crate) use login::{SaslAuthenticate, SaslHandshake};
 pub(crate) use records::{Fetch, Fetched, ListOffset, Produce};

@@ -10,7 +10,7 @@ use rskafka::protocol::{
 };
 
 use super::*;
-use crate::Partition;
+use crate::{Fetching, Partition};
 
 /// Unlike rskafka's own, this takes batches that are already bytes.
 pub(crate) struct Produce<'a> {
@@ -20,8 +20,8 @@ pub(crate) struct Produce<'a> {
 }
 
 impl Request for Produce<'_> {
-    /// Each partition's topic, index and error.
-    type Reply = Vec<(String, Vec<(i32, Code)>)>;
+    /// Each partition's topic, index, error and first offset.
+    type Reply = Vec<(String, Vec<(i32, Code, i64)>)>;
     const KEY: ApiKey = ApiKey::Produce;
     /// From 6 the broker answers before it throttles. From 12 it would expect the second version
     /// of the transaction protocol.
@@ -58,7 +58,12 @@ impl Request for Produce<'_> {
         let reply = ProduceResponse::read_versioned(input, version)?;
         let topics = reply.responses.into_iter().map(|topic| {
             let partitions = topic.partition_responses.iter();
-            (topic.name.0, partitions.map(|reply| (reply.index.0, code(reply.error))).collect())
+            (
+                topic.name.0,
+                partitions
+                    .map(|reply| (reply.index.0, code(reply.error), reply.base_offset.0))
+                    .collect(),
+            )
         });
         Ok((topics.collect(), throttle(reply.throttle_time_ms)))
     }
@@ -103,10 +108,10 @@ impl Request for ListOffset<'_> {
     }
 }
 
-/// A read_committed fetch that does not wait.
 pub(crate) struct Fetch<'a> {
     pub partition: &'a Partition,
     pub offset: i64,
+    pub how: Fetching,
 }
 
 /// The records stay bytes: rskafka's reader rejects the empty batches that compaction leaves.
@@ -125,14 +130,13 @@ impl Request for Fetch<'_> {
     const VERSIONS: (i16, i16) = (10, 10);
 
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
-        const MOST_BYTES: i32 = 1 << 20;
-        const READ_COMMITTED: Int8 = Int8(1);
+        let Fetching { is_committed, most_bytes, wait_milliseconds } = self.how;
         let numbers = |out: &mut Vec<u8>, numbers: &[i32]| {
             numbers.iter().try_for_each(|&number| Int32(number).write(out))
         };
-        let (longest_wait, least_bytes, no_session, unknown) = (0, 0, 0, -1);
-        numbers(out, &[NORMAL_CONSUMER.0, longest_wait, least_bytes, MOST_BYTES])?;
-        READ_COMMITTED.write(out)?;
+        let (least_bytes, no_session, unknown) = (1, 0, -1);
+        numbers(out, &[NORMAL_CONSUMER.0, wait_milliseconds, least_bytes, most_bytes])?;
+        Int8(is_committed.into()).write(out)?;
         let (session_epoch, topics, partitions, leader_epoch) = (unknown, 1, 1, unknown);
         numbers(out, &[no_session, session_epoch, topics])?;
         put_string(out, &self.partition.topic)?;
@@ -140,7 +144,7 @@ impl Request for Fetch<'_> {
         let (first_offset, forgotten_topics) = (Int64(unknown.into()), 0);
         Int64(self.offset).write(out)?;
         first_offset.write(out)?;
-        Ok(numbers(out, &[MOST_BYTES, forgotten_topics])?)
+        Ok(numbers(out, &[most_bytes, forgotten_topics])?)
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {

@@ -130,7 +130,8 @@ fn a_fetch_reply_keeps_its_aborted_transactions() {
     assert_eq!((fetched.stable_offset, fetched.aborted), (9, vec![(5, 6)]));
     assert_eq!(fetched.records, "xyz");
 
-    let request: oracle::FetchRequest = sent(&Fetch { partition: &partition("a", 3), offset: 8 });
+    let request: oracle::FetchRequest =
+        sent(&Fetch { partition: &partition("a", 3), offset: 8, how: crate::Fetching::COMMITTED });
     let wanted = &request.topics[0].partitions[0];
     assert_eq!((request.isolation_level, request.session_epoch), (1, -1));
     assert_eq!((wanted.partition, wanted.fetch_offset, wanted.current_leader_epoch), (3, 8, -1));

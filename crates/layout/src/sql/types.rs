@@ -114,7 +114,7 @@ pub(super) fn read(cursor: &mut Cursor, defined: &Defined, report: &mut Report) 
 }
 
 pub(super) fn plain(column_type: ColumnType, declared: String) -> Field {
-    let column = Column { name: String::new(), column_type, digits: None };
+    let column = Column::new("", column_type);
     Field { column, declared, length: None, nullable: true }
 }
 
@@ -138,6 +138,9 @@ fn built_in(
     let listed = if sizes.is_empty() { String::new() } else { format!("({})", listed.join(",")) };
     let mut field = plain(column_type, format!("{name}{listed}"));
     let Field { column, length, declared, .. } = &mut field;
+    column.is_large = name.ends_with("LOB")
+        || name.ends_with("LARGE OBJECT")
+        || matches!(name, "XML" | "TEXT" | "BYTEA" | "JSON" | "JSONB");
     match (&column.column_type, &sizes[..]) {
         (ColumnType::Decimal, [precision, scale @ ..]) if name != "DECFLOAT" => {
             let scale = scale.first().unwrap_or(&0);

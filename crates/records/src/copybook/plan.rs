@@ -151,7 +151,7 @@ impl Compiler<'_> {
             matches!(storage, Storage::Number(_) | Storage::Float),
         );
         Ok(Leaf {
-            column: Column { name, column_type, digits },
+            column: Column { digits, ..Column::new(name, column_type) },
             declared: item.declared.clone(),
             storage,
             length: item.length,

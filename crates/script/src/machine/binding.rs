@@ -73,7 +73,7 @@ impl Machine {
         let has_groups = [output.description, binding.description]
             .iter()
             .any(|&number| self.program.descriptions[number].layout.record.is_some());
-        let is_positional = is_same || (output.envelope == Envelope::Sqdata && !has_groups);
+        let is_positional = is_same || (output.envelope == Envelope::Change && !has_groups);
         let mut table = Table::clone(&output.table);
         if table.key.is_empty()
             && is_positional
@@ -81,7 +81,7 @@ impl Machine {
         {
             table.key.clone_from(&binding.key);
         }
-        if table.key.is_empty() && output.envelope == Envelope::Sqdata && has_groups {
+        if table.key.is_empty() && output.envelope == Envelope::Change && has_groups {
             let origins = super::writes::origins(
                 &self.program.descriptions[output.description],
                 &self.program.descriptions[binding.description],

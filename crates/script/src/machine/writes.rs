@@ -36,7 +36,7 @@ impl Run<'_> {
         let output = &self.program.outputs[number];
         let change = match output.envelope {
             _ if !output.is_mapped => return Ok(()),
-            Envelope::Sqdata if self.is_truncate() => {
+            Envelope::Change if self.is_truncate() => {
                 if std::mem::replace(&mut self.memory.truncated[number], self.memory.record)
                     == self.memory.record
                     && self.is_supposed
@@ -56,7 +56,7 @@ impl Run<'_> {
                 }
                 return Ok(());
             }
-            Envelope::Sqdata
+            Envelope::Change
                 if output.description == self.binding.description
                     && self.memory.touched[output.description] != self.memory.record =>
             {
@@ -88,7 +88,7 @@ impl Run<'_> {
     }
 
     fn mapped(&mut self, output: &Output) -> Result<Change> {
-        let (chosen, is_replica) = (self.image, output.envelope == Envelope::Sqdata);
+        let (chosen, is_replica) = (self.image, output.envelope == Envelope::Change);
         let namesakes = &self.namesakes(output.description, is_replica);
         let has_old = self.change.operation == Operation::Update && self.change.before.is_some();
         let mut old = None;

@@ -71,7 +71,7 @@ impl Resolver<'_> {
                             .refuse(name, "needs a description's alias after the datastore's");
                     }
                 };
-                let envelope = if *action == "APPLY" { Envelope::Row } else { Envelope::Sqdata };
+                let envelope = if *action == "APPLY" { Envelope::Row } else { Envelope::Change };
                 Some(Statement::Write(self.output(target, description, envelope, name.place)))
             }
         }

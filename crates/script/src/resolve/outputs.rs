@@ -26,7 +26,7 @@ impl Resolver<'_> {
                 &mut self.program.descriptions[number],
                 self.program.targets[target].has_tombstones,
             );
-            description.has_two_images |= envelope == Envelope::Sqdata || has_tombstones;
+            description.has_two_images |= envelope == Envelope::Change || has_tombstones;
             let layout = &description.layout;
             let table = Table {
                 name: layout.folded_name.clone(),
@@ -86,7 +86,7 @@ impl Resolver<'_> {
             self.report.error(place, "the target has no description of any source table; name one: REPLICATE(datastore, description)");
         }
         for (source, description) in pairs {
-            let output = self.output(target, description, Envelope::Sqdata, place);
+            let output = self.output(target, description, Envelope::Change, place);
             self.program.targets[target].replicas.insert(source, output);
         }
         Statement::Replicate(target)

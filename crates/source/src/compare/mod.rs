@@ -45,7 +45,7 @@ pub static EXCEPTIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {
         name: TableName { schema: String::new(), table: "exceptions".into() },
         columns: columns
             .into_iter()
-            .map(|(name, column_type)| Column { name: name.into(), column_type, digits: None })
+            .map(|(name, column_type)| Column::new(name, column_type))
             .collect(),
         key: Vec::new(),
         root_key: Vec::new(),

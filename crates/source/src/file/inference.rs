@@ -71,10 +71,8 @@ impl Inference {
 
     pub fn layouts(&self) -> impl Iterator<Item = Table> {
         self.tables.iter().zip(0..).map(|(table, id): (_, TableId)| {
-            let column = |(name, kind): &(String, Option<ColumnType>)| Column {
-                name: name.clone(),
-                column_type: kind.clone().unwrap_or(ColumnType::Text),
-                digits: None,
+            let column = |(name, kind): &(String, Option<ColumnType>)| {
+                Column::new(name.clone(), kind.clone().unwrap_or(ColumnType::Text))
             };
             let columns = table.columns.iter().map(column).collect();
             Table {

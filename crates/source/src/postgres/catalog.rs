@@ -3,7 +3,10 @@
 //! Invariant: a copy and the log give an unaltered table the same layout, so that a row has the
 //! same key and schema in both.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use rowcast_change::{Column, ColumnType, Digits, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
@@ -29,6 +32,7 @@ pub(crate) struct DescribedColumn {
     pub type_id: u32,
     pub modifier: i32,
     pub generated: bool,
+    pub required: bool,
 }
 
 /// A table as `pgoutput` announced it, which may be as it was long ago.
@@ -41,6 +45,9 @@ pub(super) struct Relation {
     pub identity: Vec<usize>,
     pub whole_row: bool,
 }
+
+/// `bytea`, `text`, `json`, `xml` and `jsonb`.
+const LARGE_TYPES: [u32; 5] = [17, 25, 114, 142, 3802];
 
 #[derive(Deserialize)]
 struct TypeRow {
@@ -70,7 +77,7 @@ impl Catalog {
             "SELECT c.oid::int8 AS id, n.nspname AS schema, c.relname AS table,
                 c.relreplident = 'f' AS whole_row,
                 ARRAY(SELECT json_build_object('name', attname, 'type_id', atttypid::int8,
-                        'modifier', atttypmod, 'generated', attgenerated <> '')
+                        'modifier', atttypmod, 'generated', attgenerated <> '', 'required', attnotnull)
                     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
                     ORDER BY attnum) AS columns,
                 ARRAY(SELECT a.attname
@@ -113,13 +120,23 @@ impl Catalog {
     }
 
     /// The layout that the log announces. It tells which columns are the identity, but not their
-    /// order, nor the key of a table whose identity is FULL; those come from today's catalog.
+    /// order, nor NOT NULL, nor the key of a table whose identity is FULL; those come from today's catalog.
     pub async fn logged_layout(
         &mut self,
         connection: &mut Connection,
-        relation: Relation,
+        mut relation: Relation,
     ) -> Result<Arc<Table>> {
         let today = Self::describe(connection, &[relation.id]).await?.pop();
+        let required: HashSet<_> = today
+            .iter()
+            .flat_map(|today| &today.columns)
+            .filter(|column| column.required)
+            .map(|column| &column.name)
+            .collect();
+        relation
+            .columns
+            .iter_mut()
+            .for_each(|column| column.required = required.contains(&column.name));
         let key_today = today.iter().flat_map(|today| {
             today.key.iter().map(|part| {
                 let by_name = relation.columns.iter().position(|column| column.name == *part);
@@ -147,6 +164,8 @@ impl Catalog {
         let columns = columns.into_iter().map(|column| Column {
             column_type: self.column_type(column.type_id),
             digits: digits(&column),
+            is_large: LARGE_TYPES.contains(&self.underlying(column.type_id)),
+            is_required: column.required,
             name: column.name,
         });
         let columns = columns.collect();
@@ -183,14 +202,17 @@ impl Catalog {
         }
     }
 
-    fn column_type(&self, id: u32) -> ColumnType {
+    fn underlying(&self, id: u32) -> u32 {
         // Bounded, so that a circular answer from the server cannot hang us.
         let base = |id: &u32| self.types.get(id).map(|found| found.0).filter(|&base| base != 0);
-        let underlying = |id| std::iter::successors(Some(id), base).take(100).last().unwrap_or(id);
-        let id = underlying(id);
+        std::iter::successors(Some(id), base).take(100).last().unwrap_or(id)
+    }
+
+    fn column_type(&self, id: u32) -> ColumnType {
+        let id = self.underlying(id);
         match self.types.get(&id) {
             Some(&(_, element @ 1..)) if !self.arrays_as_text => {
-                ColumnType::Array(Box::new(scalar_type(underlying(element))))
+                ColumnType::Array(Box::new(scalar_type(self.underlying(element))))
             }
             _ => scalar_type(id),
         }

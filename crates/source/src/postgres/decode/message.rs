@@ -83,7 +83,13 @@ fn relation(mut body: &[u8]) -> Option<Relation> {
         }
         let (name, type_id) = (self::name(&mut body)?, body.try_get_u32().ok()?);
         let modifier = body.try_get_i32().ok()?;
-        columns.push(DescribedColumn { name, type_id, modifier, generated: false });
+        columns.push(DescribedColumn {
+            name,
+            type_id,
+            modifier,
+            generated: false,
+            required: false,
+        });
     }
     Some(Relation { id, name, columns, identity, whole_row })
 }

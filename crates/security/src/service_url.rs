@@ -1,35 +1,42 @@
-//! Where a registry is.
+//! Where a registry or a REST proxy is.
 //!
-//! Invariant: credentials in the URL reach the registry and nothing else; messages use the URL
+//! Invariant: credentials in the URL reach that service and nothing else; messages use the URL
 //! without them.
 
 use std::fmt;
 
+use crate::{Secret, basic_authorization, check_url};
 use percent_encoding::percent_decode_str;
 use rowcast_fault::{Fault, Result};
-use rowcast_security::{Secret, basic_authorization, check_url};
 
-/// Where a registry is.
+/// Where a service is.
 #[derive(Clone)]
-pub struct RegistryUrl {
+pub struct ServiceUrl {
     base: String,
-    pub(crate) authorization: Option<Secret>,
+    /// From the URL's user and password.
+    pub authorization: Option<Secret>,
 }
 
-impl RegistryUrl {
+impl ServiceUrl {
     /// Reads URLs separated by commas, each `http[s]://[user:password@]host[:port][/path]`.
-    pub fn parse_list(text: &str) -> Result<Vec<Self>> {
-        text.trim().trim_end_matches(',').split(',').map(Self::parse).collect()
+    pub fn parse_list(text: &str, service: &str) -> Result<Vec<Self>> {
+        text.trim()
+            .trim_end_matches(',')
+            .split(',')
+            .map(|text| Self::parse(text, service))
+            .collect()
     }
 
-    pub(crate) fn is_secure(&self) -> bool {
+    /// Whether it has TLS.
+    pub fn is_secure(&self) -> bool {
         self.base.starts_with("https:")
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    /// Reads one. `service` is what messages call it.
+    pub fn parse(text: &str, service: &str) -> Result<Self> {
         let refuse = |cause: &str| {
             Fault::settings(format!(
-                "the registry's address {cause}; write it as https://host:8081, or http://"
+                "the {service}'s address {cause}; write it as https://host:port, or http://"
             ))
         };
         let (scheme, rest) = text.trim().split_once("://").ok_or_else(|| refuse("is no URL"))?;
@@ -49,13 +56,13 @@ impl RegistryUrl {
     }
 }
 
-impl fmt::Display for RegistryUrl {
+impl fmt::Display for ServiceUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.base)
     }
 }
 
-impl fmt::Debug for RegistryUrl {
+impl fmt::Debug for ServiceUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
     }
@@ -68,11 +75,12 @@ mod tests {
     #[test]
     fn credentials_leave_the_url() {
         let mut urls =
-            RegistryUrl::parse_list("HTTP://ann:s%40cret@host:8081/api/, http://b").unwrap();
+            ServiceUrl::parse_list("HTTP://ann:s%40cret@host:8081/api/, http://b", "registry")
+                .unwrap();
         assert_eq!(format!("{urls:?}"), "[http://host:8081/api, http://b]");
         assert_eq!(urls.remove(0).authorization.unwrap().expose(), "Basic YW5uOnNAY3JldA==");
         for text in ["host:8081", "ftp://host", "http://a b", "http://ann:secret", "http://"] {
-            let message = RegistryUrl::parse_list(text).unwrap_err().to_string();
+            let message = ServiceUrl::parse_list(text, "registry").unwrap_err().to_string();
             assert!(
                 message.starts_with("the registry's") && !message.contains("secret"),
                 "{message}"

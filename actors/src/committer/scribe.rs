@@ -1,0 +1,198 @@
+//! Writes a job's commit stream.
+//!
+//! Invariant: no seal is visible before the checkpoint that holds its commit. In a transaction they
+//! commit together. Otherwise the seal comes after, and each start writes it again.
+
+use rowcast_commits::{Entry, Listing, Offsets, StreamState};
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Appender, BatchBuilder, Partition, ReadTo, Stamp, TopicSettings};
+use rowcast_plan::JobPlan;
+
+use super::{Checkpoint, Store};
+use crate::transport::{Proxy, Transport};
+
+const PART_BYTES: usize = 128 << 10;
+const RENAME: &str = "name another with --commit-stream-topic";
+
+/// The topic, found fit for a stream of this job's.
+pub(crate) struct StreamTopic {
+    partition: Partition,
+    transport: Transport,
+    part_bytes: usize,
+    holds: Holds,
+}
+
+enum Holds {
+    Nothing,
+    Stream(String),
+    /// A proxy shows no records.
+    Something,
+}
+
+pub(crate) struct Scribe {
+    partition: Partition,
+    pen: Pen,
+    producer: Option<(i64, i16)>,
+    part_bytes: usize,
+}
+
+enum Pen {
+    Broker(Appender),
+    Proxy(Proxy),
+}
+
+impl StreamTopic {
+    /// Creates it if it is missing. `reader` is where its records are read.
+    pub async fn find(
+        plan: &JobPlan,
+        name: &str,
+        transport: &Transport,
+        reader: &Transport,
+    ) -> Result<Self> {
+        let (partition, data) = (Partition { topic: name.into(), index: 0 }, &plan.topic_settings);
+        let refuse =
+            |cause: String| Fault::settings(format!("commit stream {name}: {cause}; {RENAME}"));
+        // It is of no use for longer than the records that it lists, and they of none without it.
+        let retention = data.configs.iter().filter(|(name, _)| name == "retention.ms").cloned();
+        let settings = TopicSettings {
+            partitions: Some(1),
+            configs: retention.chain([("cleanup.policy".into(), "delete".into())]).collect(),
+            ..data.clone()
+        };
+        let mut part_bytes = PART_BYTES;
+        for topic in
+            transport.ensure_topics(std::slice::from_ref(&partition.topic), &settings).await?
+        {
+            if topic.partitions > 1
+                || topic.cleanup_policy.is_some_and(|policy| policy.contains("compact"))
+            {
+                return Err(refuse(
+                    "the topic must have one partition, and must not be compacted".into(),
+                ));
+            }
+            part_bytes = topic.size_limit.map_or(part_bytes, |limit| part_bytes.min(limit / 2));
+        }
+        let mut holds = Holds::Nothing;
+        match reader {
+            Transport::Proxy(proxy) => {
+                let partition = partition.clone();
+                holds = if proxy.call(move |proxy| proxy.is_empty(&partition)).await?? {
+                    holds
+                } else {
+                    Holds::Something
+                };
+            }
+            Transport::Brokers(cluster) => {
+                let start = cluster.offsets(&partition, ReadTo::Stable).await?.start;
+                let first = cluster
+                    .fetch(&partition, start, rowcast_kafka::Fetching::COMMITTED)
+                    .await?
+                    .unwrap_or_default()
+                    .0;
+                for record in
+                    first.into_iter().chain(cluster.latest(&partition, None, ReadTo::Stable).await?)
+                {
+                    match Entry::parse(record.value.as_deref().unwrap_or_default())
+                        .map_err(|fault| refuse(fault.to_string()))?
+                    {
+                        entry if entry.job == plan.name => holds = Holds::Stream(entry.stream),
+                        entry => {
+                            return Err(refuse(format!(
+                                "it holds the records of job {:.200}",
+                                entry.job
+                            )));
+                        }
+                    }
+                }
+            }
+        }
+        Ok(Self { partition, transport: transport.clone(), part_bytes, holds })
+    }
+
+    /// The checkpoint's stream if it is in this topic, or else a new one.
+    pub fn state(&self, stored: Option<StreamState>) -> Result<StreamState> {
+        let name = &*self.partition.topic;
+        match (stored.filter(|stored| stored.topic == name), &self.holds) {
+            (None, Holds::Nothing) => Ok(StreamState::new(name)),
+            (Some(stored), Holds::Nothing | Holds::Something) => Ok(stored),
+            (Some(stored), Holds::Stream(stream)) if *stream == stored.stream => Ok(stored),
+            _ => Err(Fault::settings(format!(
+                "commit stream {name}: it holds records that the job's checkpoint does not go on from: another writer's, or from before the job \
+                 was dropped or ran without it; delete the topic, or {RENAME}"
+            ))),
+        }
+    }
+
+    /// To be called once the checkpoint is committed.
+    pub async fn open(self, checkpoint: &Checkpoint, stamp: Stamp) -> Result<Scribe> {
+        let pen = |stamp| match &self.transport {
+            Transport::Brokers(cluster) => {
+                Pen::Broker(Appender::new(cluster, self.partition.clone(), stamp))
+            }
+            Transport::Proxy(proxy) => Pen::Proxy(proxy.clone()),
+        };
+        let producer = match stamp {
+            Stamp::Transactional(identity) | Stamp::Idempotent(identity) => {
+                Some((identity.id, identity.epoch))
+            }
+            Stamp::Anonymous => None,
+        };
+        let mut scribe = Scribe {
+            partition: self.partition.clone(),
+            pen: pen(Stamp::Anonymous),
+            producer,
+            part_bytes: self.part_bytes,
+        };
+        scribe.seal(checkpoint).await?;
+        Ok(Scribe { pen: pen(stamp), ..scribe })
+    }
+}
+
+impl Scribe {
+    /// Commits a checkpoint, and the listing of the records that it adds. Those are all written.
+    pub(super) async fn commit(
+        &mut self,
+        mut store: Store,
+        checkpoint: &mut Checkpoint,
+        listing: &Listing,
+        offsets: Offsets,
+    ) -> Result<Store> {
+        let advanced = checkpoint.commit_stream.as_mut().map(|state| {
+            state.advance(&checkpoint.job, listing, offsets, self.producer, self.part_bytes)
+        });
+        let mut parts = advanced.transpose()?.unwrap_or_default();
+        let (count, is_atomic) = (parts.len() as u32, matches!(store, Store::Kafka(_)));
+        if let Some(last) = parts.last_mut().filter(|_| is_atomic) {
+            last.sealed = Some(count);
+            store = store.admit(vec![self.partition.clone()]).await?;
+        }
+        for part in parts {
+            self.write(&part).await?;
+        }
+        let store = store.commit(checkpoint.clone()).await?;
+        if count > 0 && !is_atomic {
+            self.seal(checkpoint).await?;
+        }
+        Ok(store)
+    }
+
+    async fn seal(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        match &checkpoint.commit_stream {
+            Some(state) => self.write(&state.seal(&checkpoint.job)).await,
+            None => Ok(()),
+        }
+    }
+
+    /// With no key, so that Kafka refuses it if somebody turns compaction on.
+    async fn write(&mut self, entry: &Entry) -> Result<()> {
+        let value = entry.to_json();
+        match &mut self.pen {
+            Pen::Broker(appender) => appender.append(None, Some(&value)).await,
+            Pen::Proxy(proxy) => {
+                let mut batch = BatchBuilder::default();
+                batch.push(None, Some(&value));
+                proxy.write(&self.partition, batch).await.map(drop)
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Whether a table can be written in the job's envelope, and its topic take its records.
+//!
+//! Invariant: what would lose or confuse rows is refused before the first of them; what only gives up
+//! their order is warned of, once.
+
+use std::collections::HashMap;
+
+use rowcast_change::Table;
+use rowcast_fault::{Fault, Result};
+use rowcast_format::{Dialect, Envelope, Format, Shape, UpdateImages};
+use rowcast_kafka::{Partitioner, Topic};
+use rowcast_plan::{JobPlan, Placement, Routing, Stream};
+
+/// Remembers which table each topic knows by each short name.
+#[derive(Default)]
+pub(super) struct Suitability(HashMap<(String, String), String>);
+
+impl Suitability {
+    pub fn check_envelope(&mut self, plan: &JobPlan, stream: &Stream, shape: &Shape) -> Result<()> {
+        let (table, style, format) =
+            (&stream.table, &plan.style, plan.targets[stream.target].format);
+        if stream.envelope != Envelope::Change
+            || format == Format::Capture
+            || style.dialect == Dialect::Sqdata
+        {
+            return Ok(());
+        }
+        let name = &stream.object_name;
+        let always_sends =
+            plan.large_values.no_change.is_some() && !plan.large_values.columns(table).is_empty();
+        // Without a key or whole rows, a table has nothing but inserts.
+        if !(table.before_images || table.inferred || table.key.is_empty()) {
+            let fix = format!("on PostgreSQL, run: ALTER TABLE {name} REPLICA IDENTITY FULL");
+            if always_sends {
+                return Err(Fault::settings(format!(
+                    "table {name}: --always-send-lob needs the large objects that an update leaves alone, and the source does not send them; {fix}"
+                )));
+            } else if style.update_images != UpdateImages::After {
+                return Err(Fault::settings(format!(
+                    "table {name}: these messages have an update's old row, and the source does not send it; {fix}"
+                )));
+            } else if table.columns.iter().any(|column| column.is_large)
+                && plan.notices.is_new("unchanged")
+            {
+                tracing::warn!(
+                    "table {name}, and perhaps others: a long value that an update leaves alone is not sent, and will read __rowcast_unchanged__; to have it, {fix}"
+                );
+            }
+        }
+        if matches!(style.dialect, Dialect::Connect { .. }) {
+            if format.is_registered() && stream.shares_topic && plan.subject_strategy.is_none() {
+                return Err(Fault::settings(
+                    "Connect CDC's Avro needs a topic for each table; put a `*` in the target's topic, or pass --format json or csv",
+                ));
+            }
+            let other = self
+                .0
+                .entry((plan.name_of(stream)?, shape.short_name().to_owned()))
+                .or_insert(name.clone());
+            if other != name {
+                return Err(Fault::settings(format!(
+                    "tables {other} and {name} would have one name in one topic; put a `*` in the target's topic, or give one an ALIAS in a script"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_topic(
+    plan: &JobPlan,
+    stream: &Stream,
+    topic: &Topic,
+    placement: Placement,
+) -> Result<()> {
+    let (is_keyed, notices) = (plan.is_keyed(stream), &plan.notices);
+    if is_compacted(topic)
+        && plan.commit_stream.is_some()
+        && notices.is_new(("listed", &topic.name))
+    {
+        tracing::warn!(
+            "topic {} is compacted, so a consumer of the commit stream that falls behind will stop at a record that is gone",
+            topic.name
+        );
+    }
+    if placement == Placement::RootKeyed
+        && is_compacted(topic)
+        && notices.is_new(("compacted", &topic.name))
+    {
+        tracing::warn!(
+            "topic {} is compacted, so under /root_key it keeps only one segment of each database record; end the target in /key",
+            topic.name
+        );
+    }
+    let has_own_keys = placement == Placement::RootKeyed
+        || (plan.custom_mapping.is_some() && stream.elsewhere.is_some())
+        || matches!(&plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
+    if !has_own_keys {
+        check_compaction(&stream.table, topic, is_keyed)?;
+        if !is_keyed
+            && placement == Placement::Scattered
+            && topic.partitions > 1
+            && Some(stream.target) != plan.exceptions
+            && notices.is_new("scattered")
+        {
+            tracing::warn!(
+                "a row's changes may land on different partitions; end the target in /key to keep their order"
+            );
+        }
+    }
+    if (is_keyed || placement == Placement::TableKeyed)
+        && topic.partitions > 1
+        && matches!(
+            plan.kafka.producer.partitioner,
+            Some(Partitioner::Random | Partitioner::RoundRobin)
+        )
+        && notices.is_new("keys ignored")
+    {
+        tracing::warn!(
+            "the partitioner ignores keys, so a row's changes may land on different partitions; choose one that hashes them to keep their order"
+        );
+    }
+    Ok(())
+}
+
+fn is_compacted(topic: &Topic) -> bool {
+    topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"))
+}
+
+fn check_compaction(table: &Table, topic: &Topic, is_keyed: bool) -> Result<()> {
+    let fix = match is_keyed {
+        true if table.key.is_empty() => "give the table a primary key",
+        true => return Ok(()),
+        false => "end the target in /key",
+    };
+    match is_compacted(topic) {
+        true => Err(Fault::settings(format!(
+            "table {}: topic {} is compacted, and takes only records with a key; {fix}",
+            table.name, topic.name
+        ))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,67 @@
+//! Applies the job's rules for large objects to each record's change, and tells of what it cuts.
+//!
+//! Invariant: the first cut in a column is logged, then the tenth, the hundredth and so on, so that
+//! none goes unnoticed and a table full of them does not flood the log.
+
+use std::sync::Arc;
+
+use rowcast_change::{Cell, ChangeBatch, Table};
+use rowcast_format::{LargeValues, UpdateImages, write_text};
+use rustc_hash::FxHashMap;
+
+use super::mapper::Step;
+
+#[derive(Default)]
+pub(super) struct Trimmer {
+    rules: LargeValues,
+    /// Those that have large objects, with their table and those columns.
+    routes: FxHashMap<usize, (Arc<Table>, Vec<usize>)>,
+    /// By route and column.
+    cuts: FxHashMap<(usize, usize), u64>,
+    row: Vec<Cell>,
+}
+
+impl Trimmer {
+    pub fn new(mut rules: LargeValues, images: UpdateImages) -> Self {
+        // The old row then shows only in the delete of a key that has changed, which is no before image.
+        rules.no_change.take_if(|_| images == UpdateImages::After);
+        Self { rules, ..Self::default() }
+    }
+
+    pub fn set_route(&mut self, route: usize, table: &Arc<Table>) {
+        match self.rules.columns(table) {
+            columns if columns.is_empty() => self.routes.remove(&route),
+            columns => self.routes.insert(route, (table.clone(), columns)),
+        };
+    }
+
+    pub fn trim(&mut self, steps: &mut [Step], batch: &mut ChangeBatch) {
+        let mut to_tell = Vec::new();
+        for step in steps.iter_mut().take_while(|_| !self.routes.is_empty()) {
+            let Step::Write { route, change, .. } = step else { continue };
+            let Some((table, columns)) = self.routes.get(route) else { continue };
+            self.rules.apply((table, columns), change, batch, &mut self.row, |column| {
+                let count = self.cuts.entry((*route, column)).or_default();
+                *count += 1;
+                to_tell.extend((*count == 10_u64.pow(count.ilog10())).then_some((column, *count)));
+            });
+            for (column, count) in to_tell.drain(..) {
+                let (row, mut key) = (
+                    change.after.or(change.before).map(|row| batch.cells(row)).unwrap_or_default(),
+                    Vec::new(),
+                );
+                for &part in &table.key {
+                    key.extend(if key.is_empty() { &b""[..] } else { b", " });
+                    write_text(row[part], batch, &mut key);
+                }
+                tracing::warn!(
+                    "table {}, key ({:.200}): column {} is cut to {} bytes (cuts in it so far: {count}); raise --max-lob-size to keep it whole",
+                    table.name,
+                    String::from_utf8_lossy(&key),
+                    table.columns[column].name,
+                    self.rules.most_bytes.unwrap_or_default()
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The partition producer of a job that goes through a REST proxy.
+//!
+//! Invariant: a batch is written whole before the next is begun. A proxy numbers nothing, so nothing
+//! else keeps a partition's order.
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::Partition;
+use tokio::sync::oneshot;
+
+use crate::{
+    committer::{Committer, ToCommitter, Written},
+    producer::Batch,
+    runtime::{Mailbox, Stage},
+    transport::Proxy,
+};
+
+pub(crate) struct ProxyProducer {
+    pub number: usize,
+    pub partition: Partition,
+    pub proxy: Proxy,
+    pub committer: Mailbox<Committer>,
+}
+
+impl Stage for ProxyProducer {
+    const ROLE: &'static str = "partition producer";
+    type Input = Batch;
+
+    async fn handle(&mut self, Batch { records, transaction, held: _held }: Batch) -> Result<()> {
+        let ((admit, admitted), partition) = (oneshot::channel(), self.partition.clone());
+        self.committer
+            .send(ToCommitter::Enlist { transaction, partition: partition.clone(), admit })
+            .await;
+        admitted.await.map_err(|_| Fault::transient("the committer has ended"))?;
+        let offsets = self.proxy.write(&partition, records).await?;
+        self.committer
+            .send(ToCommitter::Written(Written {
+                number: self.number,
+                partition,
+                batches: 1,
+                offsets,
+            }))
+            .await;
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! A job's way into Kafka: its brokers, or a REST proxy.
+//!
+//! Invariant: a request to the proxy cannot be called back, so a pipeline starts only once those of
+//! the last have ended. A late one could put a key's old record after its new.
+
+use std::{cell::RefCell, ops::Range, rc::Rc, sync::Arc};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{
+    BatchBuilder, Cluster, PATIENCE, Partition, Record, Topic, TopicSettings, first_backoff,
+};
+use rowcast_proxy::{ProxySettings, RestProxy};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
+
+const MOST_REQUESTS: u32 = 8;
+
+#[derive(Clone)]
+pub(crate) enum Transport {
+    Brokers(Rc<Cluster>),
+    Proxy(Proxy),
+}
+
+impl Transport {
+    /// Describes topics, in order. Brokers create those that are missing.
+    pub async fn ensure_topics(
+        &self,
+        names: &[Arc<str>],
+        settings: &TopicSettings,
+    ) -> Result<Vec<Topic>> {
+        match self {
+            Self::Brokers(cluster) => cluster.ensure_topics(names, settings).await,
+            Self::Proxy(proxy) => {
+                let names = names.to_vec();
+                proxy
+                    .call(move |proxy| names.iter().map(|name| proxy.topic(name)).collect())
+                    .await?
+            }
+        }
+    }
+}
+
+/// It outlives recoveries.
+#[derive(Clone)]
+pub(crate) struct Proxy {
+    client: Arc<RestProxy>,
+    requests: Arc<Semaphore>,
+    last_setback: Rc<RefCell<Option<Fault>>>,
+}
+
+impl Proxy {
+    pub fn open(settings: &ProxySettings) -> Result<Self> {
+        Ok(Self {
+            client: Arc::new(RestProxy::new(settings)?),
+            requests: Arc::new(Semaphore::new(MOST_REQUESTS as usize)),
+            last_setback: Rc::default(),
+        })
+    }
+
+    /// Waits until no request is under way.
+    pub async fn settled(&self) {
+        drop(self.requests.acquire_many(MOST_REQUESTS).await);
+    }
+
+    pub async fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&RestProxy) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (client, permit) = (self.client.clone(), self.requests.clone().acquire_owned().await);
+        let called = tokio::task::spawn_blocking(move || (work(&client), permit).0).await;
+        called.map_err(|_| {
+            Fault::fatal("a call to the REST proxy ended unexpectedly; this is a bug in Rowcast")
+        })
+    }
+
+    /// Writes a batch's records in order, and gives their offsets.
+    pub async fn write(
+        &self,
+        partition: &Partition,
+        batch: BatchBuilder,
+    ) -> Result<Vec<Range<i64>>> {
+        let (records, mut written, mut ranges) =
+            (Arc::<[Record]>::from(batch.into_records()), 0, Vec::<Range<i64>>::new());
+        let (mut last_progress, mut backoff) = (Instant::now(), first_backoff());
+        while written < records.len() {
+            let (records, own) = (records.clone(), partition.clone());
+            let sent = self.call(move |proxy| proxy.send(&own, &records[written..])).await?;
+            for &offset in &sent.offsets {
+                match ranges.last_mut() {
+                    Some(last) if last.end == offset => last.end += 1,
+                    _ => ranges.push(offset..offset.saturating_add(1)),
+                }
+            }
+            written += sent.offsets.len();
+            if !sent.offsets.is_empty() {
+                (last_progress, backoff) = (Instant::now(), first_backoff());
+            }
+            match sent.setback {
+                Some(fault) if fault.is_transient() && last_progress.elapsed() < PATIENCE => {
+                    if self.is_news(&fault) {
+                        tracing::warn!("{fault}; sending again");
+                    }
+                    sleep(backoff.next_pause()).await;
+                }
+                Some(fault) => return Err(fault.at(partition)),
+                None => drop(self.last_setback.take()),
+            }
+        }
+        Ok(ranges)
+    }
+
+    /// So that an outage is told once, and not for each partition and try.
+    fn is_news(&self, fault: &Fault) -> bool {
+        self.last_setback.replace(Some(fault.clone())).as_ref() != Some(fault)
+    }
+}

@@ -1,0 +1,67 @@
+//! A consumer's place in a commit stream.
+//!
+//! Invariant: people store its text, so what any release printed is read by every later one. It ends
+//! in a checksum, since one that is cut or mistyped would otherwise be another place.
+
+use std::{fmt, str::FromStr};
+
+use rowcast_fault::Fault;
+
+/// A place between two events.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Bookmark {
+    /// The stream's id.
+    pub stream: u64,
+    /// The commit that it is in, or before.
+    pub commit: u64,
+    /// No part of that commit is at an earlier offset.
+    pub offset: i64,
+    /// How many of its records and transaction ends are behind.
+    pub steps: u64,
+    /// Whether a transaction's beginning has been given, and not its end.
+    pub is_inside: bool,
+}
+
+impl Bookmark {
+    fn checksum(&self) -> u32 {
+        let numbers =
+            [self.stream, self.commit, self.offset as u64, self.steps, self.is_inside.into()];
+        crc32fast::hash(numbers.map(u64::to_be_bytes).as_flattened())
+    }
+
+    fn read(text: &str) -> Option<Self> {
+        let ["1", stream, commit, offset, steps, is_inside, checksum] =
+            Vec::from_iter(text.split('.'))[..]
+        else {
+            return None;
+        };
+        let bookmark = Self {
+            stream: u64::from_str_radix(stream, 16).ok()?,
+            commit: commit.parse().ok()?,
+            offset: offset.parse().ok()?,
+            steps: steps.parse().ok()?,
+            is_inside: is_inside == "1",
+        };
+        (u32::from_str_radix(checksum, 16) == Ok(bookmark.checksum())).then_some(bookmark)
+    }
+}
+
+impl fmt::Display for Bookmark {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { stream, commit, offset, steps, is_inside } = *self;
+        write!(
+            formatter,
+            "1.{stream:016x}.{commit}.{offset}.{steps}.{}.{:08x}",
+            u8::from(is_inside),
+            self.checksum()
+        )
+    }
+}
+
+impl FromStr for Bookmark {
+    type Err = Fault;
+
+    fn from_str(text: &str) -> Result<Self, Fault> {
+        Self::read(text.trim().trim_matches('"')).ok_or_else(|| Fault::settings("it is no whole bookmark of this Rowcast's; give one as `rowcast consume` printed it"))
+    }
+}

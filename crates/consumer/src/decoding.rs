@@ -1,0 +1,102 @@
+//! A record as JSON, for people and scripts.
+//!
+//! Invariant: nothing of a key or value is lost. What is neither Avro, JSON nor text is in base64,
+//! under another name.
+
+use std::{collections::HashMap, io::Write};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::AvroReader;
+use rowcast_registry::{Registry, RegistrySettings, SchemaKey};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::Record;
+
+/// Keys that are not Avro may start as if they were, each with another id.
+const MOST_SCHEMAS: usize = 10_000;
+
+/// Knows the schemas that it has met.
+pub struct Decoder {
+    registry: Option<Registry>,
+    readers: HashMap<SchemaKey, Option<AvroReader>>,
+    has_warned: bool,
+}
+
+impl Decoder {
+    /// Without a registry, its Avro stays bytes.
+    pub fn new(registry: Option<RegistrySettings>) -> Result<Self> {
+        Ok(Self {
+            registry: registry.map(Registry::new).transpose()?,
+            readers: HashMap::new(),
+            has_warned: false,
+        })
+    }
+
+    /// Appends a record's members, without the braces.
+    pub fn write(&mut self, record: &Record, out: &mut Vec<u8>) -> Result<()> {
+        let (topic, partition, offset) = (record.topic(), record.partition(), record.offset());
+        write!(out, r#""topic":{},"partition":{partition},"offset":{offset}"#, json!(topic)).ok();
+        for (name, bytes) in [("key", record.key()), ("value", record.value())] {
+            self.write_member(name, bytes, out).map_err(|fault| {
+                fault.at(format!("topic {topic}, partition {partition}, offset {offset}"))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn write_member(&mut self, name: &str, bytes: Option<&[u8]>, out: &mut Vec<u8>) -> Result<()> {
+        let mut member =
+            |ending: &str, json: &Value| write!(out, r#","{name}{ending}":{json}"#).ok();
+        let Some(bytes) = bytes else {
+            member("", &Value::Null);
+            return Ok(());
+        };
+        let is_value = name == "value";
+        match (self.avro(bytes, is_value)?, str::from_utf8(bytes)) {
+            (Some(json), _) => member("", &json),
+            // A key such as 007 or true is text. As it is, so that its numbers stay exact.
+            (None, Ok(text))
+                if (is_value || text.starts_with('{'))
+                    && text.trim() != "null"
+                    && serde_json::from_str::<&RawValue>(text).is_ok() =>
+            {
+                write!(out, r#","{name}":{}"#, text.replace(['\n', '\r'], " ")).ok()
+            }
+            (None, Ok(text)) if !is_value || SchemaKey::split(bytes).is_none() => {
+                member("", &json!(text))
+            }
+            (None, _) => member("_base64", &json!(BASE64_STANDARD.encode(bytes))),
+        };
+        Ok(())
+    }
+
+    fn avro(&mut self, bytes: &[u8], is_value: bool) -> Result<Option<Value>> {
+        if is_value && bytes.starts_with(b"Obj\x01") {
+            return AvroReader::container_to_json(bytes)
+                .map(|mut data| Some(if data.len() == 1 { data.remove(0) } else { data.into() }));
+        }
+        let Some((key, datum)) = SchemaKey::split(bytes) else { return Ok(None) };
+        if let Some(registry) = self.registry.as_mut().filter(|_| !self.readers.contains_key(&key))
+        {
+            if self.readers.len() >= MOST_SCHEMAS {
+                self.readers.clear();
+            }
+            self.readers
+                .insert(key, registry.schema(key)?.as_deref().map(AvroReader::new).transpose()?);
+        }
+        match self.readers.get(&key) {
+            Some(Some(reader)) if is_value => reader.to_json(datum).map(Some),
+            Some(Some(reader)) => Ok(reader.to_json(datum).ok()),
+            Some(None) if is_value => Err(Fault::fatal(
+                "the registry does not have the schema that its value names; check --registry",
+            )),
+            _ => {
+                if is_value && !std::mem::replace(&mut self.has_warned, true) {
+                    tracing::warn!("a value looks like Avro; pass --registry to decode it");
+                }
+                Ok(None)
+            }
+        }
+    }
+}

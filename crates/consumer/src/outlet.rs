@@ -1,0 +1,94 @@
+//! Hands events to the caller's thread, in runs.
+//!
+//! Invariant: a run is bounded in events and in bytes, and the reading waits for the caller. Every
+//! event is handed over before an error that came after it.
+
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use rowcast_commits::Bookmark;
+use rowcast_fault::{Fault, Result};
+
+use crate::{Event, Step};
+
+/// Between two looks, when there is nothing to do.
+pub(crate) const PAUSE: Duration = Duration::from_millis(100);
+const MOST_EVENTS: usize = 2048;
+const MOST_BYTES: usize = 1 << 20;
+
+pub(crate) struct Outlet {
+    sender: Sender<Result<Vec<Event>>>,
+    run: Vec<Event>,
+    bytes: usize,
+}
+
+impl Outlet {
+    pub fn new(sender: Sender<Result<Vec<Event>>>) -> Self {
+        Self { sender, run: Vec::new(), bytes: 0 }
+    }
+
+    pub fn push(&mut self, step: Step, bookmark: Option<Bookmark>) {
+        if let Step::Record(record) = &step {
+            self.bytes += [record.key(), record.value()]
+                .iter()
+                .flatten()
+                .map(|part| part.len())
+                .sum::<usize>();
+        }
+        self.run.push(Event { step, bookmark });
+        if self.run.len() >= MOST_EVENTS || self.bytes >= MOST_BYTES {
+            self.flush();
+        }
+    }
+
+    /// A caller that has gone is noticed elsewhere.
+    pub fn flush(&mut self) {
+        if !self.run.is_empty() {
+            self.sender.send(Ok(std::mem::take(&mut self.run))).ok();
+            self.bytes = 0;
+        }
+    }
+
+    pub fn end(mut self, ended: Result<()>) {
+        self.flush();
+        self.sender.send(ended.map(|()| Vec::new())).ok();
+    }
+}
+
+/// Outlasts an outage.
+pub(crate) async fn patiently<T>(mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let mut last: Option<Fault> = None;
+    loop {
+        match attempt().await {
+            Err(fault) if fault.is_transient() => {
+                if last.replace(fault.clone()).as_ref() != Some(&fault) {
+                    tracing::warn!("{fault}; retrying");
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+            ended => return ended,
+        }
+    }
+}
+
+/// Likewise, but a topic that has been deleted is no outage.
+pub(crate) async fn fetch(
+    cluster: &rowcast_kafka::Cluster,
+    partition: &rowcast_kafka::Partition,
+    offset: i64,
+    how: rowcast_kafka::Fetching,
+) -> Result<Option<(Vec<rowcast_kafka::Record>, i64)>> {
+    patiently(async || match cluster.fetch(partition, offset, how).await {
+        Err(fault)
+            if fault.is_transient()
+                && cluster.topic_exists(&partition.topic).await == Ok(false) =>
+        {
+            Err(Fault::fatal(format!(
+                "topic {} has been deleted; nothing after the gap is read",
+                partition.topic
+            )))
+        }
+        fetched => fetched,
+    })
+    .await
+}

@@ -1,0 +1,167 @@
+//! Gives the records that a commit stream lists, in its order and between its boundaries.
+//!
+//! Invariant: a transaction begins only once its end is in the stream, yet is never held in memory.
+//! Starting after any event's bookmark gives exactly the events that followed it.
+
+use rowcast_commits::{Bookmark, Commit};
+use rowcast_fault::Result;
+use rowcast_kafka::{Cluster, Partition};
+
+use crate::{
+    ConsumerSettings, Start, Step, Transaction, commits::Commits, matches, no_topic,
+    outlet::Outlet, shelves::Shelves,
+};
+
+struct Replay<'a> {
+    commits: Commits<'a>,
+    shelves: Shelves<'a>,
+    topics: &'a [String],
+    outlet: &'a mut Outlet,
+    /// The open transaction, unless it began before our start.
+    open: Option<Transaction>,
+    /// Whether its beginning has been given.
+    is_inside: bool,
+    /// A commit that is known to end a transaction.
+    ending: u64,
+}
+
+pub(crate) async fn run(
+    cluster: &Cluster,
+    (stream, topics): (&str, &[String]),
+    settings: &ConsumerSettings,
+    outlet: &mut Outlet,
+) -> Result<()> {
+    let all = cluster.all_topics().await?;
+    if let Some(pattern) = topics
+        .iter()
+        .map(String::as_str)
+        .chain([stream])
+        .find(|pattern| !all.iter().any(|(topic, _)| matches(pattern, topic)))
+    {
+        return Err(no_topic(pattern));
+    }
+    let (mut behind, is_inside) = if let Start::After(bookmark) = settings.start {
+        (bookmark.steps, bookmark.is_inside)
+    } else {
+        (0, false)
+    };
+    let commits = Commits::open(cluster, stream, settings).await?;
+    let mut replay = Replay {
+        commits,
+        shelves: Shelves::new(cluster),
+        topics,
+        outlet,
+        open: None,
+        is_inside,
+        ending: 0,
+    };
+    while let Some(commit) = replay.commits.next(|| replay.outlet.flush()).await? {
+        if !replay.play(&commit, std::mem::take(&mut behind)).await? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn count_ends(commit: &Commit) -> usize {
+    commit
+        .parts
+        .iter()
+        .flat_map(|part| &part.transactions)
+        .filter(|piece| !piece.unfinished)
+        .count()
+}
+
+impl Replay<'_> {
+    /// Passes over so many steps first. Tells whether to go on.
+    async fn play(&mut self, commit: &Commit, behind: u64) -> Result<bool> {
+        let mut ends_left = count_ends(commit);
+        let all_steps =
+            (commit.parts.iter().map(|part| part.records.len()).sum::<usize>() + ends_left) as u64;
+        let stream = self.commits.stream;
+        // After its last step, the commit's own records are not needed again, and may expire.
+        let bookmark = |steps, is_inside| {
+            Some(match steps == all_steps {
+                true => Bookmark {
+                    stream,
+                    commit: commit.number.saturating_add(1),
+                    offset: commit.offsets.1,
+                    steps: 0,
+                    is_inside,
+                },
+                false => Bookmark {
+                    stream,
+                    commit: commit.number,
+                    offset: commit.offsets.0,
+                    steps,
+                    is_inside,
+                },
+            })
+        };
+        let (mut steps, mut given) = (0, behind);
+        for part in &commit.parts {
+            let is_wanted = |topic: &str| {
+                self.topics.is_empty() || self.topics.iter().any(|pattern| matches(pattern, topic))
+            };
+            let shelves = Vec::from_iter(part.partitions.iter().map(|place| {
+                is_wanted(&place.topic).then(|| {
+                    self.shelves.number_of(Partition {
+                        topic: place.topic.as_str().into(),
+                        index: place.partition,
+                    })
+                })
+            }));
+            let mut located = part.located();
+            for piece in &part.transactions {
+                if !piece.resumed {
+                    self.open = Some(Transaction {
+                        id: piece.id,
+                        time: piece.time,
+                        is_snapshot: piece.snapshot,
+                    });
+                }
+                if ends_left == 0 && self.ending <= commit.number && !self.find_ending().await? {
+                    return Ok(false);
+                }
+                for (index, offset) in located.by_ref().take(piece.records as usize) {
+                    steps += 1;
+                    let Some(shelf) = shelves[index]
+                        .filter(|_| steps > behind && (self.is_inside || self.open.is_some()))
+                    else {
+                        continue;
+                    };
+                    let record = self.shelves.take(shelf, offset, part.producer).await?;
+                    if let Some(transaction) = self.open.filter(|_| !self.is_inside) {
+                        self.outlet.push(Step::Begin(transaction), bookmark(steps - 1, true));
+                    }
+                    self.outlet.push(Step::Record(record), bookmark(steps, true));
+                    self.is_inside = true;
+                }
+                if !piece.unfinished {
+                    (steps, ends_left, self.open) = (steps + 1, ends_left - 1, None);
+                    if steps > behind && std::mem::take(&mut self.is_inside) {
+                        self.outlet.push(Step::Commit, bookmark(steps, false));
+                        given = steps;
+                    }
+                    // Only between transactions, or a start from it would miss a beginning.
+                    if ends_left == 0 && steps > given {
+                        self.outlet.push(Step::Passed, bookmark(steps, false));
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reads ahead to the end of the open transaction, and tells whether there is one.
+    async fn find_ending(&mut self) -> Result<bool> {
+        let mut ahead = self.commits.clone();
+        while let Some(commit) = ahead.next(|| self.outlet.flush()).await? {
+            if count_ends(&commit) > 0 {
+                self.ending = commit.number;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,143 @@
+//! Fetches the records that a commit lists, and keeps those that came with them.
+//!
+//! Invariant: the record that is given is the one that the job wrote at that offset, or there is an
+//! error. All shelves together keep within a budget, however many partitions there are.
+
+use std::collections::{HashMap, VecDeque};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Cluster, Fetching, PATIENCE, Partition};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    Record,
+    outlet::{PAUSE, fetch},
+};
+
+const BUDGET: usize = 32 << 20;
+/// Leaves room for what compression and small records make of a fetch.
+const ALL_FETCHES: usize = 8 << 20;
+
+struct Shelf {
+    partition: Partition,
+    records: VecDeque<rowcast_kafka::Record>,
+    bytes: usize,
+}
+
+pub(crate) struct Shelves<'a> {
+    cluster: &'a Cluster,
+    numbers: HashMap<Partition, usize>,
+    shelves: Vec<Shelf>,
+    bytes: usize,
+}
+
+impl<'a> Shelves<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, numbers: HashMap::new(), shelves: Vec::new(), bytes: 0 }
+    }
+
+    pub fn number_of(&mut self, partition: Partition) -> usize {
+        *self.numbers.entry(partition).or_insert_with_key(|partition| {
+            self.shelves.push(Shelf {
+                partition: partition.clone(),
+                records: VecDeque::new(),
+                bytes: 0,
+            });
+            self.shelves.len() - 1
+        })
+    }
+
+    pub async fn take(
+        &mut self,
+        number: usize,
+        offset: i64,
+        producer: Option<(i64, i16)>,
+    ) -> Result<Record> {
+        let records = &mut self.shelves[number].records;
+        while records.pop_front_if(|record| record.offset < offset).is_some() {}
+        if records.front().is_none_or(|record| record.offset != offset) {
+            self.fill(number, offset).await?;
+        }
+        let Shelf { partition, records, .. } = &mut self.shelves[number];
+        match records.pop_front().filter(|record| record.offset == offset) {
+            Some(record)
+                if producer
+                    .is_none_or(|own| own == (record.producer.id, record.producer.epoch)) =>
+            {
+                Ok(Record::new(partition, &record))
+            }
+            Some(_) => Err(missing(
+                partition,
+                offset,
+                "another producer's record is there, so the topic was made anew or is a copy",
+            )),
+            None => Err(missing(
+                partition,
+                offset,
+                "the topic is compacted, which none under this consumer may be",
+            )),
+        }
+    }
+
+    fn empty(&mut self, number: usize) {
+        self.shelves[number].records = VecDeque::new();
+        self.bytes -= std::mem::take(&mut self.shelves[number].bytes);
+    }
+
+    async fn fill(&mut self, number: usize, offset: i64) -> Result<()> {
+        self.empty(number);
+        while self.bytes > BUDGET {
+            // One that has been read to its end, or else the fullest.
+            let chosen =
+                (0..self.shelves.len()).filter(|&other| self.shelves[other].bytes > 0).max_by_key(
+                    |&other| (self.shelves[other].records.is_empty(), self.shelves[other].bytes),
+                );
+            self.empty(chosen.unwrap_or(number));
+        }
+        let most_bytes = (ALL_FETCHES / self.shelves.len()).clamp(4 << 10, 512 << 10) as i32;
+        // What is listed is committed, so another producer's open transaction need not hold it back.
+        let (how, shelf, began) = (
+            Fetching { is_committed: false, most_bytes, wait_milliseconds: 0 },
+            &mut self.shelves[number],
+            Instant::now(),
+        );
+        let records = loop {
+            match fetch(self.cluster, &shelf.partition, offset, how).await? {
+                None => {
+                    return Err(missing(
+                        &shelf.partition,
+                        offset,
+                        "it has expired, or the topic was made anew",
+                    ));
+                }
+                Some((records, next)) if next > offset => break records,
+                // A new leader shows the end of its log a little late.
+                Some(_) if began.elapsed() < PATIENCE => sleep(PAUSE).await,
+                Some(_) => {
+                    return Err(missing(
+                        &shelf.partition,
+                        offset,
+                        "the partition ends before it, so it was cut back or made anew",
+                    ));
+                }
+            }
+        };
+        let size = |record: &rowcast_kafka::Record| {
+            size_of_val(record)
+                + [&record.key, &record.value]
+                    .into_iter()
+                    .flatten()
+                    .map(|part| part.len())
+                    .sum::<usize>()
+        };
+        (shelf.bytes, shelf.records) = (records.iter().map(size).sum(), records.into());
+        self.bytes += shelf.bytes;
+        Ok(())
+    }
+}
+
+fn missing(partition: &Partition, offset: i64, cause: &str) -> Fault {
+    Fault::fatal(format!(
+        "{partition} lacks the record that the commit stream lists at offset {offset}: {cause}; nothing after the gap is read"
+    ))
+}

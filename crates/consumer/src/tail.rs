@@ -1,0 +1,70 @@
+//! Reads topics as any `read_committed` consumer does.
+//!
+//! Invariant: each partition is read in order. There is no order between them.
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Cluster, Fetching, Partition, ReadTo};
+
+use crate::{
+    ConsumerSettings, Record, Start, Step, matches, no_topic,
+    outlet::{Outlet, PAUSE, fetch},
+};
+
+pub(crate) async fn run(
+    cluster: &Cluster,
+    (pattern, only): (&str, Option<u32>),
+    settings: &ConsumerSettings,
+    outlet: &mut Outlet,
+) -> Result<()> {
+    let mut unread = Vec::new();
+    for (topic, count) in cluster.all_topics().await? {
+        // Kafka's own are read only by name.
+        if !matches(pattern, &topic) || (topic.starts_with("__") && !pattern.starts_with("__")) {
+            continue;
+        }
+        if let Some(index) = only.filter(|&index| index as usize >= count) {
+            return Err(Fault::settings(format!(
+                "topic {topic} has no partition {index}; change the URL"
+            )));
+        }
+        for index in (0..count as i32).filter(|&index| only.is_none_or(|only| only as i32 == index))
+        {
+            let partition = Partition { topic: topic.clone(), index };
+            let offsets = cluster.offsets(&partition, ReadTo::End).await?;
+            let start = if settings.start == Start::Latest { offsets.end } else { offsets.start };
+            unread.push((
+                partition,
+                start,
+                if settings.until_idle { offsets.end } else { i64::MAX },
+            ));
+        }
+    }
+    if unread.is_empty() {
+        return Err(no_topic(pattern));
+    }
+    tracing::info!("reading {} partitions", unread.len());
+    loop {
+        unread.retain(|(_, offset, end)| offset < end);
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let mut has_moved = false;
+        for (partition, offset, _) in &mut unread {
+            let gone = || {
+                Fault::fatal(format!(
+                    "{partition} no longer has offset {offset}: it expired before it was read, or the topic was made anew"
+                ))
+            };
+            let (records, next) =
+                fetch(cluster, partition, *offset, Fetching::COMMITTED).await?.ok_or_else(gone)?;
+            records
+                .iter()
+                .for_each(|record| outlet.push(Step::Record(Record::new(partition, record)), None));
+            has_moved |= std::mem::replace(offset, next) != next;
+        }
+        outlet.flush();
+        if !has_moved {
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+}

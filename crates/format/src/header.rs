@@ -1,0 +1,129 @@
+//! The members of a message that tell about the change, and not about the row.
+//!
+//! Invariant: but for the user and those that are constant, a header's text needs no escaping.
+
+use rowcast_change::Operation;
+
+use crate::{Dialect, Shape, envelope::Message};
+
+/// One of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Header {
+    /// The table, with its schema.
+    ObjectName,
+    /// What the script calls the table, or else its name.
+    Alias,
+    /// The table alone.
+    Table,
+    /// Its schema.
+    Schema,
+    /// The kind of the source.
+    Dbms,
+    /// What the job calls the source.
+    Server,
+    /// Something that no source tells us.
+    Blank,
+    /// Who made the change, if the source says.
+    User,
+    /// The commit time as a clock value.
+    StoreClock,
+    /// The commit time.
+    Timestamp,
+    /// The same, with a space and twelve digits of fraction.
+    SpacedTime,
+    /// The same, as twenty digits.
+    DigitsTime,
+    /// The same, but empty for a copied row.
+    CommitDigits,
+    /// The operation's code.
+    Operation,
+    /// The transaction's number, as text.
+    Transaction,
+    /// The same, as a number.
+    TransactionNumber,
+    /// The change's place in its transaction, from 1, as text.
+    Sequence,
+    /// The same, as a number.
+    SequenceNumber,
+    /// Where its transaction commits in the source's log, as twenty digits.
+    LogPosition,
+}
+
+impl Header {
+    /// SQData's, each with its usual name, in the usual order.
+    pub const ALL: [(Self, &str); 7] = [
+        (Self::ObjectName, "object_name"),
+        (Self::Alias, "alias"),
+        (Self::StoreClock, "stck"),
+        (Self::Timestamp, "timestamp"),
+        (Self::Operation, "change_op"),
+        (Self::Transaction, "txid"),
+        (Self::Sequence, "seq"),
+    ];
+
+    pub(crate) fn is_number(self) -> bool {
+        matches!(self, Self::TransactionNumber | Self::SequenceNumber)
+    }
+}
+
+/// Where a header's digits are made.
+#[derive(Default)]
+pub(crate) struct Room(itoa::Buffer, [u8; 20]);
+
+impl Shape {
+    /// The text of a header that is the same in all of the table's messages.
+    pub(crate) fn constant(&self, header: Header) -> Option<&str> {
+        Some(match (header, &self.style.dialect) {
+            (Header::ObjectName, _) => &self.titles.object_name,
+            (Header::Alias, _) => self.short_name(),
+            (Header::Table, _) => &self.table.name.table,
+            (Header::Schema, _) => &self.table.name.schema,
+            (Header::Dbms, Dialect::Connect { dbms, .. }) => dbms,
+            (Header::Server, Dialect::Connect { server, .. }) => server,
+            (Header::Blank, _) => "",
+            _ => return None,
+        })
+    }
+
+    /// What the script calls the table, or else its name without its schema.
+    pub fn short_name(&self) -> &str {
+        self.titles.alias.as_ref().unwrap_or(&self.table.name.table)
+    }
+}
+
+impl Message<'_> {
+    pub fn number(&self, header: Header) -> u64 {
+        match header {
+            Header::Transaction | Header::TransactionNumber => self.change.transaction,
+            Header::LogPosition => self.change.position.commit,
+            _ => self.change.position.ordinal,
+        }
+    }
+
+    pub fn user(&self) -> &str {
+        self.change.user.map_or("", |user| self.batch.text(user))
+    }
+
+    pub fn header<'a>(&'a self, header: Header, Room(digits, padded): &'a mut Room) -> &'a [u8] {
+        match header {
+            Header::StoreClock => self.clock.store_clock(),
+            Header::Timestamp => self.clock.timestamp(),
+            Header::SpacedTime => &self.clock.spaced,
+            Header::CommitDigits if self.change.operation == Operation::Copy => b"",
+            Header::DigitsTime | Header::CommitDigits => &self.clock.digits,
+            Header::Operation => self.code.as_bytes(),
+            Header::User => self.user().as_bytes(),
+            Header::Transaction
+            | Header::TransactionNumber
+            | Header::Sequence
+            | Header::SequenceNumber => digits.format(self.number(header)).as_bytes(),
+            Header::LogPosition => {
+                let digits = digits.format(self.number(header)).as_bytes();
+                *padded = [b'0'; 20];
+                padded[20 - digits.len()..].copy_from_slice(digits);
+                padded
+            }
+            _ => self.shape.constant(header).unwrap_or_default().as_bytes(),
+        }
+    }
+}

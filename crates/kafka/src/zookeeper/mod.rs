@@ -1,0 +1,167 @@
+//! Finds a cluster's brokers in its ZooKeeper.
+//!
+//! Invariant: only a listener of the client's own security protocol is used, so this never leads to
+//! a weaker connection than was asked for. The brokers are only where to start.
+
+mod session;
+
+use std::{collections::BTreeSet, fmt};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+use serde_json::Value;
+use session::Session;
+
+use crate::ClientSettings;
+
+/// An ensemble, and the cluster's place in it.
+#[derive(Debug, Clone)]
+pub struct ZooKeeper {
+    servers: Vec<Address>,
+    chroot: String,
+}
+
+impl fmt::Display for ZooKeeper {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}{}",
+            Vec::from_iter(self.servers.iter().map(Address::to_string)).join(","),
+            self.chroot
+        )
+    }
+}
+
+impl ZooKeeper {
+    /// Reads `host[:port][,host[:port]…][/chroot]`.
+    pub fn parse(text: &str) -> Result<Self> {
+        let refuse = |fault: Fault| {
+            fault.at("--zookeeper").with_fix("write it as host:2181,other:2181/chroot")
+        };
+        let (servers, chroot) =
+            text.trim().split_at(text.trim().find('/').unwrap_or(text.trim().len()));
+        let servers = servers.split(',').map(str::trim).filter(|server| !server.is_empty());
+        let servers = servers
+            .map(|server| Address::parse(server, 2181))
+            .collect::<Result<Vec<_>>>()
+            .map_err(refuse)?;
+        let chroot = chroot.trim_end_matches('/');
+        if servers.is_empty()
+            || text.contains('@')
+            || chroot.contains("//")
+            || chroot.contains([',', ':'])
+        {
+            return Err(refuse(Fault::settings("it takes hosts, and after the last one path")));
+        }
+        Ok(Self { servers, chroot: chroot.to_owned() })
+    }
+
+    pub(crate) async fn brokers(&self, client: &ClientSettings) -> Result<Vec<Address>> {
+        let protocol = match (client.sasl.is_some(), client.tls.is_some()) {
+            (false, false) => "PLAINTEXT",
+            (false, true) => "SSL",
+            (true, false) => "SASL_PLAINTEXT",
+            (true, true) => "SASL_SSL",
+        };
+        let mut nodes = Err(Fault::transient("it has no server"));
+        for server in &self.servers {
+            nodes = tokio::time::timeout(client.connect_timeout, self.nodes(server))
+                .await
+                .unwrap_or_else(|_| Err(session::unreachable("it does not answer")));
+            if !nodes.as_ref().is_err_and(Fault::is_transient) {
+                break;
+            }
+        }
+        nodes
+            .and_then(|nodes| choose(&nodes, protocol))
+            .map_err(|fault| fault.at(format!("ZooKeeper at {self}")))
+    }
+
+    async fn nodes(&self, server: &Address) -> Result<Vec<Value>> {
+        let (mut session, folder, mut nodes) =
+            (Session::open(server).await?, format!("{}/brokers/ids", self.chroot), Vec::new());
+        for id in session.children(&folder).await? {
+            // A broker may have gone since.
+            nodes.extend(
+                session
+                    .data(&format!("{folder}/{id}"))
+                    .await?
+                    .and_then(|data| serde_json::from_slice(&data).ok()),
+            );
+        }
+        session.close().await;
+        Ok(nodes)
+    }
+}
+
+/// A broker's listeners, each with its protocol.
+fn listeners(node: &Value) -> Vec<(&str, Address)> {
+    let Some(endpoints) = node["endpoints"].as_array() else {
+        let address =
+            node["host"].as_str().zip(node["port"].as_u64().and_then(|port| port.try_into().ok()));
+        return Vec::from_iter(
+            address.map(|(host, port)| ("PLAINTEXT", Address { host: host.to_owned(), port })),
+        );
+    };
+    let listeners = endpoints.iter().filter_map(|endpoint| {
+        let (name, address) = endpoint.as_str()?.split_once("://")?;
+        Some((
+            node["listener_security_protocol_map"][name].as_str().unwrap_or(name),
+            Address::parse(address, 9092).ok()?,
+        ))
+    });
+    listeners.collect()
+}
+
+fn choose(nodes: &[Value], protocol: &str) -> Result<Vec<Address>> {
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        nodes.iter().flat_map(listeners).partition(|(own, _)| own.eq_ignore_ascii_case(protocol));
+    match (
+        chosen.is_empty(),
+        Vec::from_iter(BTreeSet::from_iter(others.iter().map(|(own, _)| *own))).join(", "),
+    ) {
+        (false, _) => Ok(chosen.into_iter().map(|(_, address)| address).collect()),
+        (true, others) if others.is_empty() => Err(Fault::transient(
+            "no broker is registered there; check the chroot, and that the brokers are up. A KRaft cluster, as all of Kafka 4 are, has no ZooKeeper: name its brokers",
+        )),
+        (true, others) => Err(Fault::settings(format!(
+            "no broker has a {protocol} listener, only {others}; set security.protocol to one of those"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn listeners_go_by_their_protocol_in_every_version() {
+        let nodes = [
+            json!({"version": 1, "host": "old", "port": 1}),
+            json!({"version": 2, "host": null, "port": -1, "endpoints": ["SSL://[::1]:2"]}),
+            json!({"version": 5, "host": "inner", "port": 3, "endpoints": ["IN://inner:3", "OUT://outer:4", "PLAINTEXT://misnamed:5"],
+                "listener_security_protocol_map": {"IN": "PLAINTEXT", "OUT": "SSL", "PLAINTEXT": "SSL"}}),
+            Value::Null,
+        ];
+        let found = |protocol| {
+            choose(&nodes, protocol)
+                .map(|found| Vec::from_iter(found.iter().map(Address::to_string)).join(" "))
+        };
+        assert_eq!(found("PLAINTEXT").unwrap(), "old:1 inner:3");
+        assert_eq!(found("SSL").unwrap(), "[::1]:2 outer:4 misnamed:5");
+        assert!(found("SASL_SSL").unwrap_err().to_string().contains("only PLAINTEXT, SSL"));
+    }
+
+    #[test]
+    fn the_chroot_comes_once_and_last() {
+        assert_eq!(
+            ZooKeeper::parse(" a, b:7/kafka/one/\r").unwrap().to_string(),
+            "a:2181,b:7/kafka/one"
+        );
+        for text in ["", "/kafka", "a/x,b/x", "zk://a", "a:port"] {
+            assert!(ZooKeeper::parse(text).is_err(), "{text}");
+        }
+    }
+}

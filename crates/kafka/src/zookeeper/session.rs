@@ -1,0 +1,112 @@
+//! The two reading requests of ZooKeeper's protocol.
+//!
+//! Invariant: one request is under way at a time and no watch is set, so each reply is the last
+//! request's. The caller sets the time limit.
+
+use bytes::{Buf, BufMut, Bytes};
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+const GET_DATA: i32 = 4;
+const GET_CHILDREN: i32 = 8;
+const CLOSE: i32 = -11;
+const NO_NODE: i32 = -101;
+/// No right to the node, a failed log-in, and a server that takes no session without one.
+const NOT_ALLOWED: [i32; 3] = [-102, -115, -124];
+const LARGEST_REPLY: u32 = 4 << 20;
+
+pub(super) struct Session {
+    stream: TcpStream,
+    requests: i32,
+}
+
+pub(super) fn unreachable(cause: impl std::fmt::Display) -> Fault {
+    Fault::transient(format!("cannot reach it: {cause}; check --zookeeper, and that it is up"))
+}
+
+fn foreign() -> Fault {
+    unreachable("its reply is not ZooKeeper's")
+}
+
+/// A null one is empty.
+fn buffer(reply: &mut Bytes) -> Result<Bytes> {
+    let length = reply.try_get_i32().map_err(|_| foreign())?.max(0) as usize;
+    if length <= reply.len() { Ok(reply.split_to(length)) } else { Err(foreign()) }
+}
+
+impl Session {
+    pub async fn open(server: &Address) -> Result<Self> {
+        let mut session =
+            Self { stream: server.connect().await.map_err(unreachable)?, requests: 0 };
+        let (version, last_seen, milliseconds, no_session, no_password, may_be_read_only) =
+            (0, 0, 10_000, 0, [0; 16], 1);
+        let mut greeting = Vec::new();
+        greeting.put_i32(version);
+        greeting.put_i64(last_seen);
+        greeting.put_i32(milliseconds);
+        greeting.put_i64(no_session);
+        greeting.put_i32(no_password.len() as i32);
+        greeting.put_slice(&no_password);
+        greeting.put_u8(may_be_read_only);
+        session.exchange(&greeting).await.map(|_| session)
+    }
+
+    /// None if there is no such node.
+    pub async fn children(&mut self, path: &str) -> Result<Vec<String>> {
+        let Some(mut reply) = self.ask(GET_CHILDREN, Some(path)).await? else {
+            return Ok(Vec::new());
+        };
+        (0..reply.try_get_i32().map_err(|_| foreign())?)
+            .map(|_| Ok(String::from_utf8_lossy(&buffer(&mut reply)?).into_owned()))
+            .collect()
+    }
+
+    pub async fn data(&mut self, path: &str) -> Result<Option<Bytes>> {
+        self.ask(GET_DATA, Some(path)).await?.map(|mut reply| buffer(&mut reply)).transpose()
+    }
+
+    /// It would expire otherwise.
+    pub async fn close(mut self) {
+        self.ask(CLOSE, None).await.ok();
+    }
+
+    async fn ask(&mut self, operation: i32, path: Option<&str>) -> Result<Option<Bytes>> {
+        self.requests += 1;
+        let mut request = [self.requests, operation].map(i32::to_be_bytes).concat();
+        if let Some(path) = path {
+            let no_watch = 0;
+            request.put_i32(path.len() as i32);
+            request.put_slice(path.as_bytes());
+            request.put_u8(no_watch);
+        }
+        let mut reply = self.exchange(&request).await?;
+        match (reply.try_get_i32(), reply.try_get_i64(), reply.try_get_i32()) {
+            (Ok(number), _, Ok(0)) if number == self.requests => Ok(Some(reply)),
+            (.., Ok(NO_NODE)) => Ok(None),
+            (.., Ok(code)) if NOT_ALLOWED.contains(&code) => Err(Fault::settings(
+                "it shows its brokers only after a log-in, which Rowcast does not make; name the brokers instead",
+            )),
+            (.., Ok(code @ ..0)) => Err(unreachable(format!("it answered error {code}"))),
+            _ => Err(foreign()),
+        }
+    }
+
+    async fn exchange(&mut self, request: &[u8]) -> Result<Bytes> {
+        self.stream
+            .write_all(&[&(request.len() as u32).to_be_bytes(), request].concat())
+            .await
+            .map_err(unreachable)?;
+        let length = self.stream.read_u32().await.map_err(unreachable)?;
+        let mut reply = vec![
+            0;
+            Some(length).filter(|&length| length <= LARGEST_REPLY).ok_or_else(foreign)?
+                as usize
+        ];
+        self.stream.read_exact(&mut reply).await.map_err(unreachable)?;
+        Ok(reply.into())
+    }
+}

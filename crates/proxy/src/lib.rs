@@ -1,0 +1,234 @@
+//! A client of version 2 of the Kafka REST Proxy's API.
+//!
+//! Invariant: a record counts as written only when the reply gives its offset, since HTTP 200 says
+//! nothing of the records. A request has each key at most once, so a record that fails is never
+//! overtaken by a later one of its key. Calls block.
+
+use std::{collections::HashSet, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Partition, Record, Topic};
+use rowcast_security::{Advice, Http, ServiceUrl, TlsClient, TlsSettings};
+use serde_json::{Value, json};
+use ureq::http::Request;
+
+/// What the proxy's TLS settings are called.
+pub const TLS_ADVICE: Advice = Advice {
+    trust: "--rest-proxy-ca",
+    identity: "--rest-proxy-identity",
+    key_password: "ROWCAST_KEY_PASSWORD",
+    any_name: "",
+    plaintext: "check the scheme in --rest-proxy",
+};
+/// The reply grows with it.
+const MOST_RECORDS: usize = 5000;
+
+/// What a job is told about its proxy.
+#[derive(Debug, Clone)]
+pub struct ProxySettings {
+    /// Where it is.
+    pub url: ServiceUrl,
+    /// For `https://`.
+    pub tls: TlsSettings,
+}
+
+/// A proxy.
+#[derive(Debug)]
+pub struct RestProxy {
+    url: ServiceUrl,
+    http: Http,
+}
+
+/// What came of a request.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Sent {
+    /// Of the records before the first that failed. The others are all to be sent again.
+    pub offsets: Vec<i64>,
+    /// Why that one failed.
+    pub setback: Option<Fault>,
+}
+
+impl RestProxy {
+    /// Reads its keys and certificates, and connects on first use.
+    pub fn new(settings: &ProxySettings) -> Result<Self> {
+        let tls = settings.url.is_secure().then(|| TlsClient::new(&settings.tls)).transpose()?;
+        Ok(Self { url: settings.url.clone(), http: Http::new(tls) })
+    }
+
+    /// Describes a topic. A proxy cannot create one.
+    pub fn topic(&self, name: &Arc<str>) -> Result<Topic> {
+        let found = self.call(name, "", None)?;
+        let partitions = found["partitions"].as_array().map(Vec::len).filter(|&count| count > 0);
+        let setting = |name: &str| found["configs"][name].as_str();
+        Ok(Topic {
+            name: name.clone(),
+            partitions: partitions.ok_or_else(|| self.place(unreadable()))? as u32,
+            size_limit: setting("max.message.bytes").and_then(|limit| limit.parse().ok()),
+            cleanup_policy: setting("cleanup.policy").map(String::from),
+            created: false,
+        })
+    }
+
+    /// Whether a partition holds nothing.
+    pub fn is_empty(&self, partition: &Partition) -> Result<bool> {
+        let found =
+            self.call(&partition.topic, &format!("/partitions/{}/offsets", partition.index), None)?;
+        let bounds = found["beginning_offset"].as_i64().zip(found["end_offset"].as_i64());
+        bounds.map(|(first, end)| first == end).ok_or_else(|| self.place(unreadable()))
+    }
+
+    /// Sends the first of these records, and as many more as may go with it.
+    pub fn send(&self, partition: &Partition, records: &[Record]) -> Sent {
+        let mut keys = HashSet::new();
+        let records = records
+            .iter()
+            .take(MOST_RECORDS)
+            .take_while(|record| record.key.as_ref().is_none_or(|key| keys.insert(key)));
+        let records = Vec::from_iter(records.map(|record| {
+            let [key, value] = [&record.key, &record.value]
+                .map(|part| part.as_ref().map(|bytes| BASE64_STANDARD.encode(bytes)));
+            json!({"key": key, "value": value, "partition": partition.index})
+        }));
+        let count = records.len();
+        match self.call(&partition.topic, "", Some(&json!({"records": records}).to_string())) {
+            Ok(reply) => {
+                let sent = read_results(&reply, partition.index, count);
+                Sent { setback: sent.setback.map(|fault| self.place(fault)), ..sent }
+            }
+            Err(fault) => Sent { offsets: Vec::new(), setback: Some(fault) },
+        }
+    }
+
+    fn place(&self, fault: Fault) -> Fault {
+        fault.at(format!("REST proxy at {}", self.url))
+    }
+
+    /// A topic's name has nothing that a URL would need escaped.
+    fn call(&self, topic: &str, rest: &str, body: Option<&str>) -> Result<Value> {
+        let mut request = Request::builder()
+            .uri(format!("{}/topics/{topic}{rest}", self.url))
+            .header("Accept", "application/vnd.kafka.v2+json");
+        if let Some(authorization) = &self.url.authorization {
+            request = request.header("Authorization", authorization.expose());
+        }
+        if body.is_some() {
+            request = request.header("Content-Type", "application/vnd.kafka.binary.v2+json");
+        }
+        let reply = self.http.call(request, body).map_err(|fault| {
+            self.place(if fault.is_transient() {
+                fault.with_fix("check --rest-proxy, and that it is up")
+            } else {
+                fault
+            })
+        })?;
+        let (status, json) = (
+            reply.status().as_u16(),
+            serde_json::from_slice::<Value>(reply.body()).unwrap_or_default(),
+        );
+        let reason = json["message"].as_str().or(json["offsets"][0]["error"].as_str());
+        let words = format!("HTTP {status} ({})", shortened(reason));
+        Err(self.place(match status {
+            200 => return Ok(json),
+            401 => Fault::settings(words).with_fix("check the user and password in --rest-proxy"),
+            403 => Fault::settings(words)
+                .with_fix(format!("grant Write, Describe and DescribeConfigs on Topic {topic}")),
+            404 if json["error_code"].is_number() => Fault::settings(words)
+                .with_fix(format!("a proxy cannot create topics, so create {topic} first")),
+            413 => Fault::settings(words)
+                .with_fix("raise its limit on a request's size, or lower batch.size"),
+            408 | 429 | 500 | 502..=504 => Fault::transient(words),
+            _ => {
+                Fault::settings(words).with_fix("--rest-proxy must be the root of a proxy's v2 API")
+            }
+        }))
+    }
+}
+
+fn shortened(words: Option<&str>) -> String {
+    Vec::from_iter(words.unwrap_or("no reason given").split_whitespace())
+        .join(" ")
+        .chars()
+        .take(200)
+        .collect()
+}
+
+fn unreadable() -> Fault {
+    Fault::transient("its reply is not that of the v2 API; check --rest-proxy")
+}
+
+fn read_results(reply: &Value, partition: i32, count: usize) -> Sent {
+    let mut offsets = Vec::new();
+    let mut read = || {
+        for result in reply["offsets"]
+            .as_array()
+            .filter(|results| results.len() == count)
+            .ok_or_else(unreadable)?
+        {
+            let words = || {
+                format!(
+                    "inside HTTP 200 it refuses a record: error {} ({})",
+                    result["error_code"],
+                    shortened(result["error"].as_str())
+                )
+            };
+            match (result["error_code"].as_i64(), result["offset"].as_i64()) {
+                (None, Some(offset @ 0..))
+                    if result["error"].is_null() && result["partition"] == partition =>
+                {
+                    offsets.push(offset)
+                }
+                // Under acks=0 its producer knows no offset, nor whether the record arrived.
+                (None, Some(..0)) => {
+                    return Err(Fault::settings(
+                        "it gives no offsets; set acks=all in its producer's properties",
+                    ));
+                }
+                (None, _) => return Err(unreadable()),
+                // Confluent's, an old Confluent's, and Strimzi's.
+                (Some(50003 | 2 | 408 | 429 | 500 | 502..=504), _) => {
+                    return Err(Fault::transient(words()));
+                }
+                (Some(_), _) => {
+                    return Err(
+                        Fault::fatal(words()).with_fix("cure that, and start the job again")
+                    );
+                }
+            }
+        }
+        Ok(())
+    };
+    let setback = read().err();
+    Sent { offsets, setback }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcast_fault::Severity::*;
+
+    use super::*;
+
+    #[test]
+    fn only_what_comes_before_the_first_failure_counts() {
+        let written = json!({"partition": 3, "offset": 7, "error_code": null, "error": null});
+        for (second, severity) in [
+            (json!({"error_code": 50003, "error": "timed out"}), Transient),
+            (json!({"error_code": 50002, "error": "too large"}), Fatal),
+            (json!({"partition": 3, "offset": -1}), Settings),
+            (json!({"partition": 4, "offset": 8}), Transient),
+            (json!({"partition": 3, "offset": 8, "error": "odd"}), Transient),
+            (json!({}), Transient),
+        ] {
+            let sent = read_results(&json!({"offsets": [written, second, written]}), 3, 3);
+            assert_eq!(
+                (sent.offsets, sent.setback.unwrap().severity),
+                (vec![7], severity),
+                "{second}"
+            );
+        }
+        assert_eq!(
+            read_results(&json!({"offsets": [written]}), 3, 2),
+            Sent { offsets: vec![], setback: Some(unreadable()) }
+        );
+    }
+}

@@ -1,0 +1,121 @@
+//! Hortonworks' API, which Cloudera's registry has too.
+//!
+//! Invariant: a record's header is made from what the registry says of the version. Adding one
+//! gives only its number within the subject, which is not its id.
+
+use rowcast_fault::Result;
+use rowcast_security::ServiceUrl;
+use serde_json::{Value, json};
+
+use crate::{
+    Agreed, Registry, SchemaKey, Vendor,
+    client::{Answer, path_segment},
+    subjects::{Refusal, Subjects},
+    wire,
+};
+
+const USUAL_PROTOCOL: u8 = 3;
+const INCOMPATIBLE: i64 = 1106;
+
+/// Its own clients are given the URL up to `/api/v1`.
+pub(crate) fn root(url: &ServiceUrl) -> String {
+    let url = url.to_string();
+    let server =
+        ["/api/v1/schemaregistry", "/api/v1"].iter().find_map(|ending| url.strip_suffix(ending));
+    format!("{}/api/v1/schemaregistry", server.unwrap_or(&url))
+}
+
+pub(crate) struct Hortonworks<'a>(pub &'a mut Registry);
+
+impl Hortonworks<'_> {
+    fn get(&mut self, path: &str) -> Result<Option<Answer>> {
+        match self.0.call_as(Vendor::Hortonworks, path, None)? {
+            answer if answer.is_not_found() => Ok(None),
+            answer @ Answer { status: 200, .. } => Ok(Some(answer)),
+            answer => Err(answer.unexpected(Vendor::Hortonworks)),
+        }
+    }
+
+    fn agreed(&self, version: &Value) -> Option<Agreed> {
+        let (id, protocol) =
+            (version["id"].as_i64()?, self.0.settings.protocol.unwrap_or(USUAL_PROTOCOL));
+        let numbered =
+            (version["schemaMetadataId"].as_i64()?, version["version"].as_i64()?.try_into().ok()?);
+        Some(Agreed {
+            id,
+            header: wire::header(protocol, id, numbered)?,
+            schema: version["schemaText"].as_str()?.to_owned(),
+        })
+    }
+
+    fn one(&mut self, path: &str) -> Result<Option<Agreed>> {
+        let answer = self.get(path)?;
+        answer
+            .map(|answer| {
+                self.agreed(&answer.body).ok_or_else(|| answer.unexpected(Vendor::Hortonworks))
+            })
+            .transpose()
+    }
+
+    fn all(&mut self, subject: &str) -> Result<Vec<Value>> {
+        let answer = self.get(&format!("schemas/{}/versions", path_segment(subject)))?;
+        Ok(answer
+            .and_then(|answer| answer.body["entities"].as_array().cloned())
+            .unwrap_or_default())
+    }
+}
+
+impl Subjects for Hortonworks<'_> {
+    fn version(&mut self, subject: &str, version: Option<i64>) -> Result<Option<Agreed>> {
+        let version = version.map_or("latest".into(), |version| version.to_string());
+        self.one(&format!("schemas/{}/versions/{version}", path_segment(subject)))
+    }
+
+    fn versions(&mut self, subject: &str) -> Result<Vec<i64>> {
+        Ok(self.all(subject)?.iter().filter_map(|version| version["version"].as_i64()).collect())
+    }
+
+    fn by_key(&mut self, key: SchemaKey) -> Result<Option<Agreed>> {
+        match key {
+            SchemaKey::Id(id) => self.one(&format!("schemas/versionsById/{id}")),
+            SchemaKey::Numbered(subject, version) => {
+                let answer = self.get(&format!("schemasById/{subject}"))?;
+                let name = answer
+                    .as_ref()
+                    .and_then(|answer| answer.body["schemaMetadata"]["name"].as_str());
+                name.map_or(Ok(None), |name| self.version(name, Some(version.into())))
+            }
+        }
+    }
+
+    fn look_up(&mut self, subject: &str, schema: &str) -> Result<Option<Agreed>> {
+        let json = |text: &str| serde_json::from_str::<Value>(text).ok();
+        Ok(self
+            .all(subject)?
+            .iter()
+            .filter_map(|version| self.agreed(version))
+            .find(|agreed| json(&agreed.schema) == json(schema)))
+    }
+
+    fn register(&mut self, subject: &str, schema: &str) -> Result<Result<Agreed, Refusal>> {
+        let metadata = json!({"name": subject, "type": "avro", "schemaGroup": "kafka", "compatibility": "BACKWARD", "evolve": true});
+        let mut answer = self.0.call_as(Vendor::Hortonworks, "schemas", Some(metadata))?;
+        if answer.status == 201 {
+            let (path, version) = (
+                format!("schemas/{}/versions?branch=MASTER", path_segment(subject)),
+                json!({"schemaText": schema, "description": "Written by Rowcast"}),
+            );
+            answer = self.0.call_as(Vendor::Hortonworks, &path, Some(version))?;
+        }
+        match (answer.status, answer.body.as_i64()) {
+            _ if answer.body["responseCode"] == INCOMPATIBLE => {
+                Ok(Err(Refusal::Incompatible(answer.words())))
+            }
+            (400 | 403, _) => Ok(Err(Refusal::Forbidden(answer.words()))),
+            (201, Some(number)) if let Some(agreed) = self.version(subject, Some(number))? => {
+                Ok(Ok(agreed))
+            }
+            _ => Err(answer.unexpected(Vendor::Hortonworks)),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! `rowcast consume`: prints topics, or a commit stream's transactions, as JSON lines.
+//!
+//! Invariant: a bookmark is saved only after the lines before it are written, and only between
+//! transactions. So a crash can repeat whole transactions, and never skips one.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+    time::UNIX_EPOCH,
+};
+
+use rowcast_actors::Control;
+use rowcast_change::Moment;
+use rowcast_consumer::{Decoder, Event, Events, Step};
+use rowcast_fault::{Fault, Result};
+use rowcast_plan::ConsumeArguments;
+
+use crate::environment;
+
+pub fn run(arguments: &ConsumeArguments, control: Control) -> Result<()> {
+    let (settings, registry) = arguments.plan(&environment)?;
+    let (mut decoder, mut lines) = (Decoder::new(registry)?, Vec::new());
+    for events in Events::start(settings, move || control.is_stopping())? {
+        let mut to_save = None;
+        lines.clear();
+        // What comes before a record that cannot be decoded is printed too.
+        let decoded: Result<()> = events?.iter().try_for_each(|event| {
+            let start = lines.len();
+            write_line(event, &mut decoder, &mut lines).inspect_err(|_| lines.truncate(start))?;
+            to_save = event.bookmark.filter(|bookmark| !bookmark.is_inside).or(to_save);
+            Ok(())
+        });
+        match io::stdout().write_all(&lines).and_then(|()| io::stdout().flush()) {
+            // As after `| head`.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(()),
+            written => written.map_err(|error| {
+                Fault::fatal(format!("cannot write to standard output: {error}"))
+            })?,
+        }
+        if let Some((path, bookmark)) = arguments.bookmark_file.as_ref().zip(to_save) {
+            save(path, &format!("{bookmark}\n")).map_err(|error| {
+                Fault::fatal(format!(
+                    "cannot write {}: {error}; check --bookmark-file",
+                    path.display()
+                ))
+            })?;
+        }
+        decoded?;
+    }
+    Ok(())
+}
+
+fn write_line(event: &Event, decoder: &mut Decoder, out: &mut Vec<u8>) -> Result<()> {
+    match &event.step {
+        Step::Begin(transaction) => {
+            let microseconds =
+                transaction.time().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+            let (id, time, is_snapshot) = (
+                transaction.id(),
+                Moment::at(microseconds as i64).map(iso8601).unwrap_or_default(),
+                transaction.is_snapshot(),
+            );
+            write!(out, r#"{{"begin":{{"id":{id},"time":"{time}","snapshot":{is_snapshot}}}"#).ok();
+        }
+        Step::Record(record) => {
+            out.push(b'{');
+            decoder.write(record, out)?;
+        }
+        Step::Commit => out.extend_from_slice(br#"{"commit":true"#),
+        _ => return Ok(()),
+    }
+    event.bookmark.map(|bookmark| write!(out, r#","bookmark":"{bookmark}""#));
+    out.extend_from_slice(b"}\n");
+    Ok(())
+}
+
+fn iso8601(Moment { date, time }: Moment) -> String {
+    let (seconds, fraction) = (time / 1_000_000, time % 1_000_000);
+    format!(
+        "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{fraction:06}Z",
+        date.year,
+        date.month,
+        date.day,
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    )
+}
+
+/// Whole or not at all. If the rename is lost with the host, the older bookmark only repeats more.
+fn save(path: &Path, text: &str) -> io::Result<()> {
+    let draft = path.with_added_extension("draft");
+    let mut file = File::create(&draft)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_data()?;
+    fs::rename(draft, path)
+}
