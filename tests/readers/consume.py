@@ -110,10 +110,15 @@ def main():
     parser.add_argument("--avro-json", action="store_true", help="read Avro's JSON, by --schema")
     parser.add_argument("--schema", help="the reader's schema; with no registry, plain Avro")
     parser.add_argument("--count", action="store_true", help="print only how many there are")
+    parser.add_argument("--bytes", action="store_true", help="and the size of keys and values")
     parser.add_argument("--delete", action="store_true", help="then delete the topics")
     arguments = parser.parse_args()
 
-    if arguments.count:
+    if arguments.bytes:
+        found = messages(arguments.brokers, arguments.prefix)
+        sizes = [len(message) + len(message.key() or b"") for message in found]
+        print(len(sizes), sum(sizes))
+    elif arguments.count:
         print(sum(1 for _ in messages(arguments.brokers, arguments.prefix)))
     else:
         read = value_reader(arguments)

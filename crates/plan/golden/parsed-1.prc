@@ -17,6 +17,13 @@
       "subject": "invoices-value",
       "description": 0,
       "id": 41,
+      "header": [
+        0,
+        0,
+        0,
+        0,
+        41
+      ],
       "schema": "{\"type\":\"record\",\"name\":\"Old\",\"fields\":[{\"name\":\"after_image\",\"type\":[\"null\",{\"type\":\"record\",\"name\":\"OldRow\",\"fields\":[{\"name\":\"INVOICE_NO\",\"type\":\"int\"}]}]},{\"name\":\"before_image\",\"type\":[\"null\",\"OldRow\"]},{\"name\":\"change_op\",\"type\":\"string\"}]}"
     }
   ]

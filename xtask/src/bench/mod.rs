@@ -4,6 +4,7 @@
 //! counted, and speed only as a ratio of runs that alternate on the same log.
 
 mod data_sets;
+mod envelopes;
 mod measure;
 mod parsing;
 mod scripts;
@@ -49,6 +50,12 @@ pub enum Case {
     Decoding,
     /// Two unloads of 200 MB compared, and two of 2 GB
     Comparing,
+    /// Each envelope's bytes a second, beside sqdata's
+    Envelopes,
+    /// A job with a commit stream, beside one without
+    CommitStream,
+    /// The consumer's memory, over one transaction of 5,000,000 rows
+    Consumer,
 }
 
 struct Bench {
@@ -79,6 +86,9 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::Secured => bench.secured()?,
             Case::Decoding => bench.decoding()?,
             Case::Comparing => bench.comparing()?,
+            Case::Envelopes => bench.envelopes()?,
+            Case::CommitStream => bench.commit_stream()?,
+            Case::Consumer => bench.consumer()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));

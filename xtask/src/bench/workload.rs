@@ -29,6 +29,24 @@ pub struct Workload {
 impl Workload {
     /// Six inserts to three updates to one delete.
     pub fn mixed(postgres: &Postgres, changes: u64, per_transaction: u64) -> Result<Self> {
+        Self::mix(postgres, changes, per_transaction, "DEFAULT")
+    }
+
+    /// The same, with each update's and delete's whole old row.
+    pub fn with_whole_rows(
+        postgres: &Postgres,
+        changes: u64,
+        per_transaction: u64,
+    ) -> Result<Self> {
+        Self::mix(postgres, changes, per_transaction, "FULL")
+    }
+
+    fn mix(
+        postgres: &Postgres,
+        changes: u64,
+        per_transaction: u64,
+        identity: &str,
+    ) -> Result<Self> {
         let statements = [
             (6, format!("INSERT INTO orders SELECT {ROW} FROM generate_series(low, high) n")),
             (
@@ -49,7 +67,10 @@ impl Workload {
         Self::write(
             postgres,
             changes,
-            &format!("DO $$ DECLARE high int; BEGIN {} END $$", loops.concat()),
+            &format!(
+                "DO $$ DECLARE high int; BEGIN ALTER TABLE orders REPLICA IDENTITY {identity}; COMMIT; {} END $$",
+                loops.concat()
+            ),
         )
     }
 
