@@ -76,6 +76,42 @@ fn a_transaction_that_is_committed_in_parts_is_given_whole_or_not_yet() -> Resul
     Ok(())
 }
 
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn an_interrupted_copy_is_given_once_and_a_recording_keeps_a_large_transaction_whole() -> Result<()>
+{
+    let mut world = World::new(
+        "CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t SELECT n, repeat('x', CASE n WHEN 900 THEN 1500000 ELSE 100000 END) FROM generate_series(1, 900) n",
+    )?;
+    let (options, topic) =
+        (["--commit-stream", "--partitions", "3"], format!("{}.public.t", world.name));
+    let story = |world: &World, options: &[&str]| {
+        let lines = json_lines(&world.replay(options).read()?)?;
+        let sizes = lines
+            .split(|line| line["commit"] == true)
+            .filter(|lines| !lines.is_empty())
+            .map(|lines| json!(lines.len() - 1));
+        Ok::<_, anyhow::Error>(listed(&Vec::from_iter(sizes)))
+    };
+    world.refuses(&options, 1, &["max.message.bytes"]);
+    assert!(committed(&world)? > 600);
+    world.sql("DELETE FROM t WHERE id = 900; CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1), (2)")?;
+    world.until_idle(&options)?;
+    assert_eq!(
+        (story(&world, &[])?, story(&world, &["--topics", &topic])?),
+        ("1 899 2".into(), "1 899".into())
+    );
+
+    let recorded = ["replicate", &world.source, "history", "--format", "capture", "--until-idle"];
+    world.succeed(&mut world.folder.rowcast(&recorded))?;
+    (world.source, world.name) = ("history".into(), format!("again-{}", world.name));
+    world.target = format!("kafka://{}/{}.*/key", world.kafka, world.name);
+    world.folder.write("kafkaproducer.properties", "compression.type=lz4")?;
+    world.until_idle(&options)?;
+    assert_eq!(story(&world, &[])?, "899 2");
+    Ok(())
+}
+
 fn committed(world: &World) -> Result<u64> {
     Ok(world.records(&["--count"])?[0].as_u64().unwrap_or(0))
 }

@@ -255,12 +255,22 @@ fn a_row_that_fails_under_asynchronous_apply_is_not_lost() -> Result<()> {
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
-fn two_tables_of_one_name_do_not_share_a_topic() -> Result<()> {
+fn tables_that_share_a_name_or_lack_old_rows_are_named() -> Result<()> {
     let stock = Stock::of(
         "CREATE SCHEMA old; CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE old.t (id int PRIMARY KEY)",
         &["INSERT INTO t VALUES (1); INSERT INTO old.t VALUES (1)"],
     )?;
     stock.refuses("{}all", CONNECT, "one name in one topic");
+    let stock = Stock::of(
+        r#"CREATE TABLE "T" (id int PRIMARY KEY, n int)"#,
+        &[r#"INSERT INTO "T" VALUES (1)"#],
+    )?;
+    let said = stock.world.succeed(&mut stock.job("{}all", CONNECT))?;
+    assert!(
+        said.contains("a delete will have only its key")
+            && said.contains(r#"ALTER TABLE public."T" REPLICA"#),
+        "{said}"
+    );
     Ok(())
 }
 
@@ -305,6 +315,12 @@ fn scripts_and_data_sets_take_the_envelopes_too() -> Result<()> {
             listed([&audit[0]["value"]["A_ENTTYP"], &audit[0]["value"]["B_ACCOUNT_KEY"]])
         ),
         (plain.len(), "RR null".into())
+    );
+    let lines = print("run accounts.sqd --format csv")?;
+    assert!(
+        lines.iter().any(|line| line["value"].is_string())
+            && lines.iter().any(|line| line["value"]["file"].is_string()),
+        "{lines:?}"
     );
     desk.write("job.rpl", "OPTIONS ENVELOPE CONNECT-CDC, UPDATE IMAGES SEPARATE, OMIT NULL COLUMNS;\nREPLICATE DB2 changes.jsonl TO JSON kafka:///*;")?;
     assert!(story(&print("run job.rpl")?, &[]).windows(2).any(|pair| pair == ["B", "U"]));

@@ -79,6 +79,8 @@ fn it_goes_on_after_any_bookmark_for_all_topics_or_some() -> Result<()> {
         [14, 0, 0]
     );
 
+    let (last, from_latest) =
+        (world.folder.text("place")?, ["--from", "latest", "--bookmark-file", "other"]);
     let url = format!("kafka://{}/{}", world.kafka, world.commit_stream());
     let events = Consumer::transactions(&url, ["--until-idle", "--topics", &only_a])?
         .collect::<Result<Vec<_>, _>>()?;
@@ -101,6 +103,19 @@ fn it_goes_on_after_any_bookmark_for_all_topics_or_some() -> Result<()> {
     );
     following.stopper().stop();
     assert!(following.next().is_none());
+
+    assert_eq!(replay(&from_latest)?, "");
+    world.administer("expire", &world.commit_stream(), &["-1"])?;
+    assert_eq!(replay(&["--bookmark", &last])?, "");
+    world.sql("INSERT INTO a VALUES (7)")?;
+    world.until_idle(&["--commit-stream", "--format", "avro", "--registry", &registry])?;
+    assert_eq!(
+        [&["--bookmark", &*last][..], &from_latest]
+            .map(|options| story(replay(options).unwrap().as_bytes())),
+        ["(7)"; 2]
+    );
+    world.administer("expire", &world.commit_stream(), &["-1"])?;
+    refusal(world.replay(&["--bookmark", &last]).output()?, 1, &["has expired"]);
     Ok(())
 }
 

@@ -208,24 +208,17 @@ fn an_audit_subject_is_kept_and_grows_with_its_table() -> Result<()> {
     ])?;
     world.sql("ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 7); TRUNCATE t")?;
     allow_any_change(&format!("{}.public.t-value", world.name))?;
-    // Its ID takes no null, so a truncate cannot be written in it.
-    world.refuses(
-        &["--envelope", "audit", "--registry", &registry, "--audit-fields", "ENTTYP,OBJECT"],
-        1,
-        &["column id", "takes no null"],
-    );
+    world.until_idle(&[
+        "--envelope",
+        "audit",
+        "--registry",
+        &registry,
+        "--audit-fields",
+        "ENTTYP,OBJECT",
+    ])?;
     let records = world.records(&["--registry", &registry])?;
-    assert_eq!(
-        (&records[0]["schema_id"], listed([&records[0]["value"]])),
-        (&id, "{ID:1,A_ENTTYP:RR}".into())
-    );
-    let latest =
-        registry_call(&format!("subjects/{}.public.t-value/versions/latest", world.name), None)?;
-    let latest: Value = serde_json::from_str(latest["schema"].as_str().unwrap())?;
-    assert_eq!(
-        listed(latest["fields"].as_array().unwrap().iter().map(|field| &field["name"])),
-        "ID A_ENTTYP n A_OBJECT"
-    );
+    // Its ID takes no null, so the truncate has a zero there.
+    assert_eq!((&records[0]["schema_id"], story(&records, &["/value"]).join(" ")), (&id, "{ID:1,A_ENTTYP:RR} {ID:2,A_ENTTYP:PT,n:7,A_OBJECT:t} {ID:0,A_ENTTYP:CR,n:null,A_OBJECT:t}".into()));
     Ok(())
 }
 

@@ -79,7 +79,9 @@ def value_reader(arguments):
     if arguments.csv:
         return lambda _, data: csv_fields(data.decode())
     if arguments.avro_json:
-        return lambda _, data: next(fastavro.json_reader(io.StringIO(data.decode()), json.loads(schema)))
+        return lambda _, data: next(
+            fastavro.json_reader(io.StringIO(data.decode()), json.loads(schema))
+        )
     if arguments.container:
         return lambda _, data: next(fastavro.reader(io.BytesIO(data)))
     if schema:

@@ -46,7 +46,7 @@ pub(crate) struct Barrier {
     /// Whether it falls inside a source transaction.
     pub splits: bool,
     /// For the commit stream.
-    pub listing: Option<Listing>,
+    pub listing: Option<Box<Listing>>,
 }
 
 /// More batches of the open transaction that are in the log.
@@ -70,7 +70,7 @@ impl Desk {
         Ok(Self { store: self.store.admit(partitions).await?, ..self })
     }
 
-    async fn commit(mut self, listing: Option<Listing>, offsets: Offsets) -> Result<Self> {
+    async fn commit(mut self, listing: Option<Box<Listing>>, offsets: Offsets) -> Result<Self> {
         self.store = match self.scribe.as_mut().zip(listing) {
             Some((scribe, listing)) => {
                 scribe.commit(self.store, &mut self.checkpoint, &listing, offsets).await?

@@ -174,6 +174,16 @@ impl FileOutbox {
         open.bytes.len() - start
     }
 
+    /// For a start inside a transaction, of which no more changes may come.
+    pub fn reopen_transaction(&mut self) {
+        for (file, open) in
+            self.files.iter_mut().enumerate().filter(|(_, open)| open.format == Format::Capture)
+        {
+            open.in_transaction = true;
+            self.unended.push(file);
+        }
+    }
+
     pub fn end_transaction(&mut self, position: Position, batch: &ChangeBatch) {
         for file in self.unended.drain(..) {
             let open = &mut self.files[file];

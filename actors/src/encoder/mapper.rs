@@ -512,7 +512,8 @@ fn can_show(plan: &JobPlan, change: &Change, table: &Table) -> bool {
 
 fn unsent_key(source: &Table) -> Fault {
     Fault::settings(format!(
-        "table {0}: its deletes do not carry all columns of the key that the job gives it; on PostgreSQL, run: ALTER TABLE {0} REPLICA IDENTITY FULL",
-        source.name
+        "table {0}: its deletes do not carry all columns of the key that the job gives it; on PostgreSQL, run: ALTER TABLE {1} REPLICA IDENTITY FULL",
+        source.name,
+        source.name.in_sql()
     ))
 }

@@ -206,10 +206,6 @@ impl Encoder {
     async fn barrier(&mut self) -> Result<()> {
         let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
         sinks.outbox.close_all();
-        // A capture file that is committed ends at a boundary, so it can always be read whole.
-        sinks
-            .files
-            .end_transaction(self.progress.position.unwrap_or_default(), &ChangeBatch::default());
         self.dispatch.send(sinks, filling.number).await?;
         let (batches, files) = self.dispatch.close().await?;
         let barrier = Barrier {
@@ -218,7 +214,7 @@ impl Encoder {
             outputs: Outputs { files, variables: self.mapper.carried()? },
             counts: std::mem::take(&mut filling.counts),
             splits: filling.cutter.is_inside(),
-            listing: sinks.outbox.listing.as_mut().map(|listing| listing.take()),
+            listing: sinks.outbox.listing.as_mut().map(|listing| listing.take().into()),
         };
         self.committer.send(ToCommitter::Barrier(barrier)).await;
         (filling.number, filling.first_wait) = (filling.number + 1, None);

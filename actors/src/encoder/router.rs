@@ -74,9 +74,12 @@ impl Router {
         Ok(router)
     }
 
-    /// Has the order of records noted from now on. Takes whether a source transaction is open.
-    pub fn list_records(&mut self, is_open: bool) {
-        self.sinks.outbox.listing = Some(Listing::new(is_open));
+    /// Takes the commit stream's listing, and whether the job starts inside a source transaction.
+    pub fn resume(&mut self, listing: Option<Listing>, is_inside: bool) {
+        self.sinks.outbox.listing = listing;
+        if is_inside {
+            self.sinks.files.reopen_transaction();
+        }
     }
 
     /// The files that it has routes to.
@@ -191,7 +194,7 @@ impl Router {
         self.suitability.check_envelope(&self.plan, stream, &shape)?;
         if target.has_tombstones && stream.table.key.is_empty() {
             return Err(Fault::settings(format!(
-                "table {} has no key, and a tombstone is nothing but its key; give it one, or pass --key",
+                "table {} has no key, and a tombstone is nothing but its key; give it one, pass --key, or in an Apply script add KEY IS",
                 stream.object_name
             )));
         }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use rowcast_change::Table;
+use rowcast_change::{Table, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Dialect, Envelope, Format, Shape, UpdateImages};
 use rowcast_kafka::{Partitioner, Topic};
@@ -30,7 +30,10 @@ impl Suitability {
             plan.large_values.no_change.is_some() && !plan.large_values.columns(table).is_empty();
         // Without a key or whole rows, a table has nothing but inserts.
         if !(table.before_images || table.inferred || table.key.is_empty()) {
-            let fix = format!("on PostgreSQL, run: ALTER TABLE {name} REPLICA IDENTITY FULL");
+            let fix = format!(
+                "on PostgreSQL, run: ALTER TABLE {} REPLICA IDENTITY FULL",
+                TableName::parse(name).in_sql()
+            );
             if always_sends {
                 return Err(Fault::settings(format!(
                     "table {name}: --always-send-lob needs the large objects that an update leaves alone, and the source does not send them; {fix}"
@@ -39,7 +42,16 @@ impl Suitability {
                 return Err(Fault::settings(format!(
                     "table {name}: these messages have an update's old row, and the source does not send it; {fix}"
                 )));
-            } else if table.columns.iter().any(|column| column.is_large)
+            }
+            if style.dialect != Dialect::Row
+                && table.columns.len() > table.key.len()
+                && plan.notices.is_new("key only")
+            {
+                tracing::warn!(
+                    "table {name}, and perhaps others: a delete will have only its key, and nothing in the other columns; to have the whole row, {fix}"
+                );
+            }
+            if table.columns.iter().any(|column| column.is_large)
                 && plan.notices.is_new("unchanged")
             {
                 tracing::warn!(

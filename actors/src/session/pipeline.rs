@@ -39,11 +39,8 @@ pub(super) struct Pipeline {
 
 impl Pipeline {
     pub fn start(self, capture: impl Capture + 'static) -> Result<Crew> {
-        let Self { plan, control, budget, transport, disk, mapper, mut router, desk, batch_bytes } =
+        let Self { plan, control, budget, transport, disk, mapper, router, desk, batch_bytes } =
             self;
-        if let Some(state) = desk.scribe.as_ref().and(desk.checkpoint.commit_stream.as_ref()) {
-            router.list_records(state.unfinished);
-        }
         let progress = desk
             .checkpoint
             .bookmark

@@ -5,6 +5,7 @@
 
 use std::{cell::Cell, rc::Rc, time::Duration};
 
+use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Stamp, Standing};
 use rowcast_network::Backoff;
@@ -174,7 +175,7 @@ impl<S: Source> Supervisor<S> {
             None => None,
         };
         let transport = transports.map(|[writer, _]| writer);
-        let router = Router::new(
+        let mut router = Router::new(
             plan.clone(),
             transport.clone(),
             self.schema_ids.clone(),
@@ -196,14 +197,20 @@ impl<S: Source> Supervisor<S> {
         }
         checkpoint.commit_stream =
             stream_topic.as_ref().map(|topic| topic.state(stream)).transpose()?;
+        let reached = stored.as_ref().map(|stored| stored.progress.clone()).unwrap_or_default();
         // Changes from before the table was altered may be waiting, and they do suit its description.
-        match (mapper.misfit.take(), stored.as_ref().and_then(|stored| stored.progress.position)) {
+        match (mapper.misfit.take(), reached.position) {
             (Some(fault), Some(_)) => tracing::warn!(
                 "the job will stop at the first change of which this is true: {fault}"
             ),
             (Some(fault), None) => return Err(fault),
             (None, _) => {}
         }
+        let listing = checkpoint
+            .commit_stream
+            .as_ref()
+            .map(|state| Listing::new(state, !reached.to_copy.is_empty()));
+        router.resume(listing, reached.position.is_some_and(|position| position.ordinal > 0));
         mapper.resume(&checkpoint.outputs.variables);
         if let Some(disk) = &self.disk {
             let (marks, paths) =

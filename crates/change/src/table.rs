@@ -25,6 +25,19 @@ impl TableName {
         let (schema, table) = text.split_once('.').unwrap_or(("", text));
         Self { schema: schema.to_owned(), table: table.to_owned() }
     }
+
+    /// For a statement that a message suggests to a PostgreSQL user.
+    pub fn in_sql(&self) -> String {
+        let parts = [&self.schema, &self.table].into_iter().filter(|part| !part.is_empty());
+        let is_plain = |part: &str| {
+            part.starts_with(|first: char| !first.is_ascii_digit())
+                && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        };
+        Vec::from_iter(parts.map(|part| {
+            if is_plain(part) { part.clone() } else { format!("\"{}\"", part.replace('"', "\"\"")) }
+        }))
+        .join(".")
+    }
 }
 
 /// A column's name under AVRO COMPATIBLE NAMES.

@@ -17,6 +17,8 @@ const MOST_TRIES: usize = 4;
 pub struct Commit {
     /// From 1.
     pub number: u64,
+    /// The ids of the commit before it, and its own.
+    pub ids: [String; 2],
     /// In order.
     pub parts: Vec<Part>,
     /// The offsets in the stream of its first part, and after its seal.
@@ -43,9 +45,9 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// For the stream with this id.
-    pub fn new(stream: &str, wanted: Wanted) -> Self {
-        Self { stream: stream.to_owned(), wanted, last_id: None, tries: VecDeque::new() }
+    /// Takes the stream's id, and that of the commit before the wanted one if it is known.
+    pub fn new(stream: &str, wanted: Wanted, last_id: Option<String>) -> Self {
+        Self { stream: stream.to_owned(), wanted, last_id, tries: VecDeque::new() }
     }
 
     /// Takes the next record, and gives the commit that it seals.
@@ -97,13 +99,14 @@ impl Assembly {
                 )));
             }
         };
-        if self.last_id.replace(id).is_some_and(|last| last != entry.after) {
+        if self.last_id.replace(id.clone()).is_some_and(|last| last != entry.after) {
             return Err(forked());
         }
         self.tries.clear();
         self.wanted = Wanted::Number(number.saturating_add(1));
         Ok(Some(Commit {
             number,
+            ids: [entry.after, id],
             parts: parts.into_values().collect(),
             offsets: (first, offset.saturating_add(1)),
         }))

@@ -7,6 +7,8 @@ use std::{fmt, str::FromStr};
 
 use rowcast_fault::Fault;
 
+use crate::{Assembly, Wanted};
+
 /// A place between two events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Bookmark {
@@ -14,6 +16,8 @@ pub struct Bookmark {
     pub stream: u64,
     /// The commit that it is in, or before.
     pub commit: u64,
+    /// The id of the commit before that one.
+    pub after: u64,
     /// No part of that commit is at an earlier offset.
     pub offset: i64,
     /// How many of its records and transaction ends are behind.
@@ -23,14 +27,34 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
+    /// An id as a bookmark holds it.
+    pub fn id(text: &str) -> u64 {
+        u64::from_str_radix(text, 16).unwrap_or_default()
+    }
+
+    /// The reader of what follows it.
+    pub fn assembly(&self) -> Assembly {
+        Assembly::new(
+            &format!("{:016x}", self.stream),
+            Wanted::Number(self.commit),
+            Some(format!("{:016x}", self.after)),
+        )
+    }
+
     fn checksum(&self) -> u32 {
-        let numbers =
-            [self.stream, self.commit, self.offset as u64, self.steps, self.is_inside.into()];
+        let numbers = [
+            self.stream,
+            self.commit,
+            self.after,
+            self.offset as u64,
+            self.steps,
+            self.is_inside.into(),
+        ];
         crc32fast::hash(numbers.map(u64::to_be_bytes).as_flattened())
     }
 
     fn read(text: &str) -> Option<Self> {
-        let ["1", stream, commit, offset, steps, is_inside, checksum] =
+        let ["1", stream, commit, after, offset, steps, is_inside, checksum] =
             Vec::from_iter(text.split('.'))[..]
         else {
             return None;
@@ -38,6 +62,7 @@ impl Bookmark {
         let bookmark = Self {
             stream: u64::from_str_radix(stream, 16).ok()?,
             commit: commit.parse().ok()?,
+            after: u64::from_str_radix(after, 16).ok()?,
             offset: offset.parse().ok()?,
             steps: steps.parse().ok()?,
             is_inside: is_inside == "1",
@@ -48,10 +73,10 @@ impl Bookmark {
 
 impl fmt::Display for Bookmark {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stream, commit, offset, steps, is_inside } = *self;
+        let Self { stream, commit, after, offset, steps, is_inside } = *self;
         write!(
             formatter,
-            "1.{stream:016x}.{commit}.{offset}.{steps}.{}.{:08x}",
+            "1.{stream:016x}.{commit}.{after:016x}.{offset}.{steps}.{}.{:08x}",
             u8::from(is_inside),
             self.checksum()
         )

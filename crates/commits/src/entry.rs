@@ -78,6 +78,9 @@ pub struct Piece {
     /// Whether it goes on in a later part.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub unfinished: bool,
+    /// Whether it is a copy that was given up here, so that none of it counts.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub abandoned: bool,
 }
 
 impl Entry {

@@ -9,14 +9,14 @@ use std::{collections::HashMap, ops::Range};
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::Partition;
 
-use crate::{Part, Piece, Place};
+use crate::{Part, Piece, Place, StreamState};
 
 /// Marks a further copy of a record that goes to every partition.
 const UNLISTED: u32 = 1 << 31;
 /// The most that each takes in JSON; a place's topic is counted apart.
 const RECORD_BYTES: usize = 5;
 const RUN_BYTES: usize = 30;
-const PIECE_BYTES: usize = 128;
+const PIECE_BYTES: usize = 144;
 const PLACE_BYTES: usize = 60;
 
 /// Where one commit's records are, by the encoder's number for their partition.
@@ -33,9 +33,16 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `is_open` tells whether the last commit ended inside a transaction.
-    pub fn new(is_open: bool) -> Self {
-        Self { is_open, ..Self::default() }
+    /// For the commit after the stream's latest. If that ends inside a copy, `copies_again` tells
+    /// whether the source starts it over.
+    pub fn new(state: &StreamState, copies_again: bool) -> Self {
+        let present = Piece { snapshot: state.snapshot, ..Piece::default() };
+        let mut listing = Self { is_open: state.unfinished, present, ..Self::default() };
+        if state.unfinished && state.snapshot && copies_again {
+            listing.piece().abandoned = true;
+            listing.end_transaction();
+        }
+        listing
     }
 
     /// Tells whose the next records are.

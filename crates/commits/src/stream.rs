@@ -20,7 +20,9 @@ pub struct StreamState {
     after: String,
     parts: u32,
     /// Whether that commit ends inside a source transaction.
-    pub unfinished: bool,
+    pub(crate) unfinished: bool,
+    /// Whether its last transaction is a copy.
+    pub(crate) snapshot: bool,
 }
 
 fn random_id() -> String {
@@ -39,6 +41,7 @@ impl StreamState {
             after: String::new(),
             parts: 0,
             unfinished: false,
+            snapshot: false,
         }
     }
 
@@ -73,6 +76,7 @@ impl StreamState {
         self.after = std::mem::replace(&mut self.id, random_id());
         (self.commit, self.parts, self.unfinished) =
             (self.commit + 1, parts.len() as u32, last.unfinished);
+        self.snapshot = last.snapshot;
         Ok(parts
             .into_iter()
             .map(|part| Entry {

@@ -25,7 +25,7 @@ fn story(commit: &Commit) -> Vec<String> {
 }
 
 fn read(entries: &[Entry], wanted: Wanted) -> rowcast_fault::Result<Vec<String>> {
-    let (mut assembly, mut all) = (Assembly::new(&entries[0].stream, wanted), Vec::new());
+    let (mut assembly, mut all) = (Assembly::new(&entries[0].stream, wanted, None), Vec::new());
     for (offset, entry) in (0..).zip(entries) {
         all.extend(assembly.add(offset, Entry::parse(&entry.to_json())?)?.iter().flat_map(story));
     }
@@ -38,7 +38,7 @@ fn written(rng: &mut Rng) -> (Vec<Entry>, Vec<String>) {
     let mut entries = vec![state.seal("j")];
     for _ in 0..20 {
         let (mut listing, mut offsets, mut story, mut is_open) =
-            (Listing::new(state.unfinished), Offsets::new(), Vec::new(), state.unfinished);
+            (Listing::new(&state, false), Offsets::new(), Vec::new(), state.unfinished);
         for _ in 0..rng.usize(..60) {
             let (index, is_listed) = (rng.usize(..5), !is_open || rng.u8(..9) > 0);
             if rng.u8(..4) == 0 {
@@ -111,6 +111,12 @@ fn version_1_reads_whole_and_is_what_we_write() {
         (2, 5, 1, true)
     );
     assert_eq!(bookmark.to_string(), text.trim());
+    assert_eq!(
+        story(&bookmark.assembly().add(5, entries[2].clone()).unwrap().unwrap()),
+        ["3@14", "|"]
+    );
+    let forked = Bookmark { after: 7, ..bookmark }.assembly().add(5, entries[2].clone());
+    assert!(forked.unwrap_err().to_string().contains("does not follow"));
     assert!(text.replace(".5.", ".6.").parse::<Bookmark>().is_err());
 }
 

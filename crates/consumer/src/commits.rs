@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use rowcast_commits::{Assembly, Commit, Entry, Wanted};
+use rowcast_commits::{Assembly, Bookmark, Commit, Entry, Wanted};
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Cluster, Fetching, Partition, ReadTo, Record};
 
@@ -20,60 +20,84 @@ pub(crate) struct Commits<'a> {
     fetched: VecDeque<Record>,
     next_offset: i64,
     end: i64,
+    /// The start, if records after it have expired, until a seal shows whether a commit was among them.
+    unproven: Option<i64>,
 }
 
 impl<'a> Commits<'a> {
+    /// Also gives the bookmark that it starts after, if there is one.
     pub async fn open(
         cluster: &'a Cluster,
         topic: &str,
         settings: &ConsumerSettings,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Option<Bookmark>)> {
         let partition = Partition { topic: topic.into(), index: 0 };
         let offsets = cluster.offsets(&partition, ReadTo::End).await?;
         let refuse = |fault: Fault| fault.at(format!("commit stream {topic}"));
-        let Some(last) = cluster.latest(&partition, None, ReadTo::Stable).await? else {
-            return Err(refuse(Fault::fatal(
-                "it is empty: its records have expired, or no job has written it; start the job with --commit-stream first",
-            )));
-        };
-        let last = Entry::parse(last.value.as_deref().unwrap_or_default()).map_err(|fault| {
+        let last = cluster.latest(&partition, None, ReadTo::Stable).await?.map(|record| {
+            Entry::parse(record.value.as_deref().unwrap_or_default())
+                .map(|entry| (record.offset, entry))
+        });
+        let last = last.transpose().map_err(|fault| {
             refuse(fault.with_fix("name the topic that the job logs as its commit stream"))
         })?;
-        let stream = u64::from_str_radix(&last.stream, 16).unwrap_or_default();
-        let (next_offset, wanted) = match settings.start {
-            Start::First if offsets.start > 0 => {
-                return Err(refuse(Fault::fatal(
-                    "its first records have expired; pass a bookmark or, to do without them, --from oldest or --from latest",
-                )));
-            }
-            Start::First => (0, Wanted::Number(1)),
-            Start::Oldest => (offsets.start, Wanted::Any),
-            Start::Latest => (offsets.end, Wanted::Any),
-            Start::After(bookmark) if bookmark.stream != stream => {
+        let start = match (settings.start, &last) {
+            (Start::After(bookmark), Some((_, last)))
+                if bookmark.stream != Bookmark::id(&last.stream) =>
+            {
                 return Err(refuse(Fault::settings(format!(
                     "the bookmark is from another job, or from before job {:.200} was made anew; pass one from this stream, or none",
                     last.job
                 ))));
             }
-            Start::After(bookmark) if !(offsets.start..=offsets.end).contains(&bookmark.offset) => {
+            (Start::After(bookmark), _)
+                if bookmark.offset > offsets.end
+                    || (bookmark.offset < offsets.start && bookmark.steps > 0) =>
+            {
                 return Err(refuse(gone(bookmark.offset)));
             }
-            Start::After(bookmark) => (bookmark.offset, Wanted::Number(bookmark.commit)),
+            (Start::After(bookmark), _) => Ok(bookmark),
+            (_, None) => {
+                return Err(refuse(Fault::fatal(
+                    "it is empty: its records have expired, or no job has written it; start the job with --commit-stream first",
+                )));
+            }
+            (Start::First, _) if offsets.start > 0 => {
+                return Err(refuse(Fault::fatal(
+                    "its first records have expired; pass a bookmark or, to do without them, --from oldest or --from latest",
+                )));
+            }
+            (Start::Latest, Some((offset, last))) => Ok(following(last, *offset)),
+            (start, Some((_, last))) => Err((
+                &last.stream,
+                if start == Start::First { Wanted::Number(1) } else { Wanted::Any },
+            )),
         };
-        tracing::info!("reading the transactions of job {:.200}", last.job);
-        let (assembly, end) = (
-            Assembly::new(&last.stream, wanted),
-            if settings.until_idle { offsets.end } else { i64::MAX },
-        );
-        Ok(Self {
-            cluster,
-            partition,
-            stream,
-            assembly,
-            fetched: VecDeque::new(),
-            next_offset,
-            end,
-        })
+        let (stream, assembly, offset) = match start {
+            Ok(bookmark) => (bookmark.stream, bookmark.assembly(), bookmark.offset),
+            Err((stream, wanted)) => {
+                (Bookmark::id(stream), Assembly::new(stream, wanted, None), offsets.start)
+            }
+        };
+        tracing::info!("reading the transactions of {topic}");
+        // One offset is a transaction's marker, or a part whose seal will tell that it is missing.
+        let unproven = Some(offset)
+            .filter(|&offset| offset < offsets.start - 1 && settings.start != Start::Latest);
+        let (next_offset, end) =
+            (offset.max(offsets.start), if settings.until_idle { offsets.end } else { i64::MAX });
+        Ok((
+            Self {
+                cluster,
+                partition,
+                stream,
+                assembly,
+                fetched: VecDeque::new(),
+                next_offset,
+                end,
+                unproven,
+            },
+            start.ok(),
+        ))
     }
 
     /// `None` at the end, if there is one. `before_waiting` is called before each request.
@@ -81,8 +105,11 @@ impl<'a> Commits<'a> {
         let place = |fault: Fault| fault.at(format!("commit stream {}", self.partition.topic));
         loop {
             while let Some(record) = self.fetched.pop_front() {
-                let commit = Entry::parse(record.value.as_deref().unwrap_or_default())
-                    .and_then(|entry| self.assembly.add(record.offset, entry));
+                let commit =
+                    Entry::parse(record.value.as_deref().unwrap_or_default()).and_then(|entry| {
+                        self.unproven.take_if(|_| entry.sealed.is_some());
+                        self.assembly.add(record.offset, entry)
+                    });
                 if let Some(commit) =
                     commit.map_err(|fault| place(fault.at(format!("offset {}", record.offset))))?
                 {
@@ -90,7 +117,7 @@ impl<'a> Commits<'a> {
                 }
             }
             if self.next_offset >= self.end {
-                return Ok(None);
+                return self.unproven.map_or(Ok(None), |offset| Err(place(gone(offset))));
             }
             before_waiting();
             let how = Fetching { wait_milliseconds: 500, ..Fetching::COMMITTED };
@@ -99,6 +126,25 @@ impl<'a> Commits<'a> {
                 .ok_or_else(|| place(gone(self.next_offset)))?;
             (self.fetched, self.next_offset) = (records.into(), next);
         }
+    }
+}
+
+/// The place after the last commit that is sealed, from the stream's last record.
+fn following(last: &Entry, offset: i64) -> Bookmark {
+    let (commit, after, offset) = match (last.sealed, &last.part) {
+        // Far enough back for its earlier parts, and some repeats of them.
+        (None, Some(part)) => {
+            (last.commit, &last.after, (offset - 2 * i64::from(part.number) - 16).max(0))
+        }
+        _ => (last.commit.saturating_add(1), &last.id, offset + 1),
+    };
+    Bookmark {
+        stream: Bookmark::id(&last.stream),
+        commit,
+        after: Bookmark::id(after),
+        offset,
+        steps: 0,
+        is_inside: false,
     }
 }
 

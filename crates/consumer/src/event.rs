@@ -27,7 +27,7 @@ pub enum Step {
     Record(Record),
     /// That was its last.
     Commit,
-    /// Transactions of other topics were passed over. Saving the bookmark keeps it from expiring.
+    /// There is nothing to give up to here. Saving the bookmark keeps the consumer's place.
     Passed,
 }
 

@@ -3,7 +3,7 @@
 //! Invariant: a transaction begins only once its end is in the stream, yet is never held in memory.
 //! Starting after any event's bookmark gives exactly the events that followed it.
 
-use rowcast_commits::{Bookmark, Commit};
+use rowcast_commits::{Bookmark, Commit, Piece};
 use rowcast_fault::Result;
 use rowcast_kafka::{Cluster, Partition};
 
@@ -17,7 +17,7 @@ struct Replay<'a> {
     shelves: Shelves<'a>,
     topics: &'a [String],
     outlet: &'a mut Outlet,
-    /// The open transaction, unless it began before our start.
+    /// The open transaction, unless it began before our start, or will be abandoned.
     open: Option<Transaction>,
     /// Whether its beginning has been given.
     is_inside: bool,
@@ -40,12 +40,13 @@ pub(crate) async fn run(
     {
         return Err(no_topic(pattern));
     }
-    let (mut behind, is_inside) = if let Start::After(bookmark) = settings.start {
-        (bookmark.steps, bookmark.is_inside)
-    } else {
-        (0, false)
-    };
-    let commits = Commits::open(cluster, stream, settings).await?;
+    let (commits, start) = Commits::open(cluster, stream, settings).await?;
+    let (mut behind, is_inside) =
+        start.map_or((0, false), |bookmark| (bookmark.steps, bookmark.is_inside));
+    // Or a consumer that dies before its first transaction would start again at a later place.
+    if settings.start == Start::Latest {
+        outlet.push(Step::Passed, start);
+    }
     let mut replay = Replay {
         commits,
         shelves: Shelves::new(cluster),
@@ -63,28 +64,25 @@ pub(crate) async fn run(
     Ok(())
 }
 
-fn count_ends(commit: &Commit) -> usize {
-    commit
-        .parts
-        .iter()
-        .flat_map(|part| &part.transactions)
-        .filter(|piece| !piece.unfinished)
-        .count()
+fn ends(commit: &Commit) -> impl Iterator<Item = &Piece> {
+    commit.parts.iter().flat_map(|part| &part.transactions).filter(|piece| !piece.unfinished)
 }
 
 impl Replay<'_> {
     /// Passes over so many steps first. Tells whether to go on.
     async fn play(&mut self, commit: &Commit, behind: u64) -> Result<bool> {
-        let mut ends_left = count_ends(commit);
+        let mut ends_left = ends(commit).count();
         let all_steps =
             (commit.parts.iter().map(|part| part.records.len()).sum::<usize>() + ends_left) as u64;
-        let stream = self.commits.stream;
+        let (stream, [after, own]) =
+            (self.commits.stream, commit.ids.each_ref().map(|id| Bookmark::id(id)));
         // After its last step, the commit's own records are not needed again, and may expire.
         let bookmark = |steps, is_inside| {
             Some(match steps == all_steps {
                 true => Bookmark {
                     stream,
                     commit: commit.number.saturating_add(1),
+                    after: own,
                     offset: commit.offsets.1,
                     steps: 0,
                     is_inside,
@@ -92,6 +90,7 @@ impl Replay<'_> {
                 false => Bookmark {
                     stream,
                     commit: commit.number,
+                    after,
                     offset: commit.offsets.0,
                     steps,
                     is_inside,
@@ -157,7 +156,8 @@ impl Replay<'_> {
     async fn find_ending(&mut self) -> Result<bool> {
         let mut ahead = self.commits.clone();
         while let Some(commit) = ahead.next(|| self.outlet.flush()).await? {
-            if count_ends(&commit) > 0 {
+            if let Some(end) = ends(&commit).next() {
+                self.open.take_if(|_| end.abandoned);
                 self.ending = commit.number;
                 return Ok(true);
             }

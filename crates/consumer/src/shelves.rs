@@ -15,13 +15,16 @@ use crate::{
 };
 
 const BUDGET: usize = 32 << 20;
-/// Leaves room for what compression and small records make of a fetch.
-const ALL_FETCHES: usize = 8 << 20;
+/// A broker sends one batch however little is asked for.
+const LEAST_FETCH: usize = 4 << 10;
+const MOST_FETCH: usize = 1 << 20;
 
 struct Shelf {
     partition: Partition,
     records: VecDeque<rowcast_kafka::Record>,
     bytes: usize,
+    /// How much to ask for. It follows what compression and small records make of a fetch.
+    fetch_bytes: usize,
 }
 
 pub(crate) struct Shelves<'a> {
@@ -42,6 +45,7 @@ impl<'a> Shelves<'a> {
                 partition: partition.clone(),
                 records: VecDeque::new(),
                 bytes: 0,
+                fetch_bytes: LEAST_FETCH,
             });
             self.shelves.len() - 1
         })
@@ -94,7 +98,8 @@ impl<'a> Shelves<'a> {
                 );
             self.empty(chosen.unwrap_or(number));
         }
-        let most_bytes = (ALL_FETCHES / self.shelves.len()).clamp(4 << 10, 512 << 10) as i32;
+        let (most_bytes, share) =
+            (self.shelves[number].fetch_bytes as i32, BUDGET / 2 / self.shelves.len());
         // What is listed is committed, so another producer's open transaction need not hold it back.
         let (how, shelf, began) = (
             Fetching { is_committed: false, most_bytes, wait_milliseconds: 0 },
@@ -132,6 +137,9 @@ impl<'a> Shelves<'a> {
         };
         (shelf.bytes, shelf.records) = (records.iter().map(size).sum(), records.into());
         self.bytes += shelf.bytes;
+        shelf.fetch_bytes = (shelf.fetch_bytes * share / shelf.bytes.max(1))
+            .min(2 * shelf.fetch_bytes)
+            .clamp(LEAST_FETCH, MOST_FETCH);
         Ok(())
     }
 }

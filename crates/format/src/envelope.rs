@@ -77,7 +77,17 @@ impl Shape {
                 ..style
             };
         } else if style.has_old_columns() {
-            table = Arc::new(with_old_columns(&table));
+            let widened = with_old_columns(&table);
+            let twins = &widened.columns[table.columns.len()..];
+            if let Some(twin) = members(twins, None).map(|index| &twins[index]).find(|twin| {
+                table.columns.iter().any(|column| style.name(column) == style.name(twin))
+            }) {
+                return Err(Fault::settings(format!(
+                    "table {}: column {} has the name of another's old value; rename it, or pass --update-images separate",
+                    table.name, twin.name
+                )));
+            }
+            table = Arc::new(widened);
         }
         check_names(&table.columns, None, &style)
             .map_err(|fault| fault.at(format!("table {}", table.name)))?;
@@ -106,7 +116,7 @@ impl Shape {
             headers.find(|(name, _)| column_names.iter().any(|own| own.eq_ignore_ascii_case(name)))
         {
             return Err(Fault::settings(format!(
-                "table {}: column {name} has the name of an audit field; leave that field out of --audit-fields",
+                "table {}: column {name} has the name of an audit field; rename it, or choose other --audit-fields",
                 table.name
             )));
         }

@@ -112,6 +112,14 @@ impl JobPlan {
             .commit_stream_topic
             .clone()
             .or(options.commit_stream.then(|| options.ibm.commit_stream(&name)));
+        if (options.ibm.topic_prefix.is_some() || options.ibm.instance.is_some())
+            && commit_stream.is_none()
+            && targets[..data_targets].iter().all(|target| target.location.is_fixed())
+        {
+            tracing::warn!(
+                "--topic-prefix and --instance have no effect, since the target names its topic"
+            );
+        }
         commit_stream
             .as_deref()
             .map(check_topic_name)

@@ -21,6 +21,7 @@ use crate::{
 
 #[derive(Clone, Copy, ValueEnum)]
 enum From {
+    #[value(alias = "earliest", alias = "beginning")]
     Oldest,
     Latest,
 }

@@ -54,6 +54,9 @@ impl JobOptions {
             &[(self.metadata.is_some(), "--metadata")],
             "is for --envelope sqdata",
         )?;
+        if envelope != EnvelopeName::Sqdata && self.cdcop.is_some() {
+            tracing::warn!("CDCOP has no effect on this envelope's codes");
+        }
         let has_choice = matches!(envelope, EnvelopeName::ConnectCdc | EnvelopeName::Audit);
         refuse_any(
             !has_choice,
@@ -103,6 +106,15 @@ impl JobOptions {
             if let Location::Kafka(url) = &target.location { Some(url.placement) } else { None };
         let is_connect = envelope == EnvelopeName::ConnectCdc && format != Format::Capture;
         let refusals = [
+            (
+                self.connect.image_name.is_some() && format == Format::Csv,
+                "--image-name is for JSON and Avro; leave it out",
+            ),
+            (
+                (self.connect.sending_dbms.is_some() || self.connect.sending_server.is_some())
+                    && format != Format::Csv,
+                "--sending-dbms and --sending-server need --format csv",
+            ),
             (
                 style.omits_nulls && format != Format::Json,
                 "--omit-null-columns needs --format json",

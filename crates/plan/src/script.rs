@@ -89,10 +89,15 @@ fn plan(
         !report.is_full() && report.check(setting.place, alone(*setting)).is_some()
     });
     let settled = Settled::new(given.over(sound).parse()?)?;
+    let exceptions =
+        if let Body::Apply(program) = &script.body { program.exceptions } else { None };
     let targets: Vec<_> = script
         .targets
         .iter()
-        .filter_map(|found| target(found, &settled, environment, report))
+        .enumerate()
+        .filter_map(|(index, found)| {
+            target(found, &settled, Some(index) == exceptions, environment, report)
+        })
         .collect();
     let Some(Word { text: source, place }) = script.source else { return Ok(None) };
     let subscription = PublisherUrl::parse(&source).ok().map(|url| url.subscription);
@@ -154,6 +159,7 @@ fn plan(
 fn target(
     found: &rowcast_script::Target,
     settled: &Settled,
+    takes_exceptions: bool,
     environment: Environment,
     report: &mut Report,
 ) -> Option<Target> {
@@ -172,6 +178,6 @@ fn target(
     // Without a registry, only a container can tell a file's reader its schema.
     let avro =
         if is_file && settled.registry.is_none() { Format::Container } else { Format::Confluent };
-    let format = settled.format.or(found.format).unwrap_or(avro);
+    let format = settled.format.filter(|_| !takes_exceptions).or(found.format).unwrap_or(avro);
     report.check(place, settled.target(&found.alias, location, format, found.key_subject.clone()))
 }

@@ -173,6 +173,11 @@ fn read_results(reply: &Value, partition: i32, count: usize) -> Sent {
                 )
             };
             match (result["error_code"].as_i64(), result["offset"].as_i64()) {
+                (None, Some(offset @ 0..)) if offsets.last() >= Some(&offset) => {
+                    return Err(Fault::transient(
+                        "it has written records out of order; set enable.idempotence=true in its producer's properties",
+                    ));
+                }
                 (None, Some(offset @ 0..))
                     if result["error"].is_null() && result["partition"] == partition =>
                 {
@@ -217,6 +222,7 @@ mod tests {
             (json!({"partition": 3, "offset": -1}), Settings),
             (json!({"partition": 4, "offset": 8}), Transient),
             (json!({"partition": 3, "offset": 8, "error": "odd"}), Transient),
+            (json!({"partition": 3, "offset": 6}), Transient),
             (json!({}), Transient),
         ] {
             let sent = read_results(&json!({"offsets": [written, second, written]}), 3, 3);

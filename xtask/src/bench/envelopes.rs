@@ -138,10 +138,18 @@ impl Bench {
     pub(super) fn consumer(&mut self) -> Result<()> {
         let rows = 5 * CHANGES;
         let folder = self.record(&Workload::inserts(&self.postgres, rows)?)?;
-        let (_, name) = self.send(&folder, "--commit-stream")?;
         Command::new("mkfifo").arg(folder.join("lines")).run()?;
+        ["none", "zstd"].into_iter().try_for_each(|codec| self.consume(&folder, rows, codec))
+    }
+
+    fn consume(&mut self, folder: &Path, rows: u64, codec: &str) -> Result<()> {
+        std::fs::write(
+            folder.join("kafkaproducer.properties"),
+            format!("compression.type={codec}"),
+        )?;
+        let (_, name) = self.send(folder, "--commit-stream")?;
         let mut consumer = Command::new("sh");
-        consumer.current_dir(&*folder).args(["-c", "exec \"$@\" >lines", "sh"]).arg(&self.binary);
+        consumer.current_dir(folder).args(["-c", "exec \"$@\" >lines", "sh"]).arg(&self.binary);
         consumer.args([
             "consume",
             &format!("kafka://{}/rowcast-{name}-commitstream", self.kafka.address),
@@ -162,7 +170,7 @@ impl Bench {
             Ok(())
         })?;
         println!(
-            "\nthe consumer, one transaction of {rows} rows in order: {:.1} s, peak {:.1} MiB",
+            "\nthe consumer, one transaction of {rows} rows in order, compression {codec}: {:.1} s, peak {:.1} MiB",
             run.seconds, run.peak_mebibytes
         );
         self.missed.extend(

@@ -7,8 +7,8 @@ use std::{fs, path::Path, process::Command};
 
 use anyhow::Result;
 use xtask::{
-    command::{Background, Run, Signal},
-    services::{Folder, free_port},
+    command::{Background, Signal},
+    services::free_port,
 };
 
 use super::{
@@ -46,23 +46,11 @@ const MAPPED: u64 = CHANGES * 9 / 10 * 19 / 20;
 
 impl Bench {
     pub(super) fn scripts(&mut self) -> Result<()> {
-        let (workload, folder) =
-            (Workload::mixed(&self.postgres, CHANGES, 100)?, Folder::new("bench")?);
+        let workload = Workload::mixed(&self.postgres, CHANGES, 100)?;
+        let folder = self.record(&workload)?;
         for (name, text) in [("job.sqd", SCRIPT), ("ORDERS", PLAIN), ("SALE", MAPPING)] {
             fs::write(folder.join(name), text)?;
         }
-        workload.with_slot(|slot| {
-            let mut record = Command::new(&self.binary);
-            record.current_dir(&*folder).args([
-                "replicate",
-                &workload.url,
-                "recorded",
-                "--format",
-                "capture",
-                "--until-idle",
-            ]);
-            record.args(["--slot", slot, "--publication", PUBLICATION]).read()
-        })?;
         let (mut from_database, mut from_file) = (Vec::new(), Vec::new());
         for round in 0..=ROUNDS {
             let direct = |written| {

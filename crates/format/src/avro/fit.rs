@@ -248,7 +248,8 @@ impl<'a> Fit<'a> {
                 return Err(Fault::settings(format!(
                     "field {} of its before image takes no null, and the source sends only the key of a \
                      deleted row; run: ALTER TABLE {} REPLICA IDENTITY FULL",
-                    field.name, table.name
+                    field.name,
+                    table.name.in_sql()
                 )));
             }
             self.field_names[index].clone_from(&field.name);

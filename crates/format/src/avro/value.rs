@@ -73,6 +73,27 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    /// Null if it takes that, and otherwise zero or empty.
+    pub fn write_blank(&self, out: &mut Vec<u8>) {
+        if self.branches.write_null(out).is_ok() {
+            return;
+        }
+        self.branches.start_value(out);
+        match &self.form {
+            Form::Float => out.extend([0; 4]),
+            Form::Double => out.extend([0; 8]),
+            Form::Fixed(size) | Form::Decimal { size: Some(size), .. } => {
+                out.resize(out.len() + size, 0)
+            }
+            Form::Decimal { .. } => write_bytes(&[0], out),
+            Form::Record(parts) => parts.iter().for_each(|part| match part {
+                Part::Constant(bytes) => out.extend_from_slice(bytes),
+                Part::Column(_, slot) => slot.write_blank(out),
+            }),
+            _ => out.push(0),
+        }
+    }
+
     /// `row` holds the cell, and a group's members. The error is the cause alone.
     pub fn write(
         &self,
@@ -104,6 +125,7 @@ impl Slot {
                 }
                 out.push(END_OF_ARRAY);
             }
+            (Cell::Unchanged, _) => return Err("the source did not send it, which only text, bytes or an array can say in Avro; use --format json"),
             (Cell::Array(span), Form::Array(slot)) => {
                 let elements = batch.cells(span);
                 if !elements.is_empty() {

@@ -11,7 +11,7 @@ use super::{
     value::{Branches, END_OF_ARRAY, Slot, write_bytes, write_long},
 };
 use crate::{
-    Header,
+    Dialect, Header,
     envelope::{Image, Message},
     header::Room,
 };
@@ -72,6 +72,13 @@ impl AvroWriter {
         let lettering = message.shape.style.lettering;
         for step in steps {
             match step {
+                // An audit record's code says that it has no row, so a schema that takes no null need not stop it.
+                Step::Column(_, slot)
+                    if row.is_empty()
+                        && matches!(message.shape.style.dialect, Dialect::Audit(_)) =>
+                {
+                    slot.write_blank(out)
+                }
                 Step::Column(index, slot) => {
                     let cell = row.get(*index).copied().unwrap_or(Cell::Absent);
                     slot.write(cell, row, message.batch, lettering, out).map_err(|cause| {

@@ -49,7 +49,7 @@ impl Kcop {
         else {
             let classes = BUNDLED.map(|kcop| kcop.class);
             let fix = nearest(class, classes).map_or_else(
-                || format!("those are {}", classes.join(", ")),
+                || format!("those are {}.", classes.join(", ")),
                 |near| format!("did you mean {near}?"),
             );
             return Err(Fault::settings(format!(

@@ -15,7 +15,7 @@ pub use topic_names::TopicNames;
 #[derive(Clone, Args)]
 #[command(next_help_heading = "IBM CDC")]
 pub(crate) struct IbmOptions {
-    /// With a subscription, names topics INSTANCE.SUBSCRIPTION.sourcedb.SCHEMA.TABLE [default: rowcast]
+    /// Names topics INSTANCE.SUBSCRIPTION.sourcedb.SCHEMA.TABLE [default: rowcast, if a subscription is given]
     #[arg(long, value_name = "NAME")]
     pub instance: Option<String>,
     /// The subscription; also the job's name, unless that is given

@@ -89,7 +89,9 @@ impl KcopProperties {
 /// Names as IBM's mappings (`&ENTTYP`) and messages (`A_ENTTYP`) spell them are taken too.
 pub(crate) fn audit_fields(list: &str) -> Result<Vec<(&'static str, Header)>> {
     let mut fields = Vec::new();
-    for name in list.to_uppercase().split([',', ';', ' ', '\t']).filter(|name| !name.is_empty()) {
+    for name in
+        list.to_uppercase().split([',', ';', ' ', '\t', '(', ')']).filter(|name| !name.is_empty())
+    {
         let name = name.trim_start_matches('&').trim_start_matches("A_");
         let field = JOURNAL_FIELDS.into_iter().find(|(own, _)| *own == name).ok_or_else(|| {
             Fault::settings(format!(

@@ -142,6 +142,8 @@ impl Stream {
                 }
                 (b'd', [b'k', rest @ ..]) => {
                     let sent = (&rest[..]).try_get_u64().map_err(|_| malformed("keep-alive"))?;
+                    // A copy that follows is at the end, and its position must not be behind.
+                    let sent = self.end.map_or(sent, |end| sent.min(end));
                     if !self.in_transaction && sent > self.reached {
                         self.reached = sent;
                         frames.push(Frame::Reached(sent));
