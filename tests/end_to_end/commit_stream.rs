@@ -151,7 +151,7 @@ fn an_independent_reader_finds_the_source_order_in_the_documented_format() -> Re
             });
             order.push(found.unwrap()["value"]["after_image"]["id"].as_u64());
         }
-        sizes.extend(list(&part["transactions"]).into_iter().map(|piece| piece["records"].clone()));
+        sizes.extend(list(&part["transactions"]).into_iter().map(|piece| piece[0].clone()));
     }
     // The truncate is on four partitions, and listed once.
     assert_eq!(

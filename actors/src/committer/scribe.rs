@@ -11,7 +11,7 @@ use rowcast_plan::JobPlan;
 use super::{Checkpoint, Store};
 use crate::transport::{Proxy, Transport};
 
-const PART_BYTES: usize = 128 << 10;
+const PART_BYTES: usize = 480 << 10;
 const RENAME: &str = "name another with --commit-stream-topic";
 
 /// The topic, found fit for a stream of this job's.

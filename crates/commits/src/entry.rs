@@ -3,10 +3,10 @@
 //! Invariant: what any release wrote can be read by every later one; `golden/` holds each version.
 //! An entry that has been read has an offset for every record that it lists.
 
-use std::ops::Not;
-
 use rowcast_fault::{Fault, Result};
 use serde::{Deserialize, Serialize};
+
+use crate::Piece;
 
 pub(crate) const VERSION: u64 = 1;
 
@@ -46,6 +46,7 @@ pub struct Part {
     /// For each, an index into `partitions`; it is at the next of the offsets there.
     pub records: Vec<u32>,
     /// How they fall into transactions.
+    #[serde(with = "crate::piece")]
     pub transactions: Vec<Piece>,
 }
 
@@ -58,29 +59,6 @@ pub struct Place {
     pub partition: i32,
     /// Each a first offset, and how many follow on from it, itself included.
     pub offsets: Vec<(i64, u32)>,
-}
-
-/// A source transaction, or as much of it as a part has.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Piece {
-    /// The source's number for it, or 0.
-    pub id: u64,
-    /// When it committed, in microseconds since 1970.
-    pub time: i64,
-    /// How many of the part's records are its.
-    pub records: u32,
-    /// Whether it is a table's copy.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub snapshot: bool,
-    /// Whether it began in an earlier part.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub resumed: bool,
-    /// Whether it goes on in a later part.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub unfinished: bool,
-    /// Whether it is a copy that was given up here, so that none of it counts.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub abandoned: bool,
 }
 
 impl Entry {

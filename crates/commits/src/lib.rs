@@ -8,12 +8,14 @@ mod assembly;
 mod bookmark;
 mod entry;
 mod listing;
+mod piece;
 mod stream;
 
 pub use assembly::{Assembly, Commit, Wanted};
 pub use bookmark::Bookmark;
-pub use entry::{Entry, Part, Piece, Place};
+pub use entry::{Entry, Part, Place};
 pub use listing::{Listing, Offsets};
+pub use piece::Piece;
 pub use stream::StreamState;
 
 #[cfg(test)]

@@ -16,7 +16,6 @@ const UNLISTED: u32 = 1 << 31;
 /// The most that each takes in JSON; a place's topic is counted apart.
 const RECORD_BYTES: usize = 5;
 const RUN_BYTES: usize = 30;
-const PIECE_BYTES: usize = 144;
 const PLACE_BYTES: usize = 60;
 
 /// Where one commit's records are, by the encoder's number for their partition.
@@ -136,8 +135,8 @@ impl Listing {
                 part.records.push(index as u32);
                 (piece.records, bytes) = (piece.records + 1, bytes + RECORD_BYTES);
             }
+            bytes += piece.bytes_after(part.transactions.last());
             part.transactions.push(piece);
-            bytes += PIECE_BYTES;
         }
         if cursors.iter_mut().flatten().any(|(_, offsets, _)| offsets.next().is_some()) {
             return Err(unknown());

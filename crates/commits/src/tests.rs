@@ -104,6 +104,15 @@ fn version_1_reads_whole_and_is_what_we_write() {
     let entries = Vec::from_iter(GOLDEN.lines().map(|line| Entry::parse(line.as_bytes()).unwrap()));
     assert!(entries.iter().map(Entry::to_json).eq(GOLDEN.lines().map(str::as_bytes)));
     assert_eq!(read(&entries, Wanted::Number(1)).unwrap().join(" "), "3@10 0@7 | 3@11 3@14 |");
+    let copy = Piece {
+        id: 0,
+        time: 1_741_079_731_000_000,
+        records: 1,
+        snapshot: true,
+        unfinished: true,
+        ..Piece::default()
+    };
+    assert_eq!(entries[1].part.as_ref().unwrap().transactions[1], copy);
     let text = include_str!("../golden/bookmark-1.txt");
     let bookmark: Bookmark = text.parse().unwrap();
     assert_eq!(

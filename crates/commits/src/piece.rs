@@ -1,0 +1,82 @@
+//! A part's transactions, and how they are stored.
+//!
+//! Invariant: each is four numbers, of which the id and the time are differences from the one before.
+//! A transaction may have a single row, and then its size is the cost of the whole stream.
+
+use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+/// A source transaction, or as much of it as a part has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Piece {
+    /// The source's number for it, or 0.
+    pub id: u64,
+    /// When it committed, in microseconds since 1970.
+    pub time: i64,
+    /// How many of the part's records are its.
+    pub records: u32,
+    /// Whether it began in an earlier part.
+    pub resumed: bool,
+    /// Whether it goes on in a later part.
+    pub unfinished: bool,
+    /// Whether it is a table's copy.
+    pub snapshot: bool,
+    /// Whether it is a copy that was given up here, so that none of it counts.
+    pub abandoned: bool,
+}
+
+type Stored = (u32, i64, i64, u8);
+
+impl Piece {
+    fn stored(&self, last: &Self) -> Stored {
+        let flags = [self.resumed, self.unfinished, self.snapshot, self.abandoned]
+            .into_iter()
+            .rfold(0, |flags, flag| flags << 1 | u8::from(flag));
+        (
+            self.records,
+            self.id.wrapping_sub(last.id).cast_signed(),
+            self.time.wrapping_sub(last.time),
+            flags,
+        )
+    }
+
+    /// The most that it takes after another.
+    pub(crate) fn bytes_after(&self, last: Option<&Self>) -> usize {
+        let (records, id, time, _) = self.stored(last.unwrap_or(&Self::default()));
+        [records.into(), id, time]
+            .iter()
+            .map(|number| number.unsigned_abs().max(1).ilog10() as usize + 3)
+            .sum::<usize>()
+            + 4
+    }
+}
+
+pub(crate) fn serialize<S: Serializer>(pieces: &[Piece], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(
+        pieces
+            .iter()
+            .zip([&Piece::default()].into_iter().chain(pieces))
+            .map(|(piece, last)| piece.stored(last)),
+    )
+}
+
+pub(crate) fn deserialize<'a, D: Deserializer<'a>>(
+    deserializer: D,
+) -> Result<Vec<Piece>, D::Error> {
+    let mut last = Piece::default();
+    let pieces =
+        Vec::<Stored>::deserialize(deserializer)?.into_iter().map(|(records, id, time, flags)| {
+            let [resumed, unfinished, snapshot, abandoned] =
+                [1, 2, 4, 8].map(|bit| flags & bit != 0);
+            last = Piece {
+                id: last.id.wrapping_add_signed(id),
+                time: last.time.wrapping_add(time),
+                records,
+                resumed,
+                unfinished,
+                snapshot,
+                abandoned,
+            };
+            if flags < 16 { Ok(last) } else { Err(D::Error::custom("unknown flags")) }
+        });
+    pieces.collect()
+}
