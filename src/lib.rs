@@ -139,7 +139,7 @@ pub struct Summary {
     pub truncates: u64,
     /// Those of the above for which no record was written.
     pub skipped: u64,
-    /// Bad records, which went to the exception target.
+    /// Bad records, which went to the exception target or the dead-letter topic.
     pub rejected: u64,
 }
 

@@ -27,7 +27,7 @@ pub struct Counts {
     pub truncates: u64,
     /// Those of the above for which no record was written.
     pub skipped: u64,
-    /// Bad records, which went to the exception target.
+    /// Bad records, which went to the exception target or the dead-letter topic.
     pub rejected: u64,
 }
 

@@ -135,7 +135,8 @@ def main():
             line["value"] = value and read(topic, value)
             if arguments.registry and value:
                 line["schema_id"] = int.from_bytes(value[1:5], "big")
-            print(json.dumps(line, default=as_text))
+            # JSON has no NaN or Infinity, so those become text.
+            print(json.dumps(json.loads(json.dumps(line, default=as_text), parse_constant=str)))
     if arguments.delete:
         admin = AdminClient({"bootstrap.servers": arguments.brokers})
         for deleted in admin.delete_topics(list(topics_of(admin, arguments.prefix))).values():

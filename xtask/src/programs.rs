@@ -193,6 +193,29 @@ pub fn postgres(program: &str) -> Result<Command> {
     Ok(Command::new(POSTGRES.get()?.with_file_name(program)))
 }
 
+/// The folder of the programs of one major version of PostgreSQL, from conda-forge.
+pub fn postgres_of_version(version: u32) -> Result<PathBuf> {
+    // The server does not run as root, and so could not read root's home.
+    let base = if is_root() { PathBuf::from("/var/cache/rowcast") } else { cache()? };
+    let (prefix, _lock) = (base.join(format!("postgresql-{version}")), lock("packages")?);
+    if !prefix.join("complete").exists() {
+        anyhow::ensure!(
+            on_path("micromamba"),
+            "PostgreSQL {version} comes from conda-forge; put micromamba on the PATH"
+        );
+        eprintln!("installing PostgreSQL {version} into {}", prefix.display());
+        fs::remove_dir_all(&prefix).ok();
+        let mut create = Command::new("micromamba");
+        create
+            .args(["create", "--yes", "--channel", "conda-forge", "--prefix"])
+            .arg(&prefix)
+            .arg(format!("postgresql={version}"))
+            .read()?;
+        fs::write(prefix.join("complete"), "")?;
+    }
+    Ok(prefix.join("bin"))
+}
+
 /// Builds a project of `xtask/maven`, and gives its `target` folder.
 pub fn maven_project(name: &str) -> Result<PathBuf> {
     let project = root().join("xtask/maven").join(name);

@@ -7,6 +7,7 @@ use std::{collections::HashMap, rc::Rc, sync::Arc};
 
 use rowcast_change::{Change, ChangeBatch, Operation, Position, Span, Table, TableId};
 use rowcast_fault::{Fault, Result};
+use rowcast_filter::Sieves;
 use rowcast_format::{Dialect, Envelope};
 use rowcast_plan::{JobPlan, Location, Routing, Stream, TableRules, TopicUrl, Unmapped};
 use rowcast_script::{Carried, Emitted, Machine, Naming};
@@ -36,6 +37,8 @@ pub(super) enum Step {
 }
 
 struct Known {
+    /// As the source has it, and as the filters leave it.
+    source: Arc<Table>,
     table: Arc<Table>,
     is_wanted: bool,
     /// A Replicator's one route.
@@ -62,6 +65,7 @@ pub(crate) struct Mapper {
     emitted: Vec<Emitted>,
     urls: FxHashMap<String, (usize, Location)>,
     root_keys: RootKeys,
+    sieves: Sieves,
     /// The target of bad records, if the source has any.
     exceptions: Option<usize>,
     /// Why a table, as it is now, does not suit its description.
@@ -89,6 +93,7 @@ impl Mapper {
             emitted: Vec::new(),
             urls: FxHashMap::default(),
             root_keys: RootKeys::default(),
+            sieves: Sieves::new(&plan.filters, &wanted)?,
             exceptions,
             misfit: None,
         };
@@ -143,12 +148,15 @@ impl Mapper {
     }
 
     pub(super) fn knows(&self, table: &Table) -> bool {
-        self.tables.get(&table.id).is_some_and(|known| *known.table == *table)
+        self.tables.get(&table.id).is_some_and(|known| *known.source == *table)
     }
 
-    pub(super) async fn announce(&mut self, table: &Arc<Table>) -> Result<()> {
-        let (plan, is_wanted) = (self.plan.clone(), self.plan.selection.contains(&table.name));
+    pub(super) async fn announce(&mut self, source: &Arc<Table>) -> Result<()> {
+        let (plan, is_wanted) = (self.plan.clone(), self.plan.selection.contains(&source.name));
+        let is_data = self.exceptions.is_none() || source.id != EXCEPTIONS.id;
+        let table = &if is_wanted && is_data { self.sieves.bind(source)? } else { source.clone() };
         let mut known = Known {
+            source: source.clone(),
             table: table.clone(),
             is_wanted,
             route: None,
@@ -356,6 +364,7 @@ impl Mapper {
             .get_mut(&change.table)
             .ok_or_else(|| Fault::fatal("a change came before its layout"))?;
         known.last_commit = Some(commit);
+        let Some(change) = &self.sieves.apply(*change, batch)? else { return Ok(false) };
         if known.usual.is_some() {
             let start = steps.len();
             self.ask_program(change, batch, steps).inspect_err(|_| steps.truncate(start))?;

@@ -4,6 +4,7 @@
 //! exactly those batches. It falls between changes, so all records of one change commit together.
 
 mod cutter;
+mod dead_letters;
 mod dispatch;
 mod exit;
 mod files;
@@ -208,6 +209,8 @@ impl Encoder {
         sinks.outbox.close_all();
         self.dispatch.send(sinks, filling.number).await?;
         let (batches, files) = self.dispatch.close().await?;
+        filling.counts.rejected +=
+            sinks.dead_letters.as_mut().map_or(0, |letters| std::mem::take(&mut letters.counts[0]));
         let barrier = Barrier {
             batches,
             progress: self.progress.clone(),

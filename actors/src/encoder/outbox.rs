@@ -202,6 +202,10 @@ impl Outbox {
         self.closed.pop_front()
     }
 
+    pub fn topic_of(&self, destination: Destination) -> std::sync::Arc<str> {
+        self.slots[self.topics[destination.topic].first].partition.topic.clone()
+    }
+
     pub fn partition(&self, number: usize) -> &Partition {
         &self.slots[number].partition
     }

@@ -16,6 +16,7 @@ use rowcast_registry::{Agreed, Wanted};
 
 use super::{
     Mapper,
+    dead_letters::DeadLetters,
     outbox::Outbox,
     printer::PrintedAs,
     sinks::{Destination, Route, RouteKey, Sinks},
@@ -61,6 +62,26 @@ impl Router {
             trimmer: Trimmer::new(plan.large_values.clone(), plan.style.update_images),
             sinks,
         };
+        if let Some((name, transport)) =
+            plan.dead_letter_topic.as_ref().zip(router.transport.as_ref())
+        {
+            // Under a table's name, compaction would keep only its last letter.
+            let mut settings = plan.topic_settings.clone();
+            settings.configs.retain(|(name, _)| name != "cleanup.policy");
+            settings.configs.push(("cleanup.policy".into(), "delete".into()));
+            for topic in transport.ensure_topics(&[name.as_str().into()], &settings).await? {
+                if suitability::is_compacted(&topic) {
+                    return Err(Fault::settings(format!(
+                        "dead-letter topic {name} is compacted, and would lose letters; name another"
+                    )));
+                }
+                let number = router.sinks.outbox.add_topic(&topic);
+                let destination =
+                    router.sinks.outbox.destination(number, Placement::TableKeyed, name)?;
+                router.sinks.dead_letters =
+                    Some(DeadLetters { topic: name.clone(), destination, counts: [0; 2] });
+            }
+        }
         if let Routing::Script(program) = &plan.routing {
             let mut streams = plan.described_streams();
             for stream in &streams {
@@ -137,6 +158,7 @@ impl Router {
         for (own, role) in [
             (Some(&self.plan.checkpoint_topic), "checkpoint topic"),
             (self.plan.commit_stream.as_ref(), "commit stream"),
+            (self.plan.dead_letter_topic.as_ref(), "dead-letter topic"),
         ] {
             if let Some(own) = own.filter(|own| missing.iter().any(|topic| **topic == ***own)) {
                 return Err(Fault::settings(format!(

@@ -9,6 +9,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_format::{Record, Scratch, TableEncoder};
 
 use super::{
+    dead_letters::DeadLetters,
     files::{FileOutbox, FileSlot},
     mapper::Step,
     outbox::{self, Outbox},
@@ -56,6 +57,7 @@ pub(super) struct Sinks {
     pub outbox: Outbox,
     pub files: FileOutbox,
     pub lines: Vec<u8>,
+    pub dead_letters: Option<DeadLetters>,
 }
 
 /// A worker's records.
@@ -63,6 +65,8 @@ pub(super) struct Sinks {
 struct Share {
     bytes: Vec<u8>,
     records: Vec<Shared>,
+    /// The steps that could not be encoded, in order.
+    failures: Vec<(usize, Fault)>,
 }
 
 struct Shared {
@@ -75,7 +79,7 @@ struct Shared {
 impl Sinks {
     pub fn new(outbox: Outbox) -> Self {
         let (encoders, routes, scratch, files, lines) = Default::default();
-        Self { encoders, routes, scratch, outbox, files, lines }
+        Self { encoders, routes, scratch, outbox, files, lines, dead_letters: None }
     }
 
     /// Routes are numbered in the order in which they are first set.
@@ -115,12 +119,31 @@ impl Sinks {
                 _ => encode(step, batch, &encoders, &mut scratch, |record| {
                     bytes += record.value.map_or(0, <[u8]>::len);
                     self.put(step, record)
-                })?,
+                })
+                .or_else(|fault| self.set_aside(step, batch, fault))?,
             }
         }
         scratch.shrink();
         self.scratch = scratch;
         Ok(bytes)
+    }
+
+    /// Gives the fault back, unless the job has a topic for such changes.
+    fn set_aside(&mut self, step: &Step, batch: &ChangeBatch, fault: Fault) -> Result<()> {
+        match (step, &mut self.dead_letters) {
+            (
+                Step::Write { route, change, .. } | Step::Own { route, change, .. },
+                Some(letters),
+            ) if let Destination::Topic(destination) = self.routes[*route].destination => letters
+                .write(
+                    (self.encoders[*route].shape(), &self.outbox.topic_of(destination)),
+                    change,
+                    batch,
+                    &fault,
+                    &mut self.outbox,
+                ),
+            _ => Err(fault),
+        }
     }
 
     /// Comes before a step's records.
@@ -178,10 +201,12 @@ impl Sinks {
         }
         let mut total = 0;
         for (part, answer) in parts.zip(answers) {
-            let Share { bytes, records } = answer.await??;
-            let mut records = records.into_iter().peekable();
+            let Share { bytes, records, failures } = answer.await?;
+            let (mut records, mut failures) =
+                (records.into_iter().peekable(), failures.into_iter().peekable());
             for (index, step) in part.iter().enumerate() {
                 self.begin(step, &lent);
+                let mut outcome = Ok(());
                 while let Some(Shared { key, value, whole_table, .. }) =
                     records.next_if(|record| record.step == index)
                 {
@@ -190,13 +215,18 @@ impl Sinks {
                         value: value.map(|range| &bytes[range]),
                         whole_table,
                     };
-                    self.put(step, record).map_err(|fault| match step {
-                        Step::Write { route, .. } => {
-                            fault.at(format!("table {}", self.encoders[*route].table().name))
-                        }
-                        _ => fault,
-                    })?;
+                    outcome = outcome.and_then(|()| self.put(step, record));
                 }
+                let outcome = outcome.map_err(|fault| match step {
+                    Step::Write { route, change, .. } => {
+                        fault.at(self.encoders[*route].place_of(change, &lent))
+                    }
+                    _ => fault,
+                });
+                let failure = failures.next_if(|(failed, _)| *failed == index);
+                outcome
+                    .and(failure.map_or(Ok(()), |(_, fault)| Err(fault)))
+                    .or_else(|fault| self.set_aside(step, &lent, fault))?;
             }
             total += bytes.len();
         }
@@ -230,13 +260,14 @@ fn encode_share(
     batch: &ChangeBatch,
     encoders: &[Arc<TableEncoder>],
     scratch: &mut Scratch,
-) -> Result<Share> {
+) -> Share {
     let mut share = Share {
         bytes: Vec::with_capacity(steps.len() * 256),
         records: Vec::with_capacity(steps.len()),
+        failures: Vec::new(),
     };
     for (index, step) in steps.iter().enumerate() {
-        encode(step, batch, encoders, scratch, |record| {
+        let encoded = encode(step, batch, encoders, scratch, |record| {
             let [key, value] = [record.key, record.value].map(|part| {
                 let start = share.bytes.len();
                 share.bytes.extend_from_slice(part?);
@@ -244,8 +275,9 @@ fn encode_share(
             });
             share.records.push(Shared { step: index, key, value, whole_table: record.whole_table });
             Ok(())
-        })?;
+        });
+        share.failures.extend(encoded.err().map(|fault| (index, fault)));
     }
     scratch.shrink();
-    Ok(share)
+    share
 }

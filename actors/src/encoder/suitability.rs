@@ -135,7 +135,7 @@ pub(super) fn check_topic(
     Ok(())
 }
 
-fn is_compacted(topic: &Topic) -> bool {
+pub(super) fn is_compacted(topic: &Topic) -> bool {
     topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"))
 }
 

@@ -26,10 +26,14 @@ const MONTHS: [&str; 12] = [
 ];
 
 impl Date {
-    /// Days since 1970; `None` if there is no such day in the years -9999 to 9999.
+    /// Days since 1970; `None` if there is no such day.
     pub fn days(self) -> Option<i64> {
-        let date = civil::Date::new(self.year.try_into().ok()?, self.month as i8, self.day as i8);
-        Some(date.ok()?.duration_since(EPOCH).as_secs() / 86_400)
+        // The calendar repeats every 400 years, which reaches the years beyond jiff's.
+        let date = civil::Date::new((self.year % 400) as i16, self.month as i8, self.day as i8);
+        Some(
+            date.ok()?.duration_since(EPOCH).as_secs() / 86_400
+                + i64::from(self.year / 400) * 146_097,
+        )
     }
 }
 
@@ -54,7 +58,7 @@ impl Moment {
 
     /// Microseconds since 1970.
     pub fn microseconds(self) -> Option<i64> {
-        Some(self.date.days()? * DAY + self.time as i64)
+        self.date.days()?.checked_mul(DAY)?.checked_add(self.time as i64)
     }
 
     /// Reads a date, then perhaps a time, then perhaps an offset, by which it is moved to UTC.

@@ -238,6 +238,18 @@ impl TableEncoder {
         Ok(Some(out))
     }
 
+    /// A change's table and key, for a message.
+    pub fn place_of(&self, change: &Change, batch: &ChangeBatch) -> String {
+        self.place(
+            self.key(
+                change.after.or(change.before).map(|row| batch.cells(row)),
+                batch,
+                &mut Vec::new(),
+            )
+            .unwrap_or_default(),
+        )
+    }
+
     fn place(&self, key: Option<&[u8]>) -> String {
         let name = &self.table().name;
         let Some(key) = key else { return format!("table {name}") };

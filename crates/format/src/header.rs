@@ -85,6 +85,11 @@ impl Shape {
         })
     }
 
+    /// The table, with its schema.
+    pub fn object_name(&self) -> &str {
+        &self.titles.object_name
+    }
+
     /// What the script calls the table, or else its name without its schema.
     pub fn short_name(&self) -> &str {
         self.titles.alias.as_ref().unwrap_or(&self.table.name.table)

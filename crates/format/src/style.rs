@@ -69,6 +69,8 @@ pub struct Style {
     pub namespace: Option<String>,
     /// Whether a decimal of known size is Avro's `decimal`, and not a string.
     pub logical_decimals: bool,
+    /// Whether dates and times have Avro's logical types, and are not strings.
+    pub logical_times: bool,
     /// Header members to add or rename.
     pub metadata: Vec<(Header, String)>,
     /// Whose messages they are.
@@ -91,6 +93,7 @@ impl Default for Style {
             lettering: Lettering::default(),
             namespace: None,
             logical_decimals: false,
+            logical_times: false,
             metadata: Vec::new(),
             dialect: Dialect::default(),
             update_images: UpdateImages::default(),

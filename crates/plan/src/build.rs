@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rowcast_change::{TableName, TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result};
+use rowcast_filter::{RuleTexts, Rules};
 use rowcast_format::Format;
 use rowcast_kafka::{ClientSettings, KeyHash, Partitioner, check_topic_name};
 use rowcast_source::{SourceSettings, compare::CompareSettings};
@@ -150,6 +151,7 @@ impl JobPlan {
         }
         let of_topics = [
             (commit_stream.is_some(), "--commit-stream"),
+            (options.dead_letter_topic.is_some(), "--dead-letter-topic"),
             (options.zookeeper.is_some(), "--zookeeper"),
             (options.rest_proxy.is_some(), "--rest-proxy"),
             (options.connect.rows_in_flight().is_some(), "--apply-mode"),
@@ -159,6 +161,14 @@ impl JobPlan {
             commit_stream.as_ref() == Some(&checkpoint_topic),
             &[(true, "--commit-stream-topic")],
             "is the checkpoint topic",
+        )?;
+        let is_taken = options.dead_letter_topic.as_ref().is_some_and(|topic| {
+            *topic == checkpoint_topic || Some(topic) == commit_stream.as_ref()
+        });
+        refuse_any(
+            is_taken,
+            &[(true, "--dead-letter-topic")],
+            "is the checkpoint topic or the commit stream",
         )?;
         // A dry run needs no Kafka, so only a file that it is told of can stop it.
         let is_registered = targets.iter().any(|target| target.format.is_registered());
@@ -219,7 +229,21 @@ impl JobPlan {
             }
             _ => options.from.selection()?,
         };
+        let texts = RuleTexts {
+            columns: &options.columns,
+            exclude_columns: &options.exclude_columns,
+            masks: &options.mask,
+            conditions: &options.conditions,
+        };
+        let filters = Rules::parse(texts, environment("ROWCAST_MASK_KEY").as_deref())?;
+        if filters.hides_columns() && exceptions.is_some() {
+            tracing::warn!(
+                "a bad record goes to the exception target whole, with the columns that are masked or left out"
+            );
+        }
         Ok(Self {
+            filters,
+            dead_letter_topic: options.dead_letter_topic.clone(),
             state_folder: options.state_folder(),
             large_values: options
                 .connect

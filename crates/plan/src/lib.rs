@@ -68,6 +68,8 @@ pub struct JobPlan {
     pub source: SourceSettings,
     /// The tables wanted of a source that cannot choose among its own.
     pub selection: TableSelection,
+    /// Which of their rows and columns, and their masks.
+    pub filters: rowcast_filter::Rules,
     /// Which go where.
     pub routing: Routing,
     /// Where they go.
@@ -86,6 +88,8 @@ pub struct JobPlan {
     pub custom_mapping: Option<custom::CustomMapping>,
     /// After how many rows the job waits until Kafka has them.
     pub rows_in_flight: Option<usize>,
+    /// Where changes go that cannot be delivered.
+    pub dead_letter_topic: Option<String>,
     /// The topic of its commit stream.
     pub commit_stream: Option<String>,
     /// Whether that may be another than the checkpoint's, or none.

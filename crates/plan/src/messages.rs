@@ -133,7 +133,7 @@ impl JobOptions {
             ),
             (
                 format == Format::AvroJson && (!is_row || style.logical_decimals),
-                "--format avro-json needs --envelope row, and does without --logical-decimal-type",
+                "--format avro-json needs --envelope row, and does without logical types",
             ),
             (
                 self.connect.message_key.is_some()

@@ -116,6 +116,9 @@ pub(crate) struct SourceOptions {
     /// Adopt this publication as it is, or create it
     #[arg(long, value_name = "NAME")]
     pub publication: Option<String>,
+    /// Make the slot one that standbys keep too; needs PostgreSQL 17
+    #[arg(long)]
+    pub failover: bool,
     /// Send arrays as PostgreSQL's text, which keeps dimensions and bounds
     #[arg(long)]
     pub arrays_as_text: bool,
@@ -201,6 +204,19 @@ pub(crate) struct JobOptions {
     )]
     pub unmapped: Unmapped,
 
+    /// Send only these columns of a table, and its key; may be repeated
+    #[arg(long, value_name = "[TABLE=]COLUMNS", help_heading = "Filters")]
+    pub columns: Vec<String>,
+    /// Leave these columns out; may be repeated
+    #[arg(long, value_name = "[TABLE=]COLUMNS", help_heading = "Filters")]
+    pub exclude_columns: Vec<String>,
+    /// Replace their values; HOW is null, stars, last-N or hash; may be repeated
+    #[arg(long, value_name = "[TABLE=]COLUMNS:HOW", help_heading = "Filters")]
+    pub mask: Vec<String>,
+    /// Send only the rows for which this is true; may be repeated
+    #[arg(long = "where", value_name = "TABLE: CONDITION", help_heading = "Filters")]
+    pub conditions: Vec<String>,
+
     #[command(flatten)]
     pub descriptions: Descriptions,
     #[command(flatten)]
@@ -262,6 +278,9 @@ pub(crate) struct JobOptions {
     /// In new schemas, make a decimal of known size Avro's decimal and not a string
     #[arg(long, help_heading = "Avro")]
     pub logical_decimal_type: bool,
+    /// The same, and give dates, times and timestamps Avro's logical types
+    #[arg(long, help_heading = "Avro")]
+    pub logical_types: bool,
 
     /// The producer's properties [default: sqdata_kafka_producer.conf or kafkaproducer.properties, if it is there]
     #[arg(long, value_name = "FILE", help_heading = "Kafka")]
@@ -296,6 +315,9 @@ pub(crate) struct JobOptions {
     /// Let the job go on without the commit stream that it had, or with another
     #[arg(long, help_heading = "Kafka")]
     pub end_commit_stream: bool,
+    /// A change that cannot be encoded, or is too large for its topic, goes here and does not stop the job
+    #[arg(long, value_name = "TOPIC", help_heading = "Kafka")]
+    pub dead_letter_topic: Option<String>,
     /// at-least-once does without transactions [default: exactly-once]
     #[arg(long, value_name = "MODE", ignore_case = true, help_heading = "Kafka")]
     pub delivery: Option<DeliveryName>,

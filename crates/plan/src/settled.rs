@@ -37,6 +37,7 @@ impl Settled {
             .transpose()?;
         for (option, name) in [
             ("--commit-stream-topic", &options.commit_stream_topic),
+            ("--dead-letter-topic", &options.dead_letter_topic),
             ("--instance", &options.ibm.instance),
             ("--subscription", &options.ibm.subscription),
             ("--topic-prefix", &options.ibm.topic_prefix),
@@ -82,7 +83,8 @@ impl Settled {
                     has_bare_digits: false,
                 },
                 namespace: options.namespace.as_deref().map(namespace).transpose()?,
-                logical_decimals: options.logical_decimal_type,
+                logical_decimals: options.logical_decimal_type || options.logical_types,
+                logical_times: options.logical_types,
                 metadata: options.metadata.as_deref().map_or(Ok(Vec::new()), metadata)?,
                 ..Style::default()
             },

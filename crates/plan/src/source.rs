@@ -60,6 +60,7 @@ impl Origin {
             no_snapshot,
             slot,
             publication,
+            failover,
             arrays_as_text,
             identity,
             publisher_ca,
@@ -70,6 +71,7 @@ impl Origin {
             (*no_snapshot, "--no-snapshot"),
             (slot.is_some(), "--slot"),
             (publication.is_some(), "--publication"),
+            (*failover, "--failover"),
             (*arrays_as_text, "--arrays-as-text"),
         ];
         if let Some((_, option)) =
@@ -106,6 +108,7 @@ impl Origin {
                     inserts_only: patterns("--inserts-only", inserts_only)?,
                     slot: slot.clone(),
                     publication: publication.clone(),
+                    failover: *failover,
                     snapshot: !no_snapshot,
                     arrays_as_text: *arrays_as_text,
                     until_idle,

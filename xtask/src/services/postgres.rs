@@ -22,6 +22,7 @@ pub struct Postgres {
     pub url: String,
     /// Its data, under `data`, and its Unix socket.
     pub folder: Folder,
+    version: Option<u32>,
 }
 
 /// psql, quiet, unaligned, and stopping at the first error.
@@ -38,17 +39,62 @@ pub fn sql(url: &str, statements: &str) -> Result<String> {
 }
 
 impl Postgres {
-    /// Starts a new one. `settings` are lines for `postgresql.conf`.
+    /// Starts a new one, of the version in `POSTGRES_VERSION` or else the machine's. `settings` are
+    /// lines for `postgresql.conf`.
     pub fn start(settings: &str) -> Result<Self> {
-        let (port, folder) = (free_port(), Folder::new("postgres")?);
-        let password = format!("pw{:016x}", fastrand::u64(..));
+        Self::start_version(
+            std::env::var("POSTGRES_VERSION").ok().map(|version| version.parse()).transpose()?,
+            settings,
+        )
+    }
+
+    /// The same, of this major version.
+    pub fn start_version(version: Option<u32>, settings: &str) -> Result<Self> {
+        let (folder, password) = (Self::new_folder()?, format!("pw{:016x}", fastrand::u64(..)));
         fs::write(folder.join("password"), &password)?;
+        let mut initdb = Self::program("initdb", &folder, version)?;
+        initdb.args(["-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]);
+        initdb.args(["--encoding=UTF8", "--locale=C"]).read()?;
+        Self::start_in(folder, version, &format!("postgres://postgres:{password}"), settings)
+    }
+
+    /// Starts a copy of it that follows it through the physical slot `standby`.
+    pub fn start_standby(&self) -> Result<Self> {
+        let folder = Self::new_folder()?;
+        let mut backup = Self::program("pg_basebackup", &folder, self.version)?;
+        backup
+            .args([
+                "--dbname",
+                &self.url,
+                "--create-slot",
+                "--slot=standby",
+                "--checkpoint=fast",
+                "--no-sync",
+            ])
+            .read()?;
+        fs::write(folder.join("data/standby.signal"), "")?;
+        let settings = format!(
+            "primary_conninfo = '{}'\nprimary_slot_name = standby\nhot_standby_feedback = on",
+            self.url
+        );
+        Self::start_in(
+            folder,
+            self.version,
+            self.url.split('@').next().unwrap_or_default(),
+            &settings,
+        )
+    }
+
+    fn new_folder() -> Result<Folder> {
+        let folder = Folder::new("postgres")?;
         if is_root() {
             std::os::unix::fs::chown(&*folder, Some(NOBODY), Some(NOBODY))?;
         }
-        let mut initdb = Self::program("initdb", &folder)?;
-        initdb.args(["-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]);
-        initdb.args(["--encoding=UTF8", "--locale=C"]).read()?;
+        Ok(folder)
+    }
+
+    fn start_in(folder: Folder, version: Option<u32>, login: &str, settings: &str) -> Result<Self> {
+        let port = free_port();
         let settings = format!(
             "listen_addresses = '127.0.0.1'
             port = {port}
@@ -62,13 +108,13 @@ impl Postgres {
             folder.display()
         );
         fs::write(folder.join("data/postgresql.auto.conf"), settings)?;
-        let url = format!("postgres://postgres:{password}@127.0.0.1:{port}/postgres");
-        Ok(Self { process: Self::launch(&folder)?, url, folder })
+        let url = format!("{login}@127.0.0.1:{port}/postgres");
+        Ok(Self { process: Self::launch(&folder, version)?, url, folder, version })
     }
 
     /// Starts it again, once it has ended.
     pub fn restart(&mut self) -> Result<()> {
-        self.process = Self::launch(&self.folder)?;
+        self.process = Self::launch(&self.folder, self.version)?;
         Ok(())
     }
 
@@ -78,15 +124,18 @@ impl Postgres {
         Ok(format!("{}/{name}", url.rsplit_once('/').map_or(url, |(server, _)| server)))
     }
 
-    fn launch(folder: &Folder) -> Result<Background> {
-        let mut postgres = Self::program("postgres", folder)?;
+    fn launch(folder: &Folder, version: Option<u32>) -> Result<Background> {
+        let mut postgres = Self::program("postgres", folder, version)?;
         let mut process = Background::start(&mut postgres, &folder.join("log"), Signal::QUIT)?;
-        process.wait_for("ready to accept connections")?;
+        process.wait_for("ready to accept")?;
         Ok(process)
     }
 
-    fn program(name: &str, folder: &Folder) -> Result<Command> {
-        let mut command = programs::postgres(name)?;
+    fn program(name: &str, folder: &Folder, version: Option<u32>) -> Result<Command> {
+        let mut command = match version {
+            Some(version) => Command::new(programs::postgres_of_version(version)?.join(name)),
+            None => programs::postgres(name)?,
+        };
         command.current_dir(&**folder).arg("-D").arg(folder.join("data"));
         if is_root() {
             command.uid(NOBODY).gid(NOBODY);

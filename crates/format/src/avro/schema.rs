@@ -114,6 +114,10 @@ impl<'a> Row<'a> {
             {
                 return json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale});
             }
+            (kind, _)
+                if let Some((stored, logical)) =
+                    logical_time(kind).filter(|_| self.style.logical_times) =>
+                return json!({"type": stored, "logicalType": logical}),
             (ColumnType::Array(element), _) =>
                 return json!({"type": "array", "items": ["null", self.avro_type(index, element, namespace)]}),
             (ColumnType::Group(_), _) =>
@@ -137,6 +141,16 @@ impl<'a> Row<'a> {
             ) => "string",
         })
     }
+}
+
+fn logical_time(column_type: &ColumnType) -> Option<(&'static str, &'static str)> {
+    Some(match column_type {
+        ColumnType::Date => ("int", "date"),
+        ColumnType::Time => ("long", "time-micros"),
+        ColumnType::Timestamp => ("long", "local-timestamp-micros"),
+        ColumnType::Instant => ("long", "timestamp-micros"),
+        _ => return None,
+    })
 }
 
 pub(super) fn own_field_names(shape: &Shape) -> Vec<String> {

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a value is written exactly or not at all. Nothing is rounded to fit.
 
-use rowcast_change::{Cell, ChangeBatch, Moment, Number};
+use rowcast_change::{Cell, ChangeBatch, Moment, NotFinite, Number};
 
 use crate::{
     Lettering,
@@ -179,7 +179,14 @@ fn write_converted(cell: Cell, form: &Form, batch: &ChangeBatch, out: &mut Vec<u
             let text = batch.text(span).trim_end_matches(' ');
             write_long(symbols.iter().position(|symbol| symbol == text)? as i64, out);
         }
-        (Cell::Date(date), Form::Days) => write_long(date.days()?, out),
+        // No date or timestamp that is finite can be as far off.
+        (Cell::NotFinite(NotFinite::Infinity), Form::Days) => write_long(i32::MAX.into(), out),
+        (Cell::NotFinite(NotFinite::NegativeInfinity), Form::Days) => {
+            write_long(i32::MIN.into(), out)
+        }
+        (Cell::NotFinite(NotFinite::Infinity), Form::Time(_)) => write_long(i64::MAX, out),
+        (Cell::NotFinite(NotFinite::NegativeInfinity), Form::Time(_)) => write_long(i64::MIN, out),
+        (Cell::Date(date), Form::Days) => write_long(i32::try_from(date.days()?).ok()?.into(), out),
         (Cell::Time(time), Form::Time(unit)) => write_time(time as i64, *unit, out)?,
         (Cell::Timestamp(date, time) | Cell::Instant(date, time), Form::Time(unit)) => {
             write_time(Moment { date, time }.microseconds()?, *unit, out)?;

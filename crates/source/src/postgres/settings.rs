@@ -25,6 +25,8 @@ pub struct PostgresSettings {
     pub slot: Option<String>,
     /// A publication to adopt, or to create under this name.
     pub publication: Option<String>,
+    /// Whether standbys are to have the slot too.
+    pub failover: bool,
     /// Whether to copy existing rows.
     pub snapshot: bool,
     /// Whether arrays are passed on as PostgreSQL writes them.

@@ -13,16 +13,16 @@ use rowcast_change::{Position, Progress, Table, TableId};
 use rowcast_fault::{Fault, Result};
 
 use super::{
-    PostgresSettings,
+    PostgresSettings, PostgresUrl,
     capture::{Copy, Layouts, PostgresCapture, Stream, Subscription, TableCopy},
     catalog::Catalog,
     client::{Connection, Mode, malformed},
     settings::publication_pair,
     setup::{
-        Listed, Publications, Scope, State, identity,
+        Listed, Publications, Scope, State, failover, identity,
         publication::{self, DRY_RUN_PREFIX},
         server,
-        slot::{self, Slot, WAYS_OUT},
+        slot::{self, Lifetime, Slot, WAYS_OUT},
     },
 };
 use crate::{Bookmark, Source};
@@ -41,6 +41,8 @@ pub struct PostgresSource {
 
 /// Connections to the server, and what they found.
 pub struct Survey {
+    /// The one of the URL's hosts.
+    primary: PostgresUrl,
     sql: Connection,
     replication: Connection,
     catalog: Catalog,
@@ -60,8 +62,8 @@ impl PostgresSource {
         Self { settings, application, scope: None, inserts_only, end: None }
     }
 
-    async fn connect(&self, mode: Mode) -> Result<Connection> {
-        Connection::open(&self.settings.url, &self.application, mode).await
+    async fn find_primary(&self) -> Result<(Connection, PostgresUrl)> {
+        server::find_primary(&self.settings.url, &self.application, Mode::Sql).await
     }
 
     async fn publications(&self, sql: &mut Connection) -> Result<Publications> {
@@ -129,9 +131,12 @@ impl Source for PostgresSource {
 
     async fn survey(&mut self) -> Result<(Survey, Vec<Arc<Table>>)> {
         let settings = &self.settings;
-        let mut sql = self.connect(Mode::Sql).await?;
-        server::check(&mut sql, &settings.url).await?;
-        let replication = self.connect(Mode::Replication).await?;
+        let (mut sql, primary) = self.find_primary().await?;
+        let version = server::check(&mut sql, &primary).await?;
+        if settings.failover {
+            failover::check(&mut sql, version).await?;
+        }
+        let replication = Connection::open(&primary, &self.application, Mode::Replication).await?;
         if settings.until_idle && self.end.is_none() {
             self.end = Some(server::end_of_log(&mut sql).await?);
         }
@@ -173,7 +178,7 @@ impl Source for PostgresSource {
             }
             tables.push(table);
         }
-        Ok((Survey { sql, replication, catalog, scope, listed, publications }, tables))
+        Ok((Survey { primary, sql, replication, catalog, scope, listed, publications }, tables))
     }
 
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
@@ -181,6 +186,7 @@ impl Source for PostgresSource {
         let mut state = State {
             system: server::system_identifier(&mut survey.replication).await?,
             database: survey.sql.field(database, 0).await?.parse().map_err(|_| malformed("id"))?,
+            timeline: server::timeline(&mut survey.replication).await?,
             slot: self.settings.slot_name(),
             created_slot: true,
             publications: survey.publications.names(),
@@ -198,9 +204,15 @@ impl Source for PostgresSource {
                     )));
                 }
                 if let Some(position) = stored.progress.position {
+                    server::check_descends(
+                        &mut survey.replication,
+                        [earlier.timeline, state.timeline],
+                        position.commit,
+                    )
+                    .await?;
                     server::check_reaches(&mut survey.replication, position.commit).await?;
                 }
-                state = earlier;
+                state = State { timeline: state.timeline, ..earlier };
                 stored.progress
             }
         };
@@ -262,13 +274,20 @@ impl Source for PostgresSource {
                 }
             }
         };
+        let lifetime = match (dry_run, self.settings.failover) {
+            (true, _) => Lifetime::Temporary,
+            (false, true) => {
+                failover::enable(replication, &slot).await.map(|()| Lifetime::Failover)?
+            }
+            (false, false) => Lifetime::Lasting,
+        };
         let subscription = Subscription { slot, publications };
         if !copies.is_empty() {
             tracing::info!("tables to copy: {}", copies.len());
         }
         let (resumed, stream, copy) = match existing {
             None => {
-                let point = slot::create(replication, &subscription.slot, dry_run).await?;
+                let point = slot::create(replication, &subscription.slot, lifetime).await?;
                 (
                     Position::at(point),
                     None,
@@ -283,8 +302,9 @@ impl Source for PostgresSource {
             Some(from) => {
                 slot::end_earlier_helpers(&mut survey.sql, &self.application).await?;
                 let helper = format!("rowcast_snapshot_{:016x}", fastrand::u64(..));
-                let point = slot::create(replication, &helper, true).await?;
-                let second = self.connect(Mode::Replication).await?;
+                let point = slot::create(replication, &helper, Lifetime::Temporary).await?;
+                let second =
+                    Connection::open(&survey.primary, &self.application, Mode::Replication).await?;
                 let stream = Stream::start(second, &subscription, from.commit, Some(point)).await?;
                 (
                     from,
@@ -306,7 +326,7 @@ impl Source for PostgresSource {
 
     async fn clean_up(&mut self) -> Result<()> {
         if self.settings.dry_run && self.scope.is_some() {
-            let mut sql = self.connect(Mode::Sql).await?;
+            let (mut sql, _) = self.find_primary().await?;
             publication::sweep_dry_runs(&mut sql, &self.application).await?;
             sql.close().await;
         }

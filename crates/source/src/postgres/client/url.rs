@@ -37,6 +37,7 @@ const PARAMETERS: [(&str, &str); 22] = [
     ("application_name", "PGAPPNAME"),
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
 ];
+const MOST_HOSTS: usize = 100;
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
 /// A server, a database and a log-in.
@@ -53,6 +54,8 @@ pub struct PostgresUrl {
     /// What the certificate must name: `host`, even if `hostaddr` says where it is.
     pub(super) host_name: String,
     pub(super) encryption: Box<Encryption>,
+    /// The same, for each further host that it lists.
+    pub(in crate::postgres) others: Vec<Self>,
 }
 
 impl PostgresUrl {
@@ -62,7 +65,7 @@ impl PostgresUrl {
         starts.min().unwrap_or(text.len())
     }
 
-    /// Reads `postgres://[user[:password]@][host][:port][/database][?name=value&…]`.
+    /// Reads `postgres://[user[:password]@][host][:port][,…][/database][?name=value&…]`.
     pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         Self::complete(split(text.trim()).map_err(with_form)?, variable)
     }
@@ -76,6 +79,35 @@ impl PostgresUrl {
             let value = value.or_else(|| variable(fallback)).filter(|value| !value.is_empty());
             given.extend(value.map(|value| (name, value)));
         }
+        let lists =
+            ["host", "hostaddr", "port"].map(|name| (name, given.remove(name).unwrap_or_default()));
+        let lists = lists
+            .each_ref()
+            .map(|(name, list)| (*name, Vec::from_iter(list.split(',').map(str::trim))));
+        let count = lists[0].1.len().max(lists[1].1.len());
+        if count > MOST_HOSTS
+            || lists.iter().any(|(name, list)| {
+                list.len() != count && *list != [""] && (*name, list.len()) != ("port", 1)
+            })
+        {
+            return Err(with_form(Fault::settings(format!(
+                "it takes up to {MOST_HOSTS} hosts, with one port for all or one for each"
+            ))));
+        }
+        let one = |index: usize| {
+            let own = lists
+                .iter()
+                .map(|(name, list)| (*name, list[index.min(list.len() - 1)].to_owned()))
+                .filter(|(_, value)| !value.is_empty());
+            Self::of_one_host(given.clone().into_iter().chain(own).collect(), &variable)
+        };
+        Ok(Self { others: (1..count).map(one).collect::<Result<_>>()?, ..one(0)? })
+    }
+
+    fn of_one_host(
+        mut given: HashMap<&str, String>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
         let encryption = Encryption::new(&given, variable("HOME"))?;
         let port = given.get("port").map_or(Ok(5432), |port| Address::parse_port(port));
         let port = port.map_err(with_form)?;
@@ -108,6 +140,7 @@ impl PostgresUrl {
             connect_timeout,
             host_name,
             encryption: encryption.into(),
+            others: Vec::new(),
         })
     }
 }
@@ -129,14 +162,23 @@ fn split(text: &str) -> Result<HashMap<&'static str, String>> {
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
     let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
-    if server.contains(',') {
-        return Err(Fault::settings("it lists several hosts, and this version takes one"));
-    }
-    let address = Address::parse(server, 0)?;
-    let port = if address.port == 0 { String::new() } else { address.port.to_string() };
+    let addresses =
+        server.split(',').map(|server| Address::parse(server, 0)).collect::<Result<Vec<_>>>()?;
+    let hosts = Vec::from_iter(addresses.iter().map(|address| &*address.host)).join(",");
+    let ports = addresses
+        .iter()
+        .map(|address| if address.port == 0 { String::new() } else { address.port.to_string() });
+    let ports = Some(Vec::from_iter(ports).join(","))
+        .filter(|ports| ports.contains(|letter| letter != ','))
+        .unwrap_or_default();
 
-    let mut parts = vec![("user", user), ("password", password), ("dbname", database)];
-    parts.extend([("host", address.host.as_str()), ("port", &port)]);
+    let mut parts = vec![
+        ("user", user),
+        ("password", password),
+        ("dbname", database),
+        ("host", &hosts),
+        ("port", &ports),
+    ];
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
         let Some((name, _)) = PARAMETERS.iter().find(|(known, _)| *known == name) else {
@@ -197,11 +239,29 @@ mod tests {
     }
 
     #[test]
+    fn each_host_has_its_own_port_or_the_one_for_all() {
+        for (text, expected) in [
+            ("postgres://a:1,[::1]:2,c/shop", "a:1 [::1]:2 c:5432"),
+            ("postgres://a,b/shop", "a:6000 b:6000"),
+            ("postgres:///shop?host=a,%20b&port=7", "a:7 b:7"),
+        ] {
+            let url = PostgresUrl::parse(text, variable).unwrap();
+            assert_eq!(
+                Vec::from_iter(
+                    [&url].into_iter().chain(&url.others).map(|url| url.address.to_string())
+                )
+                .join(" "),
+                expected
+            );
+        }
+    }
+
+    #[test]
     fn a_bad_url_gets_its_cause_without_its_password() {
         for (text, cause) in [
             ("mysql://ann:secret@db/shop", "postgres://"),
             ("postgres://ann:secret/shop", "port"),
-            ("postgres://ann:secret@a,b/shop", "several hosts"),
+            ("postgres://ann:secret@a,b/shop?port=1,2,3", "one for each"),
             ("postgres://db/shop?password=sec&secret", "parameter"),
             ("postgres://ann:secret@db/shop?gssencmode=require", "encryption"),
             ("postgres://ann:secret@db/shop?sslmode=secret", "verify-full"),

@@ -2,6 +2,7 @@
 //!
 //! Invariant: the application is never harmed, and what the job did not create is never altered.
 
+pub(super) mod failover;
 pub(super) mod identity;
 pub(super) mod publication;
 mod remover;

@@ -25,8 +25,8 @@ pub struct Remover {
 impl Remover {
     /// Connects, and refuses if the job is connected too.
     pub async fn connect(settings: PostgresSettings) -> Result<Self> {
-        let mut connection =
-            Connection::open(&settings.url, "rowcast drop", Mode::Replication).await?;
+        let (mut connection, _) =
+            super::server::find_primary(&settings.url, "rowcast drop", Mode::Replication).await?;
         let running = format!(
             "SELECT FROM pg_stat_activity WHERE application_name = {}",
             literal(&settings.own_name())

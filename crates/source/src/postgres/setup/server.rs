@@ -1,4 +1,4 @@
-//! Whether a server can be read at all, and how far its log goes.
+//! Which server to read, whether it can be read at all, and whether its log is the checkpoint's.
 
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
@@ -6,27 +6,47 @@ use serde::Deserialize;
 use super::slot::WAYS_OUT;
 use crate::postgres::{
     PostgresUrl,
-    client::{Connection, lsn_text, parse_lsn},
+    client::{Connection, Mode, lsn_text, malformed, parse_lsn},
 };
 
 #[derive(Deserialize)]
 struct Server {
     version: u32,
     wal_level: String,
-    standby: bool,
 }
 
-pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Result<()> {
-    let query = "SELECT current_setting('server_version_num')::int AS version,
-        current_setting('wal_level') AS wal_level, pg_is_in_recovery() AS standby";
+/// The first of a URL's hosts that is up and is no standby.
+pub(crate) async fn find_primary(
+    url: &PostgresUrl,
+    application: &str,
+    mode: Mode,
+) -> Result<(Connection, PostgresUrl)> {
+    let mut passed = Vec::new();
+    for host in [url].into_iter().chain(&url.others) {
+        let open = async {
+            let mut connection = Connection::open(host, application, mode).await?;
+            match connection.field("SELECT pg_is_in_recovery()", 0).await? == "t" {
+                true => Err(Fault::transient("it is a standby; connect to the primary").at(host)),
+                false => Ok(connection),
+            }
+        };
+        match open.await {
+            Err(fault) if fault.is_transient() => passed.push(fault.to_string()),
+            opened => return opened.map(|connection| (connection, host.clone())),
+        }
+    }
+    Err(Fault::transient(passed.join(". ")))
+}
+
+/// Gives its version.
+pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Result<u32> {
+    let query = "SELECT current_setting('server_version_num')::int AS version, current_setting('wal_level') AS wal_level";
     let server: Server = connection.select_one(query).await?;
     let fault = if server.version < 14_00_00 {
         Fault::settings(format!(
             "it is version {}; Rowcast needs 14 or later",
             server.version / 10_000
         ))
-    } else if server.standby {
-        Fault::transient("it is a standby; connect to the primary")
     } else if server.wal_level != "logical" {
         Fault::settings(format!(
             "wal_level is {}, and change capture needs logical; run \
@@ -34,7 +54,7 @@ pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Res
             server.wal_level
         ))
     } else {
-        return Ok(());
+        return Ok(server.version);
     };
     Err(fault.at(url))
 }
@@ -42,6 +62,45 @@ pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Res
 /// The number that `initdb` gave the cluster. Needs a replication connection.
 pub(crate) async fn system_identifier(connection: &mut Connection) -> Result<String> {
     Ok(connection.field("IDENTIFY_SYSTEM", 0).await?)
+}
+
+/// Each promotion, and each restore to a point in time, starts another. Needs a replication connection.
+pub(crate) async fn timeline(connection: &mut Connection) -> Result<u32> {
+    connection.field("IDENTIFY_SYSTEM", 1).await?.parse().map_err(|_| malformed("timeline"))
+}
+
+/// A server on another timeline has the checkpoint's log only up to where it branched off, however
+/// far it has grown since. Needs a replication connection.
+pub(crate) async fn check_descends(
+    connection: &mut Connection,
+    [earlier, present]: [u32; 2],
+    checkpoint: u64,
+) -> Result<()> {
+    if earlier == present {
+        return Ok(());
+    }
+    let history = if present > earlier {
+        connection.field(&format!("TIMELINE_HISTORY {present}"), 1).await?
+    } else {
+        String::new()
+    };
+    // Each line is a timeline, and where it ended.
+    let mut lines = history.lines().map(str::split_whitespace);
+    let end = lines.find_map(|mut words| {
+        words.next().filter(|first| first.parse() == Ok(earlier)).and(words.next())
+    });
+    let cause = match end.map(parse_lsn).transpose()? {
+        Some(end) if end >= checkpoint => return Ok(()),
+        Some(end) => format!(
+            "left timeline {earlier} at {}, before the checkpoint at {}, so it was restored, or promoted while it lagged, and Kafka may have changes that it has not",
+            lsn_text(end),
+            lsn_text(checkpoint)
+        ),
+        None => format!(
+            "is on timeline {present}, which does not descend from the checkpoint's, {earlier}, so it is a former primary or a restored copy"
+        ),
+    };
+    Err(Fault::fatal(format!("the server {cause}; {WAYS_OUT}")))
 }
 
 /// A server that was restored, or a standby that lagged, keeps its identity. It would skip its new

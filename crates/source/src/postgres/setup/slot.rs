@@ -101,7 +101,7 @@ impl Slot {
     /// Checks that the slot has everything from `checkpoint` on.
     pub fn check_covers(slot: Option<&Self>, name: &str, checkpoint: u64) -> Result<()> {
         let cause = match slot.map(Self::position).transpose()? {
-            None => "is gone".to_owned(),
+            None => "is gone, as it is after a failover without --failover".to_owned(),
             Some(position) if position > checkpoint => {
                 format!("has moved on to {}", lsn_text(position))
             }
@@ -114,19 +114,28 @@ impl Slot {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Lifetime {
+    Temporary,
+    Lasting,
+    /// It outlasts the server too.
+    Failover,
+}
+
 /// Creates a slot, and leaves the connection in a transaction that sees exactly what committed
 /// before the slot's first position, which is returned. Waits for open transactions to end.
 pub(crate) async fn create(
     connection: &mut Connection,
     name: &str,
-    temporary: bool,
+    lifetime: Lifetime,
 ) -> Result<u64> {
     connection.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
-    let temporary = if temporary { "TEMPORARY" } else { "" };
-    let command = format!(
-        "CREATE_REPLICATION_SLOT {} {temporary} LOGICAL pgoutput USE_SNAPSHOT",
-        identifier(name)
-    );
+    let kind = match lifetime {
+        Lifetime::Temporary => "TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
+        Lifetime::Lasting => "LOGICAL pgoutput USE_SNAPSHOT",
+        Lifetime::Failover => "LOGICAL pgoutput (SNAPSHOT 'use', FAILOVER)",
+    };
+    let command = format!("CREATE_REPLICATION_SLOT {} {kind}", identifier(name));
     let mut creating = std::pin::pin!(connection.field(&command, 1));
     let point = match tokio::time::timeout(Duration::from_secs(3), &mut creating).await {
         Ok(point) => point,

@@ -15,6 +15,8 @@ pub(crate) struct State {
     pub system: String,
     /// Its object id, which a rename keeps and a re-creation does not.
     pub database: u32,
+    /// The one that the position is on.
+    pub timeline: u32,
     pub slot: String,
     /// If not, it was adopted.
     pub created_slot: bool,

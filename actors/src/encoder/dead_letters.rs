@@ -1,0 +1,82 @@
+//! Says, in a record of its own, why a change could not be delivered.
+//!
+//! Invariant: a letter always fits its topic. It has the change if there is room, and otherwise
+//! says that it has not.
+
+use rowcast_change::{Change, ChangeBatch, Table};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::{Envelope, Record, Scratch, Shape, Style, TableEncoder, Titles, write_text};
+use serde_json::{Value, json};
+
+use super::outbox::{Destination, Outbox};
+
+/// Of each part of a key.
+const MOST_TEXT: usize = 300;
+
+pub(super) struct DeadLetters {
+    pub topic: String,
+    pub destination: Destination,
+    /// Since the last barrier, and in all.
+    pub counts: [u64; 2],
+}
+
+impl DeadLetters {
+    /// Takes the shape and the topic that the change was for.
+    pub fn write(
+        &mut self,
+        (shape, topic): (&Shape, &str),
+        change: &Change,
+        batch: &ChangeBatch,
+        cause: &Fault,
+        outbox: &mut Outbox,
+    ) -> Result<()> {
+        let (table, name) = (shape.table(), shape.object_name());
+        let row = change.after.or(change.before).map(|row| batch.cells(row)).unwrap_or_default();
+        let key = table.key.iter().filter_map(|&index| {
+            let mut text = Vec::new();
+            write_text(*row.get(index)?, batch, &mut text);
+            Some((
+                table.columns[index].name.clone(),
+                json!(format!("{:.MOST_TEXT$}", String::from_utf8_lossy(&text))),
+            ))
+        });
+        let letter = json!({"table": name, "key": Value::from_iter(key), "topic": topic, "cause": format!("{:.1000}", cause.to_string()), "position": change.position});
+        // Without a key it is one message, even if it changes the key.
+        let keyless = Table { key: Vec::new(), ..Table::clone(table) };
+        let plain = TableEncoder::json(Shape::new(
+            Envelope::Change,
+            keyless.into(),
+            Titles { object_name: name.to_owned(), alias: None },
+            Style::default(),
+        )?);
+        let mut whole = String::new();
+        plain.encode(change, batch, None, &mut Scratch::default(), |record| {
+            whole = String::from_utf8_lossy(record.value.unwrap_or_default()).into_owned();
+            Ok(())
+        })?;
+        let start = letter.to_string();
+        let mut send = |change: &str| {
+            let value = format!(r#"{},"change":{change}}}"#, &start[..start.len() - 1]);
+            outbox.append(
+                self.destination,
+                Record {
+                    key: Some(name.as_bytes()),
+                    value: Some(value.as_bytes()),
+                    whole_table: false,
+                },
+            )
+        };
+        send(&whole)
+            .or_else(|_| send("null"))
+            .map_err(|fault| fault.at(format!("{cause}; and its dead letter")))?;
+        self.counts = self.counts.map(|count| count + 1);
+        if self.counts[1] == 10_u64.pow(self.counts[1].ilog10()) {
+            tracing::warn!(
+                "a change went to dead-letter topic {} ({} so far): {cause}",
+                self.topic,
+                self.counts[1]
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! A job's filters and masks, as its options give them.
+//!
+//! Invariant: a name is found in any letter case unless it is in double quotes, and then means every
+//! column that has it. So a rule never reaches fewer columns than its writer may have meant.
+
+use rowcast_change::{Column, Table, TablePattern, paths};
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    mask::Mask,
+    syntax::{self, Written},
+};
+
+/// The values of the options.
+#[derive(Debug, Clone, Copy, Default)]
+#[allow(missing_docs)]
+pub struct RuleTexts<'a> {
+    pub columns: &'a [String],
+    pub exclude_columns: &'a [String],
+    pub masks: &'a [String],
+    pub conditions: &'a [String],
+}
+
+/// A job's rules.
+#[derive(Debug, Clone, Default)]
+pub struct Rules {
+    pub(crate) of_columns: Vec<ColumnRule>,
+    pub(crate) conditions: Vec<(TablePattern, Written)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ColumnRule {
+    pub option: &'static str,
+    pub tables: TablePattern,
+    /// Whether it names one table, which must then have the columns.
+    pub is_exact: bool,
+    /// Each with whether it may be missing.
+    pub names: Vec<(String, bool)>,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Action {
+    Keep,
+    Exclude,
+    Mask(Mask),
+}
+
+/// Splits at each of these that is outside double quotes.
+fn split<'a>(text: &'a str, marks: &'a [char]) -> impl Iterator<Item = &'a str> {
+    let mut is_quoted = false;
+    text.split(move |letter| {
+        is_quoted ^= letter == '"';
+        !is_quoted && marks.contains(&letter)
+    })
+}
+
+fn split_once<'a>(text: &'a str, mark: &'a [char]) -> Option<(&'a str, &'a str)> {
+    let first = split(text, mark).next()?;
+    Some((first, text.get(first.len() + 1..)?))
+}
+
+fn one_pattern(text: &str) -> Result<TablePattern> {
+    let patterns = <[_; 1]>::try_from(TablePattern::parse_list(text)?);
+    patterns
+        .map(|[pattern]| pattern)
+        .map_err(|_| Fault::settings("it takes one table or pattern; repeat it for another"))
+}
+
+impl ColumnRule {
+    fn new(option: &'static str, text: &str, action: Action) -> Result<Self> {
+        let (tables, names) = split_once(text, &['=']).unwrap_or(("*", text));
+        let names = split(names, &[',', ';', '\n']).map(str::trim).filter(|name| !name.is_empty());
+        let names = Vec::from_iter(
+            names.map(|name| (name.trim_end_matches('?').to_owned(), name.ends_with('?'))),
+        );
+        if names.is_empty() {
+            return Err(Fault::settings("it names no column; write TABLE=COLUMN,COLUMN"));
+        }
+        Ok(Self {
+            option,
+            tables: one_pattern(tables)?,
+            is_exact: !tables.contains('*'),
+            names,
+            action,
+        })
+    }
+}
+
+impl Rules {
+    /// `mask_key` is the secret of hashes.
+    pub fn parse(texts: RuleTexts, mask_key: Option<&str>) -> Result<Self> {
+        let mut rules = Self::default();
+        for (option, texts, action) in [
+            ("--columns", texts.columns, Some(Action::Keep)),
+            ("--exclude-columns", texts.exclude_columns, Some(Action::Exclude)),
+            ("--mask", texts.masks, None),
+        ] {
+            for text in texts {
+                let rule = match (&action, split_once(text, &[':']).unwrap_or((text, ""))) {
+                    (Some(action), _) => ColumnRule::new(option, text, action.clone()),
+                    (None, (names, mask)) => Mask::parse(mask, mask_key)
+                        .and_then(|mask| ColumnRule::new(option, names, Action::Mask(mask))),
+                };
+                rules.of_columns.push(rule.map_err(|fault| fault.at(option))?);
+            }
+        }
+        for text in texts.conditions {
+            let parts = split_once(text, &[':'])
+                .filter(|(tables, _)| !tables.contains('\''))
+                .ok_or_else(|| Fault::settings("write it as 'TABLE: CONDITION'"));
+            let condition = parts.and_then(|(tables, condition)| {
+                Ok((one_pattern(tables)?, syntax::parse(condition)?))
+            });
+            rules.conditions.push(condition.map_err(|fault| fault.at("--where"))?);
+        }
+        Ok(rules)
+    }
+
+    /// Whether any hides a column or its values.
+    pub fn hides_columns(&self) -> bool {
+        !self.of_columns.is_empty()
+    }
+}
+
+/// By its own name or, in a copybook, by `GROUP.FIELD`.
+pub(crate) fn find_columns(table: &Table, name: &str) -> Vec<usize> {
+    let (quoted, upper) =
+        (name.strip_prefix('"').and_then(|name| name.strip_suffix('"')), name.to_uppercase());
+    let is_named = |(column, path): (&Column, &String)| match quoted {
+        Some(name) => column.name == name,
+        None => path
+            .strip_suffix(&upper)
+            .is_some_and(|groups| groups.is_empty() || groups.ends_with('.')),
+    };
+    table
+        .columns
+        .iter()
+        .zip(&paths(&table.columns))
+        .enumerate()
+        .filter(|(_, pair)| is_named(*pair))
+        .map(|(index, _)| index)
+        .collect()
+}
