@@ -12,6 +12,7 @@ from confluent_kafka.admin import (
     AclBindingFilter,
     AdminClient,
     ConfigResource,
+    NewPartitions,
     NewTopic,
 )
 
@@ -53,6 +54,20 @@ def main(brokers, verb, topic, *rest):
     if verb == "batches":
         print(*batch_sizes(brokers, topic))
         return
+    if verb == "grow":
+        count = len(admin.list_topics(topic, timeout=60).topics[topic].partitions) + 1
+        admin.create_partitions([NewPartitions(topic, count)])[topic].result()
+        return
+    if verb == "settle":
+        # Until every partition has so many replicas in sync.
+        for _ in range(900):
+            topics = admin.list_topics(timeout=60).topics.values()
+            if all(
+                len(one.isrs) == int(topic) for each in topics for one in each.partitions.values()
+            ):
+                return
+            time.sleep(0.2)
+        sys.exit("some replicas stay behind")
     if verb == "expire":
         for deleted in admin.delete_records([TopicPartition(topic, 0, int(rest[0]))]).values():
             deleted.result()

@@ -55,7 +55,13 @@ pub fn build() -> Result<PathBuf> {
         .run()?;
     let folder = metadata["target_directory"].as_str().context("cargo names no target folder")?;
     let binary = PathBuf::from(folder).join(target).join("release/rowcast");
-    ensure!(needs_loader(&fs::read(&binary)?) == Some(false), "{} is not static", binary.display());
+    let (bytes, switch) = (fs::read(&binary)?, b"ROWCAST_FAILPOINTS");
+    ensure!(
+        !bytes.windows(switch.len()).any(|window| window == switch),
+        "{} has failpoints",
+        binary.display()
+    );
+    ensure!(needs_loader(&bytes) == Some(false), "{} is not static", binary.display());
     Ok(binary)
 }
 

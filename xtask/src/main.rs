@@ -1,6 +1,7 @@
 //! `cargo xtask`: everything that takes more than cargo alone.
 
 mod bench;
+mod chaos;
 mod demo;
 mod detached;
 mod interrupt;
@@ -30,6 +31,8 @@ enum Task {
     },
     /// Run jobs for five minutes, with tickets, tokens and SASL sessions of one
     Soak,
+    /// Inject faults into three brokers, the database and the job, and audit what is delivered
+    Chaos(chaos::Campaign),
     /// Check the formatting and lints of all Rust and Python
     Lint,
     /// Build the static binary, after checking that no C is in it
@@ -71,6 +74,7 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filters } => test(&filters),
         Task::Soak => soak(),
+        Task::Chaos(campaign) => chaos::run(&campaign),
         Task::Lint => lint(),
         Task::Dist => dist::build().map(|binary| println!("{}", binary.display())),
         Task::Bench { cases } => bench::run(&cases),
@@ -96,7 +100,11 @@ fn test(filters: &[String]) -> Result<()> {
                 "public_data_sets::",
             ]);
         }
-    })
+    })?;
+    match filters {
+        [] => chaos::run(&chaos::Campaign { seed: 1, faults: 12, roll_over: false, untimed: true }),
+        _ => Ok(()),
+    }
 }
 
 fn soak() -> Result<()> {

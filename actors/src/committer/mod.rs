@@ -16,7 +16,7 @@ pub(crate) use ledger::Ledger;
 use ledger::Step;
 use rowcast_change::Progress;
 use rowcast_commits::{Listing, Offsets};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::Partition;
 pub(crate) use scribe::{Scribe, StreamTopic};
 pub(crate) use store::{CHECKPOINT_FILE, Store};
@@ -140,6 +140,10 @@ impl Handler<Letter<ToCommitter>> for Committer {
                 self.offsets.entry(number).or_insert((partition, Vec::new())).1.extend(offsets);
             }
             ToCommitter::Barrier(barrier) => {
+                if failpoint::is_on("confirm-early") {
+                    self.delivered
+                        .send_modify(|delivered| delivered.position = barrier.progress.position);
+                }
                 self.barrier_came = Instant::now();
                 self.ledger.barrier(barrier);
             }

@@ -4,7 +4,7 @@
 //! commit together. Otherwise the seal comes after, and each start writes it again.
 
 use rowcast_commits::{Entry, Listing, Offsets, StreamState};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::{Appender, BatchBuilder, Partition, ReadTo, Stamp, TopicSettings};
 use rowcast_plan::JobPlan;
 
@@ -169,6 +169,7 @@ impl Scribe {
         for part in parts {
             self.write(&part).await?;
         }
+        failpoint::reach("parts-written");
         let store = store.commit(checkpoint.clone()).await?;
         if count > 0 && !is_atomic {
             self.seal(checkpoint).await?;
@@ -187,7 +188,7 @@ impl Scribe {
     async fn write(&mut self, entry: &Entry) -> Result<()> {
         let value = entry.to_json();
         match &mut self.pen {
-            Pen::Broker(appender) => appender.append(None, Some(&value)).await,
+            Pen::Broker(appender) => appender.append(None, Some(&value)).await.map(drop),
             Pen::Proxy(proxy) => {
                 let mut batch = BatchBuilder::default();
                 batch.push(None, Some(&value));

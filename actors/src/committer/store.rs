@@ -50,7 +50,7 @@ impl Store {
         match self {
             Self::Kafka(transactor) => transactor.commit(key, value).await.map(Self::Kafka),
             Self::Topic(mut appender) => {
-                appender.append(Some(key), value).await.map(|()| Self::Topic(appender))
+                appender.append(Some(key), value).await.map(|_| Self::Topic(appender))
             }
             Self::Folder(_) | Self::Nowhere => Ok(self),
         }

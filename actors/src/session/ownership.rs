@@ -19,6 +19,8 @@ use crate::committer::{Checkpoint, Owner, Store};
 
 /// How long a rival gets, after its fence, to record itself as the owner.
 const RIVAL_GRACE: Duration = Duration::from_secs(4);
+/// No job can have this name.
+const PROBE_KEY: &[u8] = b"(probe)";
 const PREFERRED_SETTINGS: [(&str, &str); 2] = [
     // The open segment is never compacted, so it is kept small.
     ("segment.bytes", "16777216"),
@@ -136,7 +138,7 @@ impl Ownership {
                 None,
             ),
         };
-        let (checkpoint, is_first) = self.claim(&kafka.reader, fenced_id.as_deref()).await?;
+        let (checkpoint, is_first) = self.claim(kafka, fenced_id.as_deref()).await?;
         if is_first {
             // At once, or a start that fails later would leave the topic looking like somebody else's.
             store = store.commit(checkpoint.clone()).await?;
@@ -158,7 +160,8 @@ impl Ownership {
         }
     }
 
-    async fn fence(&mut self, Connected { writer, reader }: &Connected) -> Result<Transactor> {
+    async fn fence(&mut self, kafka: &Connected) -> Result<Transactor> {
+        let Connected { writer, reader } = kafka;
         let transactor = Transactor::fence(writer, self.partition()).await?;
         self.epoch = Some(transactor.identity());
         // An instance under another transactional id has not been shut out by that. The job is
@@ -171,7 +174,7 @@ impl Ownership {
             let their_id = &last.owner.transactional_id;
             let as_them =
                 Transactor::fence(&writer.connect_as(their_id).await?, self.partition()).await?;
-            Store::Kafka(as_them).commit(self.claim(reader, Some(their_id)).await?.0).await?;
+            Store::Kafka(as_them).commit(self.claim(kafka, Some(their_id)).await?.0).await?;
         }
         Ok(transactor)
     }
@@ -179,10 +182,14 @@ impl Ownership {
     /// The stored checkpoint with this instance as its owner, and whether it is the job's first.
     async fn claim(
         &mut self,
-        cluster: &Cluster,
+        kafka: &Connected,
         fenced_id: Option<&str>,
     ) -> Result<(Checkpoint, bool)> {
-        let stored = self.read(cluster, ReadTo::End).await?;
+        // A leader that has been deposed still answers reads, with an older checkpoint. It cannot take a write.
+        let probe = Appender::new(&kafka.writer, self.partition(), Stamp::Anonymous)
+            .append(Some(PROBE_KEY), None)
+            .await?;
+        let stored = self.read(&kafka.reader, probe.map_or(ReadTo::End, ReadTo::Past)).await?;
         self.check_owner(stored.as_ref())?;
         // An owner that delivered at least once has no transactional id.
         let their_id = stored

@@ -6,7 +6,7 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_commits::Listing;
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::{Stamp, Standing};
 use rowcast_network::Backoff;
 use rowcast_plan::{Delivery, JobPlan};
@@ -220,6 +220,7 @@ impl<S: Source> Supervisor<S> {
         let bookmark = self.source.resume(&mut survey, stored).await?;
         checkpoint.bookmark = Some(bookmark.clone());
         let store = store.commit(checkpoint.clone()).await?;
+        failpoint::reach("owner-recorded");
         let stamp = self.stamp(&store, kafka.as_ref()).await?;
         let scribe = match stream_topic {
             Some(topic) => Some(topic.open(&checkpoint, stamp).await?),

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a message names the place, the cause and the fix, and never holds a secret.
 
+pub mod failpoint;
 mod redact;
 
 pub use redact::redact;

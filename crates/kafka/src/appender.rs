@@ -27,8 +27,12 @@ impl Appender {
         Self { cluster: cluster.clone(), partition, stamp, sequence: 0 }
     }
 
-    /// Writes one.
-    pub async fn append(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) -> Result<()> {
+    /// Writes one, and gives its offset if the broker tells it.
+    pub async fn append(
+        &mut self,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+    ) -> Result<Option<i64>> {
         let mut batch = BatchBuilder::default();
         batch.push(key, value);
         let batch = batch.seal(self.stamp, Default::default(), self.sequence);
@@ -38,8 +42,11 @@ impl Appender {
                 self.cluster.metadata(std::slice::from_ref(&self.partition.topic)).await?;
             }
             match self.cluster.produce(&self.partition, batch.clone()).await {
-                Outcome::Written(_) | Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(()),
-                Outcome::Answered(code) => check_on(code, "Write", &self.partition.topic),
+                Outcome::Written(offset) => Ok(Some(offset)),
+                Outcome::Answered(Code::DUPLICATE_SEQUENCE) => Ok(None),
+                Outcome::Answered(code) => {
+                    check_on(code, "Write", &self.partition.topic).map(|()| None)
+                }
                 Outcome::Unknown(fault) => Err(fault.into()),
             }
         });

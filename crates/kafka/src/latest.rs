@@ -20,6 +20,8 @@ pub enum ReadTo {
     /// The end of the log, once open transactions have ended. Someone else's can hold the stable
     /// offset below our last commit, so only this is certain to find it.
     End,
+    /// The same, from a broker that has this offset. One that has lost the lead without knowing it has not.
+    Past(i64),
     /// What is readable now. For a look that must not wait for a running job.
     Stable,
 }
@@ -69,8 +71,14 @@ impl Cluster {
         read_to: ReadTo,
     ) -> Result<Range<i64>, Setback> {
         self.find_leaders(&partition.topic).await?;
-        Ok(self.offset(partition, true, read_to).await?
-            ..self.offset(partition, false, read_to).await?)
+        let offsets = self.offset(partition, true, read_to).await?
+            ..self.offset(partition, false, read_to).await?;
+        match read_to {
+            ReadTo::Past(offset) if offsets.end <= offset => {
+                Err(Fault::transient("its leader is behind what was just written").into())
+            }
+            _ => Ok(offsets),
+        }
     }
 
     async fn offset(

@@ -5,7 +5,7 @@
 
 use std::{cell::RefCell, rc::Rc, sync::Arc};
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 
 use crate::{
     Appender, Cluster, Partition, ProducerIdentity, Stamp,
@@ -97,6 +97,7 @@ impl Transactor {
     pub async fn fence(cluster: &Rc<Cluster>, checkpoint: Partition) -> Result<Self> {
         let coordinator = Coordinator::new(cluster);
         let identity = coordinator.next_epoch().await?;
+        failpoint::reach("fenced");
         let checkpoint = Appender::new(cluster, checkpoint, Stamp::Transactional(identity));
         Ok(Self { coordinator, identity, checkpoint, begun: false })
     }
@@ -146,6 +147,7 @@ impl Transactor {
             }
         })
         .await?;
+        failpoint::reach("partitions-added");
         self.begun = true;
         Ok(())
     }
@@ -157,7 +159,9 @@ impl Transactor {
         if !self.begun {
             self.add_partitions(Vec::new()).await?;
         }
+        failpoint::reach("records-written");
         self.checkpoint.append(Some(key), value).await?;
+        failpoint::reach("checkpoint-written");
         let transactional_id = &self.coordinator.transactional_id;
         let request = EndTransaction { transactional_id, identity: self.identity, commit: true };
         let committed = retrying(async |_| {
@@ -166,6 +170,7 @@ impl Transactor {
             self.coordinator.check(link, code)
         });
         committed.await.map_err(|fault: Fault| fault.at("cannot commit"))?;
+        failpoint::reach("committed");
         self.begun = false;
         Ok(self)
     }

@@ -22,7 +22,7 @@ pub struct Kafka {
     java_options: String,
 }
 
-/// What a cluster of one node has besides its plaintext listener.
+/// What a cluster has besides its plaintext listener.
 #[derive(Default)]
 pub(super) struct Additions {
     /// Each one's name, protocol and port.
@@ -31,6 +31,8 @@ pub(super) struct Additions {
     /// Arguments for formatting its storage.
     pub formatting: Vec<String>,
     pub java: String,
+    /// By node, a further listener's port, and the port that it advertises for that.
+    pub proxied: Vec<[u16; 2]>,
 }
 
 /// A class of Kafka's, to run.
@@ -54,8 +56,20 @@ impl Kafka {
         Self::start_with(nodes, Additions::default())
     }
 
+    /// The same, with a second listener on each node, behind a proxy. Takes each node's port and its proxy's.
+    pub fn start_proxied(proxied: &[[u16; 2]], settings: &str) -> Result<Self> {
+        Self::start_with(
+            proxied.len(),
+            Additions {
+                proxied: proxied.to_vec(),
+                settings: settings.to_owned(),
+                ..Additions::default()
+            },
+        )
+    }
+
     pub(super) fn start_with(nodes: usize, additions: Additions) -> Result<Self> {
-        let Additions { listeners, settings: more, formatting, java } = additions;
+        let Additions { listeners, settings: more, formatting, java, proxied } = additions;
         let [bound, advertised] = ["127.0.0.1", "localhost"].map(|host| {
             String::from_iter(
                 listeners.iter().map(|(name, _, port)| format!(",{name}://{host}:{port}")),
@@ -79,13 +93,19 @@ impl Kafka {
         let id = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(21)) + "A";
         let majority = nodes / 2 + 1;
         for (node, (port, controller_port)) in ports.into_iter().enumerate() {
+            let [own, front] = [0, 1].map(|side| {
+                proxied
+                    .get(node)
+                    .map(|ports| format!(",PROXIED://127.0.0.1:{}", ports[side]))
+                    .unwrap_or_default()
+            });
             let settings = format!(
                 "process.roles=broker,controller
                 node.id={node}
                 controller.quorum.voters={voters}
-                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}{bound}
-                advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}
-                listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT{protocols}
+                listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}{bound}{own}
+                advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}{front}
+                listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,PROXIED:PLAINTEXT{protocols}
                 controller.listener.names=CONTROLLER
                 log.dirs={}/data-{node}
                 auto.create.topics.enable=false

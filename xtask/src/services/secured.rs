@@ -142,6 +142,7 @@ fn additions(folder: &Path, seconds: u32) -> Result<Additions> {
         }
     }
     Ok(Additions {
+        proxied: Vec::new(),
         listeners,
         settings,
         formatting: [256, 512]

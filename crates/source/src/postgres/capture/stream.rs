@@ -11,7 +11,7 @@ use std::{
 
 use bytes::{Buf, BufMut};
 use rowcast_change::{Position, TableId};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 use tokio::time::{Instant, timeout};
 
 use crate::{
@@ -174,7 +174,7 @@ impl Stream {
         // The answer shows that the server lives, and how far it has read.
         status.put_u8(due.into());
         (self.reported, self.report_due) = (flushed, Instant::now() + STATUS_INTERVAL);
-        self.connection.send(b'd', &status).await
+        self.connection.send(b'd', &status).await.inspect(|()| failpoint::reach("confirmed"))
     }
 
     /// Waits for the server's goodbye: it has then read our last report and let the slot go.

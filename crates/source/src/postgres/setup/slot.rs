@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, failpoint};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
@@ -102,7 +102,7 @@ impl Slot {
     pub fn check_covers(slot: Option<&Self>, name: &str, checkpoint: u64) -> Result<()> {
         let cause = match slot.map(Self::position).transpose()? {
             None => "is gone, as it is after a failover without --failover".to_owned(),
-            Some(position) if position > checkpoint => {
+            Some(position) if position > checkpoint && !failpoint::is_on("confirm-early") => {
                 format!("has moved on to {}", lsn_text(position))
             }
             Some(_) => return Ok(()),

@@ -1,0 +1,90 @@
+"""The fault campaign's verdict, from librdkafka, fastavro and psycopg.
+
+Arguments: midway or end, the database, the brokers, the job, the registry. Prints how many changes the
+topics hold, or the first anomaly. Each update raises its account's version by one, and each source
+transaction but the copy has three changes.
+"""
+
+import collections
+import functools
+import io
+import json
+import sys
+import time
+import urllib.request
+
+import fastavro
+import psycopg
+from consume import messages
+
+MOMENT, DATABASE, BROKERS, JOB, REGISTRY = sys.argv[1:]
+
+
+@functools.cache
+def schema(header):
+    with urllib.request.urlopen(f"{REGISTRY}/schemas/ids/{int.from_bytes(header, 'big')}") as reply:
+        return fastavro.parse_schema(json.loads(json.load(reply)["schema"]))
+
+
+def changes(isolation):
+    """Each with its message, and its row's table and id."""
+    for message in messages(BROKERS, JOB, isolation):
+        value = message.value()
+        change = fastavro.schemaless_reader(io.BytesIO(value[5:]), schema(value[1:5]))
+        yield message, change, (change["object_name"], change["after_image"]["id"])
+
+
+def state(row):
+    return row.get("version", 0), row.get("balance", row.get("amount"))
+
+
+def tables():
+    query = """SELECT 'public.account', id, version, balance FROM account
+        UNION ALL SELECT 'public.transfer', id, 0, amount FROM transfer"""
+    with psycopg.connect(DATABASE) as connection:
+        return {row[:2]: row[2:] for row in connection.execute(query)}
+
+
+def last_rows(found):
+    """What a consumer ends with. Added partitions move keys, so partitions are merged by time."""
+    last = {
+        (key, message.partition()): (message.timestamp()[1], change)
+        for message, change, key in found
+    }
+    in_time = sorted(last.items(), key=lambda item: item[1][0])
+    return {key: state(change["after_image"]) for (key, _), (_, change) in in_time}
+
+
+def anomaly(found):
+    versions, latest, sizes = collections.defaultdict(list), {}, collections.Counter()
+    for message, change, key in found:
+        version, place = state(change["after_image"])[0], (key, message.partition())
+        if version < latest.get(place, 0):
+            return f"out of order: {key} has version {version} after {latest[place]}"
+        latest[place] = version
+        versions[key].append(version)
+        sizes[change["txid"]] += 1
+    for key, seen in versions.items():
+        if len(set(seen)) < len(seen):
+            return f"duplicate: {key} has a version twice"
+        if len(seen) <= max(seen):
+            return f"lost: {key} lacks a version before {max(seen)}"
+    if torn := [txid for txid, size in sizes.items() if size != (200 if txid == "0" else 3)]:
+        return f"torn: transaction {torn[0]} has {sizes[torn[0]]} changes"
+    if MOMENT == "end":
+        expected = tables()
+        if last_rows(found) != expected:
+            return "lost: the topics do not end as the tables do"
+        if last_rows(changes("read_uncommitted")) != expected:
+            return "a read_uncommitted consumer does not end with the tables"
+    return None
+
+
+# A commit reaches its partitions one by one, so only what lasts is an anomaly. None of them can heal.
+for _ in range(5):
+    found = list(changes("read_committed"))
+    if not (words := anomaly(found)):
+        print(len(found))
+        sys.exit()
+    time.sleep(1)
+sys.exit(f"anomaly: {words}")

@@ -1,0 +1,240 @@
+//! The faults, and how each is made and cleared.
+//!
+//! Invariant: a fault counts only once it is seen to have struck, and is cleared when its function
+//! returns. At most one broker is out at a time, so no acknowledged record may be lost.
+
+use std::{net::TcpStream, thread::sleep, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use fastrand::Rng;
+use xtask::{
+    command::{Run, Signal, signal},
+    programs,
+    services::{kafka_tool, sql},
+};
+
+use super::{
+    proxy::{DELAY, Harm, INIT_PRODUCER, TRANSACTION_TIMEOUT, Victim, exchange},
+    round::Round,
+};
+
+const PRODUCE: i16 = 0;
+const ADD_PARTITIONS: i16 = 24;
+const END_TRANSACTION: i16 = 26;
+const HARMS: [Harm; 7] = [
+    Harm::CutBefore,
+    Harm::CutAfter,
+    Harm::DelayRequest,
+    Harm::DelayReply,
+    Harm::LoseRequest,
+    Harm::LoseReply,
+    Harm::Repeat,
+];
+/// Those that a running job passes again and again come first.
+const FAILPOINTS: [&str; 8] = [
+    "partitions-added",
+    "records-written",
+    "parts-written",
+    "checkpoint-written",
+    "committed",
+    "confirmed",
+    "fenced",
+    "owner-recorded",
+];
+
+pub type Fault = fn(&mut Round, &mut Rng) -> Result<String>;
+
+/// Each with its name, and how often it is drawn.
+pub const FAULTS: [(&str, usize, Fault); 17] = [
+    ("Produce harmed", 7, |round, rng| harm_kafka(round, rng, PRODUCE)),
+    ("EndTxn harmed", 7, |round, rng| harm_kafka(round, rng, END_TRANSACTION)),
+    ("AddPartitionsToTxn harmed", 3, |round, rng| harm_kafka(round, rng, ADD_PARTITIONS)),
+    ("InitProducerId harmed", 2, harm_recovery),
+    ("PostgreSQL's connection harmed", 2, |round, rng| {
+        harm(round, Victim::Postgres, HARMS[rng.usize(..4)], |_| Ok(()))
+    }),
+    ("registry's connection harmed", 1, |round, rng| {
+        harm(round, Victim::Registry, HARMS[rng.usize(..4)], |round| alter(round, rng).map(drop))
+    }),
+    ("table altered", 1, alter),
+    ("failpoint", 6, failpoint),
+    ("job killed", 2, kill_job),
+    ("job frozen", 1, freeze_job),
+    ("rival started", 2, start_rival),
+    ("broker stopped", 1, stop_broker),
+    ("broker frozen", 1, freeze_broker),
+    ("PostgreSQL crashed", 1, crash_database),
+    ("PostgreSQL frozen", 1, freeze_database),
+    ("quota set", 1, set_quota),
+    ("partitions added", 1, add_partitions),
+];
+
+fn harm(
+    round: &mut Round,
+    victim: Victim,
+    harm: Harm,
+    provoke: impl FnOnce(&mut Round) -> Result<()>,
+) -> Result<String> {
+    let trap = round.servers.trap.clone();
+    trap.set(victim, harm);
+    provoke(round)?;
+    round.wait_until("the request is made", |_| Ok(!trap.is_set()))?;
+    if matches!(harm, Harm::DelayRequest | Harm::DelayReply) {
+        sleep(DELAY);
+    }
+    Ok(format!("{harm:?}"))
+}
+
+fn harm_kafka(round: &mut Round, rng: &mut Rng, key: i16) -> Result<String> {
+    harm(round, Victim::Kafka(key), HARMS[rng.usize(..HARMS.len())], |_| Ok(()))
+}
+
+pub fn lose_commit(round: &mut Round, _: &mut Rng) -> Result<String> {
+    harm(round, Victim::Kafka(END_TRANSACTION), Harm::LoseRequest, |_| Ok(()))
+}
+
+fn harm_recovery(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let end = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots";
+    harm(round, Victim::Kafka(INIT_PRODUCER), HARMS[rng.usize(..HARMS.len())], |round| {
+        sql(&round.database, end).map(drop)
+    })
+}
+
+fn alter(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    sql(&round.database, &format!("ALTER TABLE transfer ADD c{:x} int DEFAULT 7", rng.u32(..)))
+}
+
+fn failpoint(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let index = rng.usize(..FAILPOINTS.len());
+    let place = format!("{}:{}", FAILPOINTS[index], if index < 6 { rng.u8(1..8) } else { 1 });
+    round.job = None;
+    for _ in 0..20 {
+        let mut job = round.start_job(&place)?;
+        job.wait()?;
+        if job.log().contains("failpoint ") {
+            return round.restart_job().map(|()| place);
+        }
+    }
+    anyhow::bail!("anomaly: the job ends before failpoint {place}")
+}
+
+/// With no job running, the topics must hold whole source transactions.
+fn kill_job(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    sleep(Duration::from_millis(rng.u64(..100)));
+    round.job = None;
+    let changes = round.audit("midway")?;
+    round.restart_job().map(|()| format!("{changes} changes so far"))
+}
+
+/// Inside a transaction, until the coordinator has expired it.
+fn freeze_job(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    lose_commit(round, rng)?;
+    let job = round.job.as_mut().context("no job")?;
+    job.signal(Signal::STOP)?;
+    sleep(TRANSACTION_TIMEOUT + Duration::from_secs(2));
+    job.signal(Signal::CONT).map(|()| String::new())
+}
+
+fn start_rival(round: &mut Round, _: &mut Rng) -> Result<String> {
+    let rival = round.running_job()?;
+    let mut first = round.job.replace(rival).context("no job")?;
+    ensure!(
+        first.wait()?.code() == Some(1) && first.log().contains("error: fenced:"),
+        "anomaly: {}",
+        first.log()
+    );
+    Ok(String::new())
+}
+
+/// Its partitions move, and one time in three the coordinator.
+fn stop_broker(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let (node, how) = (rng.usize(..3), if rng.bool() { Signal::KILL } else { Signal::TERM });
+    wait_for_replicas(round)?;
+    round.servers.kafka.nodes[node].end(how)?;
+    round.servers.kafka.restart(node).map(|()| format!("node {node}, {how:?}"))
+}
+
+/// For long enough to be deposed.
+fn freeze_broker(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let node = rng.usize(..3);
+    wait_for_replicas(round)?;
+    round.servers.kafka.nodes[node].signal(Signal::STOP)?;
+    sleep(Duration::from_secs(7));
+    round.servers.kafka.nodes[node].signal(Signal::CONT).map(|()| format!("node {node}"))
+}
+
+fn wait_for_replicas(round: &mut Round) -> Result<()> {
+    programs::reader("admin.py")?
+        .args([&round.servers.kafka.address, "settle", "3"])
+        .read()
+        .map(drop)
+}
+
+fn crash_database(round: &mut Round, _: &mut Rng) -> Result<String> {
+    round.servers.postgres.process.end(Signal::QUIT)?;
+    round.servers.postgres.restart()?;
+    round.start_load().map(|()| String::new())
+}
+
+fn freeze_database(round: &mut Round, _: &mut Rng) -> Result<String> {
+    let mut sender = String::new();
+    round.wait_until("the slot is read", |database| {
+        sender = sql(database, "SELECT active_pid FROM pg_replication_slots WHERE active")?;
+        Ok(!sender.is_empty())
+    })?;
+    let processes = [round.servers.postgres.process.id(), sender.parse()?];
+    processes.iter().try_for_each(|&process| signal(process, Signal::STOP))?;
+    sleep(DELAY);
+    processes.iter().try_for_each(|&process| signal(process, Signal::CONT)).map(|()| String::new())
+}
+
+fn set_quota(round: &mut Round, _: &mut Rng) -> Result<String> {
+    for rate in ["producer_byte_rate=4000", "producer_byte_rate=1000000000"] {
+        let mut configs = kafka_tool("kafka.admin.ConfigCommand")?;
+        configs
+            .args([
+                "--bootstrap-server",
+                &round.servers.kafka.address,
+                "--alter",
+                "--add-config",
+                rate,
+                "--entity-type",
+                "clients",
+                "--entity-name",
+                "rowcast",
+            ])
+            .read()?;
+    }
+    Ok(String::new())
+}
+
+fn add_partitions(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let topic =
+        format!("{}.public.{}", round.name, if rng.bool() { "account" } else { "transfer" });
+    programs::reader("admin.py")?.args([&round.servers.kafka.address, "grow", &topic]).read()
+}
+
+/// Uses up the producer's epochs, and has the job's own starts cross the last.
+pub fn roll_epoch_over(round: &mut Round, _: &mut Rng) -> Result<String> {
+    round.job = None;
+    let id = format!("rowcast-{}", round.name);
+    let header = [INIT_PRODUCER, 1, 0, 0, -1, id.len() as i16].map(i16::to_be_bytes).concat();
+    let body = [&header, id.as_bytes(), &60_000_i32.to_be_bytes()].concat();
+    let (request, mut brokers) = (
+        [&(body.len() as i32).to_be_bytes()[..], &body].concat(),
+        round.servers.kafka.address.split(',').cycle(),
+    );
+    let mut connect = || TcpStream::connect(brokers.next().unwrap_or_default());
+    let mut stream = connect()?;
+    loop {
+        // After the length, the correlation id and the throttling: an error, the producer's id and its epoch.
+        match exchange(&stream, &request)?[12..] {
+            [0, 0, .., high, low] if i16::from_be_bytes([high, low]) >= i16::MAX - 3 => break,
+            [0, 0, ..] => {}
+            _ => stream = connect()?,
+        }
+    }
+    (0..5)
+        .try_for_each(|_| round.restart_job().and_then(|()| round.catch_up().map(drop)))
+        .map(|()| String::new())
+}

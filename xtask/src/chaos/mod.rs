@@ -1,0 +1,178 @@
+//! `cargo xtask chaos`: faults drawn from a seed, against three brokers, the registry and PostgreSQL.
+//!
+//! Invariant: the verdict is an independent consumer's, and any end of the job that the campaign did
+//! not cause is an anomaly too. A seed fixes the faults and their order, and not their timing.
+
+mod faults;
+mod proxy;
+mod round;
+
+use std::{collections::BTreeMap, fs, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use fastrand::Rng;
+use faults::{FAULTS, Fault};
+use proxy::{Trap, Victim};
+use round::Round;
+use xtask::{
+    command::{Run, cargo},
+    root,
+    services::{Folder, Kafka, Postgres, Registry, free_port},
+};
+
+/// Between two audits of a whole database.
+const FAULTS_A_ROUND: usize = 25;
+const MOST_SECONDS: f64 = 10.0;
+/// So that a broker is deposed, and takes the lead again, within seconds.
+const BROKER_SETTINGS: &str = "broker.session.timeout.ms=4000
+    broker.heartbeat.interval.ms=500
+    replica.lag.time.max.ms=5000
+    leader.imbalance.check.interval.seconds=10
+    transaction.abort.timed.out.transaction.cleanup.interval.ms=1000";
+
+#[derive(Args)]
+pub struct Campaign {
+    /// Decides the faults and their order
+    #[arg(long)]
+    pub seed: u64,
+    /// How many
+    #[arg(long, default_value_t = 100)]
+    pub faults: usize,
+    /// Begin by using up the producer's epochs, which takes minutes
+    #[arg(long)]
+    pub roll_over: bool,
+    /// Do not fail if delivery is slow to resume
+    #[arg(long)]
+    pub untimed: bool,
+}
+
+pub struct Servers {
+    kafka: Kafka,
+    postgres: Postgres,
+    registry: Registry,
+    trap: Trap,
+    /// The three, through their proxies.
+    brokers: String,
+    source: String,
+    registry_url: String,
+    binary: PathBuf,
+    /// Mistakes that the binary is to make.
+    switches: &'static str,
+    _folder: Folder,
+}
+
+impl Servers {
+    fn start() -> Result<Self> {
+        let (folder, trap, ports) =
+            (Folder::new("chaos")?, Trap::default(), [(); 3].map(|()| [free_port(), free_port()]));
+        cargo()
+            .args(["build", "--locked", "--package", "rowcast", "--features", "failpoints"])
+            .run()?;
+        // Moved, so that nobody takes it for the usual build.
+        let built = std::env::var_os("CARGO_TARGET_DIR")
+            .map_or(root().join("target"), PathBuf::from)
+            .join("debug/rowcast");
+        fs::copy(&built, folder.join("rowcast")).and_then(|_| fs::remove_file(built))?;
+        let (postgres, registry, kafka) = (
+            Postgres::start("")?,
+            Registry::start()?,
+            Kafka::start_proxied(&ports, BROKER_SETTINGS)?,
+        );
+        ports.iter().try_for_each(|[own, front]| {
+            trap.serve(*front, format!("127.0.0.1:{own}"), Victim::Kafka(0))
+        })?;
+        let behind_proxy = |url: &str, victim| {
+            let (host, port) = (
+                url[url.find("127.0.0.1:").context("no host")?..]
+                    .split('/')
+                    .next()
+                    .unwrap_or_default(),
+                free_port(),
+            );
+            trap.serve(port, host.to_owned(), victim)
+                .map(|()| url.replace(host, &format!("127.0.0.1:{port}")))
+        };
+        Ok(Self {
+            brokers: ports.map(|[_, front]| format!("127.0.0.1:{front}")).join(","),
+            source: behind_proxy(postgres.url.trim_end_matches("/postgres"), Victim::Postgres)?,
+            registry_url: behind_proxy(&registry.url, Victim::Registry)?,
+            binary: folder.join("rowcast"),
+            switches: "",
+            kafka,
+            postgres,
+            registry,
+            trap,
+            _folder: folder,
+        })
+    }
+
+    /// Gives the number of changes, and adds the seconds that delivery took to resume after each fault.
+    fn run_round(
+        &mut self,
+        faults: &[(&'static str, Fault)],
+        rng: &mut Rng,
+        resumed: &mut BTreeMap<&str, Vec<f64>>,
+    ) -> Result<u64> {
+        let mut round = Round::begin(self)?;
+        for (name, fault) in faults {
+            let detail = fault(&mut round, rng).context(*name)?;
+            let seconds =
+                round.catch_up().with_context(|| format!("anomaly after: {name} {detail}"))?;
+            println!("{seconds:5.1} s after: {name} {}", detail.trim());
+            resumed.entry(name).or_default().push(seconds);
+        }
+        round.finish()
+    }
+
+    /// A campaign that passed a job which confirms positions before it commits them would prove nothing.
+    fn check_the_audit(&mut self) -> Result<()> {
+        self.switches = "confirm-early";
+        match self.run_round(
+            &[("a commit lost, in a job that confirms early", faults::lose_commit as Fault); 3],
+            &mut Rng::with_seed(0),
+            &mut BTreeMap::new(),
+        ) {
+            Err(error) if format!("{error:#}").contains("anomaly: lost") => {
+                println!("the audit has caught that job's loss")
+            }
+            other => bail!("the audit has not caught a job that confirms early: {other:?}"),
+        }
+        Ok(())
+    }
+}
+
+pub fn run(campaign: &Campaign) -> Result<()> {
+    let (mut servers, mut rng) = (Servers::start()?, Rng::with_seed(campaign.seed));
+    let deck = Vec::from_iter(
+        FAULTS.iter().flat_map(|&(name, weight, fault)| std::iter::repeat_n((name, fault), weight)),
+    );
+    let mut drawn = Vec::from_iter(
+        campaign.roll_over.then_some(("epoch rolled over", faults::roll_epoch_over as Fault)),
+    );
+    drawn.extend(std::iter::repeat_with(|| deck[rng.usize(..deck.len())]).take(campaign.faults));
+    let (mut resumed, mut changes) = (BTreeMap::new(), 0);
+    for faults in drawn.chunks(FAULTS_A_ROUND) {
+        changes += servers.run_round(faults, &mut rng, &mut resumed)?;
+    }
+    println!(
+        "\nseed {}: {} faults, {changes} changes, no anomaly. Seconds from a fault's end until the job has caught up:",
+        campaign.seed,
+        drawn.len()
+    );
+    let mut slow = Vec::new();
+    for (name, mut seconds) in resumed {
+        seconds.sort_by(f64::total_cmp);
+        let (count, median, most) =
+            (seconds.len(), seconds[seconds.len() / 2], seconds[seconds.len() - 1]);
+        println!("  {name:32} {count:4} times  median {median:4.1}  most {most:4.1}");
+        slow.extend((most > MOST_SECONDS).then_some(name));
+    }
+    servers.check_the_audit()?;
+    ensure!(
+        campaign.untimed || slow.is_empty(),
+        "delivery took over {MOST_SECONDS} seconds to resume after: {}",
+        slow.join(", ")
+    );
+    Ok(())
+}
