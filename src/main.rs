@@ -7,10 +7,12 @@ mod consume;
 mod decode;
 mod describe;
 mod drop;
+mod job_arguments;
 mod parse;
 mod properties;
 mod run;
 mod signals;
+mod snapshot;
 mod sqdata;
 mod terminal;
 
@@ -55,8 +57,10 @@ enum Command {
     Consume(ConsumeArguments),
     /// Serve a source to jobs elsewhere, as cdc://
     Publish(Box<PublishArguments>),
+    /// Have a job copy tables again, while it runs; takes the job's arguments
+    Snapshot(snapshot::SnapshotArguments),
     /// Remove the slot, publications and checkpoint that a job created; takes the job's arguments
-    Drop(drop::DropArguments),
+    Drop(job_arguments::NamedJob),
 }
 
 fn main() -> ExitCode {
@@ -110,6 +114,7 @@ fn work(command: Command, terminal: &Terminal) -> Result<()> {
             rowcast_actors::publish(arguments.plan(&environment)?, &control()?)
         }
         Command::Consume(arguments) => consume::run(&arguments, control()?),
+        Command::Snapshot(arguments) => snapshot::run(arguments),
         Command::Drop(arguments) => drop::run(arguments),
     }
 }

@@ -67,7 +67,9 @@ fn report_copy(batch: &ChangeBatch, control: &Control) {
             (Event::Change(change), _) => {
                 progress.rows += u64::from(change.operation == Operation::Copy)
             }
-            (Event::CopyStarted(_), Some(Event::Layout(table))) => {
+            (Event::Layout(table), Some(Event::Change(next)))
+                if next.operation == Operation::Copy =>
+            {
                 progress.table = Some(table.name.to_string());
             }
             (Event::CopyFinished(_), _) => progress.table = None,

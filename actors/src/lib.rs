@@ -24,4 +24,4 @@ mod session;
 mod transport;
 
 pub use control::{Control, CopyProgress, Counts};
-pub use session::{inspect, publish, remove, run};
+pub use session::{inspect, publish, remove, request_snapshot, run};

@@ -3,7 +3,7 @@
 //! Invariant: it waits for nothing for longer than a moment without answering the source, so
 //! back-pressure never looks like a dead client. It confirms only what the committer publishes.
 
-use std::time::Duration;
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, fut::wrap_future};
 use rowcast_change::Position;
@@ -38,6 +38,8 @@ pub(crate) struct Reader<C: Capture> {
     pub budget: Budget,
     pub delivered: watch::Receiver<Delivered>,
     pub control: Control,
+    /// Once set, the pipeline ends as at a stop, and another takes its place.
+    pub is_outdated: Rc<Cell<bool>>,
 }
 
 impl<C: Capture + 'static> Reader<C> {
@@ -71,7 +73,7 @@ impl<C: Capture + 'static> Reader<C> {
 
     async fn read_to_end(&mut self) -> Result<()> {
         let (mut frames, mut flow, mut stop_by) = (self.pool.take(), Flow::Between, None);
-        while flow != Flow::Finished {
+        while !(flow.has_ended() || (flow == Flow::Between && self.is_outdated.get())) {
             self.keep_alive().await?;
             if self.control.is_stopping() {
                 let stop_by = *stop_by.get_or_insert_with(|| Instant::now() + STOP_GRACE);
@@ -85,6 +87,7 @@ impl<C: Capture + 'static> Reader<C> {
             };
             let Ok(place) = timeout(READ_WAIT, room).await else { continue };
             flow = self.capture.read(&mut frames).await?;
+            self.is_outdated.update(|was| was || flow == Flow::Outdated);
             if !frames.is_empty() {
                 let charge = self.budget.charge(frames.footprint());
                 place.post(Captured::Frames(

@@ -26,7 +26,7 @@ fn bad_arguments_end_with_status_2_and_show_no_password() {
         (&["replicate", source, target, "--checkpoint-topic", source], "--checkpoint-topic"),
         (&["replicate", source, "kafka://127.0.0.1:1/no spaces"], "illegal topic name"),
         (&["replicate", "postgres://ann:hunter2/shop", target], "port"),
-        (&["drop", source, target, "--dry-run"], "nothing was removed"),
+        (&["drop", source, target, "--dry-run"], "nothing was done"),
     ] {
         refusal(Command::new(binary()).env_clear().args(arguments).output().unwrap(), 2, &[cause]);
     }

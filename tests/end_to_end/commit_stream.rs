@@ -78,10 +78,11 @@ fn a_transaction_that_is_committed_in_parts_is_given_whole_or_not_yet() -> Resul
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
-fn an_interrupted_copy_is_given_once_and_a_recording_keeps_a_large_transaction_whole() -> Result<()>
-{
+fn an_interrupted_copy_is_given_once_and_a_recording_keeps_its_transactions() -> Result<()> {
     let mut world = World::new(
-        "CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t SELECT n, repeat('x', CASE n WHEN 900 THEN 1500000 ELSE 100000 END) FROM generate_series(1, 900) n",
+        // Without a key, it is one piece.
+        "CREATE TABLE t (id int, note text); ALTER TABLE t REPLICA IDENTITY FULL;
+        INSERT INTO t SELECT n, repeat('x', CASE n WHEN 900 THEN 1500000 ELSE 100000 END) FROM generate_series(1, 900) n",
     )?;
     let (options, topic) =
         (["--commit-stream", "--partitions", "3"], format!("{}.public.t", world.name));
@@ -96,10 +97,11 @@ fn an_interrupted_copy_is_given_once_and_a_recording_keeps_a_large_transaction_w
     world.refuses(&options, 1, &["max.message.bytes"]);
     assert!(committed(&world)? > 600);
     world.sql("DELETE FROM t WHERE id = 900; CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1), (2)")?;
+    world.configure_kafka(["topics", &topic], "max.message.bytes=2000000")?;
     world.until_idle(&options)?;
     assert_eq!(
         (story(&world, &[])?, story(&world, &["--topics", &topic])?),
-        ("1 899 2".into(), "1 899".into())
+        ("1 2 899".into(), "1 899".into())
     );
 
     let recorded = ["replicate", &world.source, "history", "--format", "capture", "--until-idle"];

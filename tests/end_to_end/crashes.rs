@@ -1,6 +1,6 @@
 //! The job is killed, or replaced, at the worst moments.
 
-use std::{collections::HashMap, thread::sleep, time::Duration};
+use std::{thread::sleep, time::Duration};
 
 use xtask::services::Kafka;
 
@@ -91,10 +91,10 @@ fn a_stop_under_load_commits_only_whole_source_transactions() -> Result<()> {
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
-fn a_snapshot_taken_under_load_meets_the_stream_exactly() -> Result<()> {
+fn a_snapshot_taken_in_one_turn_under_load_meets_the_stream_exactly() -> Result<()> {
     let world = World::new(Ledger::SCHEMA)?;
     let mut ledger = Ledger::start(&world)?;
-    let mut job = world.follow(&[])?;
+    let mut job = world.follow(&["--snapshot-turn", "600000"])?;
     ledger.let_run()?;
     ledger.stop()?;
     world.catch_up(&mut job)?;
@@ -105,48 +105,19 @@ fn a_snapshot_taken_under_load_meets_the_stream_exactly() -> Result<()> {
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
-fn an_interrupted_snapshot_loses_no_change_and_takes_no_key_backwards() -> Result<()> {
-    // `b` is large enough to be committed in parts.
+fn the_two_records_of_a_key_change_commit_together() -> Result<()> {
     let world = World::new(
-        "CREATE TABLE a (id int PRIMARY KEY, version int); INSERT INTO a VALUES (1, 0);
-        CREATE TABLE b (id int PRIMARY KEY, version int, filler text);
-        INSERT INTO b SELECT n, 0, repeat('x', 100000) FROM generate_series(1, 2000) n;
-        CREATE TABLE c (LIKE a INCLUDING ALL); INSERT INTO c VALUES (1, 0)",
+        "CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t SELECT generate_series(1, 900)",
     )?;
-    let change = "UPDATE a SET version = version + 1; UPDATE c SET version = version + 1;
-        UPDATE b SET version = version + 1, filler = '' WHERE id IN (1, 2000)";
-    let mut job = world.start(&["--verbose"])?;
-    job.wait_for("committed a part")?;
-    job.end(Signal::KILL)?;
-    for _ in 0..3 {
-        world.sql(change)?;
-    }
-    world.sql("DELETE FROM b WHERE id = 2; UPDATE b SET filler = ''")?;
-    let log = world.until_idle(&[])?;
-    assert!(log.contains("tables to copy: 2"), "{log}");
-    world.sql(change)?;
     world.until_idle(&[])?;
-
-    let mut histories = HashMap::<String, Vec<String>>::new();
-    for record in world.records(&[])? {
-        let (value, key) =
-            (&record["value"], record["key"].as_str().unwrap().trim_end_matches('\0'));
-        let step =
-            format!("{}{}", value["change_op"].as_str().unwrap(), value["after_image"]["version"]);
-        histories
-            .entry(format!("{} {key}", value["object_name"].as_str().unwrap()))
-            .or_default()
-            .push(step);
-    }
-    for (why, row, expected) in [
-        ("copied before the kill, so not again", "public.a 1", "I0 U1 U2 U3 U4"),
-        ("copied twice, the second time after its changes", "public.b 1", "I0 U1 U2 U3 U3 I3 U4"),
-        ("deleted in between", "public.b 2", "I0 Dnull"),
-        ("not reached before the kill", "public.b 2000", "U1 U2 U3 U3 I3 U4"),
-        ("not begun before the kill", "public.c 1", "U1 U2 U3 I3 U4"),
-    ] {
-        assert_eq!(histories[row].join(" "), expected, "{why}");
-    }
+    // The last row is too large for the topic, and stops the job after a first part of 64 MiB.
+    world.sql(
+        "UPDATE t SET id = -id, note = repeat('x', CASE id WHEN 900 THEN 1500000 ELSE 100000 END)",
+    )?;
+    world.refuses(&[], 1, &["max.message.bytes"]);
+    let records = world.records(&[])?;
+    let deletes = records.iter().filter(|record| record["value"]["change_op"] == "D").count();
+    assert!(deletes > 600 && records.len() == 900 + 2 * deletes, "{deletes} of {}", records.len());
     Ok(())
 }
 

@@ -42,6 +42,9 @@ fn a_job_follows_its_failover_slot_to_the_promoted_standby() -> Result<()> {
     let (mut primary, standby, mut world) = pair(18)?;
     world.until_idle(&[])?;
     assert!(world.until_idle(&["--failover"])?.contains("synchronized_standby_slots is empty"));
+    sql(&primary.url, "SELECT pg_create_physical_replication_slot('idle')")?;
+    set(&primary, "synchronized_standby_slots = idle")?;
+    world.start(&["--failover"])?.wait_for("names idle, which has no standby connected")?;
     set(&primary, "synchronized_standby_slots = standby")?;
     let mut job = world.follow(&["--failover"])?;
     assert!(!job.log().contains("synchronized_standby_slots"), "{}", job.log());

@@ -196,3 +196,24 @@ fn a_prc_keeps_its_descriptions_and_ids_whatever_is_parsed_later() -> Result<()>
     );
     Ok(())
 }
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_null_is_never_a_columns_default_and_alterations_keep_the_subject_compatible() -> Result<()> {
+    let world = World::new(
+        "CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE t (id int PRIMARY KEY, moods mood[], note text DEFAULT 'x');
+        INSERT INTO t VALUES (1, '{sad}', NULL)",
+    )?;
+    let registry = server("REGISTRY");
+    let mut job = world.follow(&["--format", "avro", "--registry", &registry])?;
+    world.sql("ALTER TYPE mood ADD VALUE 'glad'")?;
+    world.sql("ALTER TABLE t ADD paid boolean DEFAULT true NOT NULL; INSERT INTO t VALUES (2, '{glad,sad}', NULL)")?;
+    world.catch_up(&mut job)?;
+    let records = world.records(&["--registry", &registry])?;
+    assert_eq!(
+        Vec::from_iter(records.iter().map(|record| in_short(&record["value"]))),
+        ["t I {id:1,moods:[sad],note:null}", "t I {id:2,moods:[glad,sad],note:null,paid:true}"]
+    );
+    assert_eq!(versions(&format!("{}.public.t-value", world.name))?, 2);
+    Ok(())
+}

@@ -208,15 +208,17 @@ fn a_table_rewritten_during_the_snapshot_is_not_taken_for_empty() -> Result<()> 
         CREATE TABLE b (id int PRIMARY KEY); INSERT INTO b VALUES (1)",
     )?;
     // Held back by a pipe that nobody reads yet, the job cannot get past `a`.
-    let mut dry_run = world.command("replicate", &["--dry-run", "--until-idle"]);
+    let mut dry_run =
+        world.command("replicate", &["--dry-run", "--until-idle", "--snapshot-readers", "1"]);
     let job = dry_run
         .stdout(std::process::Stdio::piped())
         .stderr(std::process::Stdio::piped())
         .spawn()?;
     let copying = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'COPY%'";
     xtask::wait_until("the copy has begun", || Ok(world.sql(copying)? == "1"))?;
-    world.sql("ALTER TABLE b ALTER id TYPE bigint")?;
-    refusal(job.wait_with_output()?, 1, &["public.b was rewritten"]);
+    world.sql("ALTER TABLE b ALTER id TYPE bigint USING id + 1")?;
+    let printed = printed(job.wait_with_output()?);
+    assert!(printed.lines().count() == 601 && printed.lines().last().unwrap().contains("{id:2}"));
     Ok(())
 }
 

@@ -1,8 +1,8 @@
 """The fault campaign's verdict, from librdkafka, fastavro and psycopg.
 
 Arguments: midway or end, the database, the brokers, the job, the registry. Prints how many changes the
-topics hold, or the first anomaly. Each update raises its account's version by one, and each source
-transaction but the copy has three changes.
+topics hold, or the first anomaly. Each update raises its account's version by one, and each transfer
+has three changes. The stock's rows are deleted, change their keys and are copied again meanwhile.
 """
 
 import collections
@@ -26,12 +26,16 @@ def schema(header):
         return fastavro.parse_schema(json.loads(json.load(reply)["schema"]))
 
 
+def image(change):
+    return change["after_image"] or change["before_image"]
+
+
 def changes(isolation):
     """Each with its message, and its row's table and id."""
     for message in messages(BROKERS, JOB, isolation):
         value = message.value()
         change = fastavro.schemaless_reader(io.BytesIO(value[5:]), schema(value[1:5]))
-        yield message, change, (change["object_name"], change["after_image"]["id"])
+        yield message, change, (change["object_name"], image(change)["id"])
 
 
 def state(row):
@@ -40,7 +44,8 @@ def state(row):
 
 def tables():
     query = """SELECT 'public.account', id, version, balance FROM account
-        UNION ALL SELECT 'public.transfer', id, 0, amount FROM transfer"""
+        UNION ALL SELECT 'public.transfer', id, 0, amount FROM transfer
+        UNION ALL SELECT 'public.stock', id, version, NULL FROM stock"""
     with psycopg.connect(DATABASE) as connection:
         return {row[:2]: row[2:] for row in connection.execute(query)}
 
@@ -52,12 +57,31 @@ def last_rows(found):
         for message, change, key in found
     }
     in_time = sorted(last.items(), key=lambda item: item[1][0])
-    return {key: state(change["after_image"]) for (key, _), (_, change) in in_time}
+    rows = {key: change["after_image"] for (key, _), (_, change) in in_time}
+    return {key: state(row) for key, row in rows.items() if row}
+
+
+def stock_anomaly(found):
+    """A row that is copied again must be just what the stream has made of it."""
+    rows, copies = {}, collections.Counter()
+    for _, change, key in found:
+        version = change["after_image"] and change["after_image"]["version"]
+        if change["txid"] == "0":
+            copies[key] += 1
+            if rows.get(key, version) != version:
+                return f"out of order: {key} is copied at version {version} after {rows[key]}"
+        elif version and version <= (rows.get(key) or 0):
+            return f"out of order: {key} has version {version} after {rows[key]}"
+        rows[key] = version
+    untouched = {count for (_, number), count in copies.items() if number % 10 == 0}
+    return "a piece of a copy is lost or repeated" if len(untouched) > 1 else None
 
 
 def anomaly(found):
     versions, latest, sizes = collections.defaultdict(list), {}, collections.Counter()
-    for message, change, key in found:
+    if words := stock_anomaly(item for item in found if item[2][0] == "public.stock"):
+        return words
+    for message, change, key in (item for item in found if item[2][0] != "public.stock"):
         version, place = state(change["after_image"])[0], (key, message.partition())
         if version < latest.get(place, 0):
             return f"out of order: {key} has version {version} after {latest[place]}"

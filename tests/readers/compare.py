@@ -2,6 +2,7 @@
 
 The database is read by psycopg, into Python's own types. The replay is strict: a row inserted
 twice, or changed while absent, is a failure. Prints how many tables, rows and values are equal.
+With --upsert, for a copy that took turns with the stream, a row may come again but not differently.
 """
 
 import argparse
@@ -48,6 +49,7 @@ def replay(arguments, keys):
     topics = consume.topics_of(admin, arguments.prefix)
     assert set(topics) == {arguments.prefix + table for table in keys}, sorted(topics)
     tables = collections.defaultdict(lambda: collections.defaultdict(dict))
+    deleted = {}
     for message, value in consume.records(arguments.brokers, arguments.prefix, arguments.registry):
         table, operation, key = value["object_name"], value["change_op"], message.key()
         assert message.topic() == arguments.prefix + table
@@ -58,12 +60,18 @@ def replay(arguments, keys):
         image = value.get("after_image") or value["before_image"]
         assert key == b"".join(f"{image[column]}\0".encode() for column in keys[table]), key
         assert message.partition() == zlib.crc32(key) % len(topics[message.topic()].partitions)
-        assert (key in rows) == (operation != "I"), f"{table} {key}: {operation} out of place"
+        if not arguments.upsert:
+            assert (key in rows) == (operation != "I"), f"{table} {key}: {operation} out of place"
+        elif operation == "I":
+            assert rows.get(key, {}).items() <= image.items(), f"{table} {key}: its copy differs"
         if operation == "D":
-            del rows[key]
+            deleted = rows.pop(key, {})
         else:
-            kept = {column: rows[key][column] for column in value.get("unchanged") or []}
-            rows[key] = image | kept
+            # A row whose key has changed comes straight after its delete.
+            unchanged = value.get("unchanged") or []
+            earlier = deleted if operation == "I" else rows.get(key, {})
+            rows[key] = {name: cell for name, cell in image.items() if name not in unchanged}
+            rows[key] |= {name: earlier[name] for name in unchanged if name in earlier}
     return tables
 
 
@@ -71,6 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ["database", "brokers", "prefix", "--registry"]:
         parser.add_argument(name)
+    parser.add_argument("--upsert", action="store_true")
     arguments = parser.parse_args()
 
     database = psycopg.connect(arguments.database, row_factory=psycopg.rows.dict_row)

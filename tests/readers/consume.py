@@ -37,6 +37,7 @@ def messages(brokers, prefix, isolation="read_committed"):
             "check.crcs": True,
             "fetch.wait.max.ms": 10,
             "fetch.queue.backoff.ms": 5,
+            "receive.message.max.bytes": 200_000_000,
             "log_level": 2,
         }
     )

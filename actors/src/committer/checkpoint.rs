@@ -25,6 +25,9 @@ pub(crate) struct Checkpoint {
     pub created_topic: bool,
     /// `None` until the source has been set up.
     pub bookmark: Option<Bookmark>,
+    /// The requests for copies that lie before this offset are in the bookmark.
+    #[serde(default)]
+    pub requests_read_to: i64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit_stream: Option<StreamState>,
     #[serde(flatten)]
@@ -59,6 +62,7 @@ impl Checkpoint {
             owner,
             created_topic,
             bookmark: None,
+            requests_read_to: 0,
             commit_stream: None,
             outputs: Outputs::default(),
         }

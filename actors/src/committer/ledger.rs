@@ -14,7 +14,7 @@ use super::Barrier;
 pub(super) enum Step<T> {
     /// Add these to the open transaction.
     Admit(Vec<T>),
-    Commit(Barrier),
+    Commit(Box<Barrier>),
     Finish,
 }
 
@@ -61,7 +61,7 @@ impl<T> Ledger<T> {
         if let Some(barrier) = self.barriers.pop_front_if(|barrier| barrier.batches == self.written)
         {
             (self.open_transaction, self.written) = (self.open_transaction + 1, 0);
-            return Some(Step::Commit(barrier));
+            return Some(Step::Commit(Box::new(barrier)));
         }
         let open = self.open_transaction;
         let ready = self.waiting.extract_if(.., |(transaction, _)| *transaction == open);

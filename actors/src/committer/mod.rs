@@ -8,7 +8,7 @@ mod ledger;
 mod scribe;
 mod store;
 
-use std::{ops::Range, time::Duration};
+use std::{cell::Cell, ops::Range, rc::Rc, time::Duration};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
 pub(crate) use checkpoint::{Checkpoint, Outputs, Owner};
@@ -63,6 +63,7 @@ pub(crate) struct Desk {
     pub store: Store,
     pub scribe: Option<Scribe>,
     pub checkpoint: Checkpoint,
+    pub requests_read_to: Rc<Cell<i64>>,
 }
 
 impl Desk {
@@ -71,6 +72,7 @@ impl Desk {
     }
 
     async fn commit(mut self, listing: Option<Box<Listing>>, offsets: Offsets) -> Result<Self> {
+        self.checkpoint.requests_read_to = self.requests_read_to.get();
         self.store = match self.scribe.as_mut().zip(listing) {
             Some((scribe, listing)) => {
                 scribe.commit(self.store, &mut self.checkpoint, &listing, offsets).await?
@@ -171,7 +173,8 @@ impl Committer {
                     }
                 });
             }
-            Some(Step::Commit(Barrier { progress, outputs, counts, splits, listing, .. })) => {
+            Some(Step::Commit(barrier)) => {
+                let Barrier { progress, outputs, counts, splits, listing, .. } = *barrier;
                 let position = progress.position;
                 desk.checkpoint.advance(progress, outputs);
                 let offsets = std::mem::take(&mut self.offsets);

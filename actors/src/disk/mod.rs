@@ -12,7 +12,7 @@ use rowcast_fault::Fault;
 pub(crate) use state_folder::StateFolder;
 pub(crate) use target_files::{Disk, FileMarks, Piece};
 
-fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
+pub(crate) fn failed(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Fault {
     move |error| {
         Fault::fatal(format!(
             "cannot {action} {}: {error}; check its permissions and the disk's space",

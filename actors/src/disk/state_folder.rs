@@ -40,7 +40,12 @@ impl StateFolder {
     }
 
     pub fn path(&self, kind: &str) -> PathBuf {
-        self.folder.join(format!("{}.{kind}", self.job))
+        Self::path_in(&self.folder, &self.job, kind)
+    }
+
+    /// For a process that does not hold the lock.
+    pub fn path_in(folder: &Path, job: &str, kind: &str) -> PathBuf {
+        folder.join(format!("{job}.{kind}"))
     }
 
     pub fn read(&self, kind: &str) -> Result<Option<Vec<u8>>> {

@@ -1,7 +1,7 @@
 //! Decides where one Kafka transaction ends and the next begins.
 //!
 //! Invariant: that is where a source transaction ends, unless the source transaction outgrows the
-//! size or time below. A table's copy counts as one transaction. Without the exception, one that
+//! size or time below. A piece of a copy counts as one transaction. Without the exception, one that
 //! outlasts Kafka's transaction time-out would start again for ever.
 //!
 //! No I/O and no clock: events and ticks go in, a yes or no comes out.

@@ -129,15 +129,6 @@ impl Encoder {
                     );
                 }
                 Event::Layout(table) => {
-                    if ![&self.progress.tables, &self.progress.to_copy]
-                        .iter()
-                        .any(|tables| tables.contains(&table.id))
-                    {
-                        tracing::warn!(
-                            "table {} joins the job now; rows that it already had are not copied",
-                            table.name
-                        );
-                    }
                     if !self.mapper.knows(table) {
                         self.flush(batch, mark).await?;
                         // Changes in the old layout must not come again under a description that
@@ -155,7 +146,7 @@ impl Encoder {
                         }
                     }
                 }
-                Event::CopyStarted(_) | Event::CopyFinished(_) => {}
+                Event::CopyStarted(_) | Event::CopyReached(..) | Event::CopyFinished(_) => {}
             }
             if self.progress.advance(event) {
                 self.filling.cutter.moved();

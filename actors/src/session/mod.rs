@@ -5,12 +5,15 @@ mod inspection;
 mod ownership;
 mod pipeline;
 mod removal;
+mod requests;
+mod snapshot;
 mod supervisor;
 
 pub use inspection::inspect;
 pub use removal::remove;
 use rowcast_fault::{Fault, Result};
 use rowcast_source::remote::PublisherSettings;
+pub use snapshot::request_snapshot;
 pub use supervisor::run;
 
 use crate::Control;

@@ -35,12 +35,23 @@ pub(super) struct Pipeline {
     pub router: Router,
     pub desk: Desk,
     pub batch_bytes: Rc<Cell<usize>>,
+    pub is_outdated: Rc<Cell<bool>>,
 }
 
 impl Pipeline {
     pub fn start(self, capture: impl Capture + 'static) -> Result<Crew> {
-        let Self { plan, control, budget, transport, disk, mapper, router, desk, batch_bytes } =
-            self;
+        let Self {
+            plan,
+            control,
+            budget,
+            transport,
+            disk,
+            mapper,
+            router,
+            desk,
+            batch_bytes,
+            is_outdated,
+        } = self;
         let progress = desk
             .checkpoint
             .bookmark
@@ -99,6 +110,7 @@ impl Pipeline {
                 pool: frames,
                 budget: budget.clone(),
                 delivered: delivered.subscribe(),
+                is_outdated,
                 control: control.clone(),
             };
             reader.start(&crew);

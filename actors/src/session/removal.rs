@@ -10,7 +10,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_plan::JobPlan;
 use rowcast_source::Removal;
 
-use super::{brokers::Brokers, ownership::Ownership};
+use super::{brokers::Brokers, ownership::Ownership, requests::REQUESTS_FILE};
 use crate::{
     committer::{CHECKPOINT_FILE, Checkpoint},
     disk::{Disk, StateFolder},
@@ -37,6 +37,7 @@ pub fn remove(plan: JobPlan) -> Result<Vec<String>> {
                             .as_ref(),
                     )
                     .await?;
+                disk.state.remove(REQUESTS_FILE)?;
                 let path = disk.state.path(CHECKPOINT_FILE);
                 report.extend(
                     disk.state

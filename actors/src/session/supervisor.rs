@@ -17,6 +17,7 @@ use super::{
     brokers::{Brokers, Connected},
     ownership::Ownership,
     pipeline::Pipeline,
+    requests::Requests,
 };
 use crate::{
     Control,
@@ -74,6 +75,7 @@ impl SourceUser for Job {
                 plan.kafka.producer.batch_bytes.unwrap_or(BATCH_BYTES).min(BATCH_BYTES),
             )),
             has_run: false,
+            is_outdated: Rc::default(),
             control: self.1,
             plan,
         };
@@ -96,6 +98,13 @@ struct Supervisor<S> {
     batch_bytes: Rc<Cell<usize>>,
     /// Until a pipeline has started, an outage is more likely a wrong address, and ends the job.
     has_run: bool,
+    is_outdated: Rc<Cell<bool>>,
+}
+
+/// A pipeline, and where to look for what it is asked meanwhile.
+struct Running {
+    crew: Crew,
+    requests: Option<Requests>,
 }
 
 impl<S: Source> Supervisor<S> {
@@ -107,13 +116,13 @@ impl<S: Source> Supervisor<S> {
                 () = control.stopping() => break,
             };
             let ended = match started {
-                Ok(crew) => {
+                Ok(running) => {
                     if last_fault.take().is_some() {
                         tracing::info!("recovered from the checkpoint");
                     }
                     self.has_run = true;
                     let began = Instant::now();
-                    let ended = self.watch(crew).await;
+                    let ended = self.watch(running).await;
                     if began.elapsed() > SOUND_AFTER {
                         backoff = RECOVERY_BACKOFF;
                     }
@@ -124,7 +133,9 @@ impl<S: Source> Supervisor<S> {
             // A dry run has no checkpoint to go on from.
             let may_retry = !self.plan.dry_run
                 && (self.has_run || (self.ownership.has_fenced() && tries < TRIES_AT_START));
+            let is_outdated = self.is_outdated.take() && !control.is_stopping();
             match ended {
+                Ok(()) if is_outdated => continue,
                 Err(fault) if fault.is_transient() && may_retry => {
                     if self.has_run && last_fault.replace(fault.clone()).as_ref() != Some(&fault) {
                         tracing::warn!("{fault}; retrying from the checkpoint");
@@ -148,7 +159,7 @@ impl<S: Source> Supervisor<S> {
     }
 
     /// What changes nothing comes first, so that a start with wrong settings disturbs nobody.
-    async fn start(&mut self) -> Result<Crew> {
+    async fn start(&mut self) -> Result<Running> {
         if self.ownership.has_fenced()
             && let Some(kafka) = self.connect().await?
         {
@@ -185,7 +196,7 @@ impl<S: Source> Supervisor<S> {
         .await?;
 
         let (store, mut checkpoint) = self.take(kafka.as_ref()).await?;
-        let (stored, stream) = (checkpoint.bookmark.take(), checkpoint.commit_stream.take());
+        let (mut stored, stream) = (checkpoint.bookmark.take(), checkpoint.commit_stream.take());
         // Ending it by mistake would leave its consumers waiting for ever.
         if let Some(stream) = stream.as_ref().filter(|stream| {
             plan.commit_stream.as_ref() != Some(&stream.topic) && !plan.may_end_commit_stream
@@ -217,6 +228,10 @@ impl<S: Source> Supervisor<S> {
                 (stored.is_some().then(|| checkpoint.outputs.files.clone()), router.file_paths());
             disk.call(move |disk| disk.restore(marks, &paths)).await?;
         }
+        let requests = Requests::of(&plan, kafka.as_ref());
+        if let Some(requests) = &requests {
+            requests.take(&mut checkpoint.requests_read_to, stored.as_mut()).await?;
+        }
         let bookmark = self.source.resume(&mut survey, stored).await?;
         checkpoint.bookmark = Some(bookmark.clone());
         let store = store.commit(checkpoint.clone()).await?;
@@ -235,7 +250,9 @@ impl<S: Source> Supervisor<S> {
         let capture = self.source.open(survey, &bookmark).await?;
         let (control, disk) = (self.control.clone(), self.disk.clone());
         let budget = if self.has_run { Budget::least() } else { Budget::new() };
-        Pipeline {
+        let requests_read_to =
+            requests.as_ref().map(|requests| requests.read_to.clone()).unwrap_or_default();
+        let pipeline = Pipeline {
             plan,
             control,
             budget,
@@ -243,10 +260,11 @@ impl<S: Source> Supervisor<S> {
             disk,
             mapper,
             router,
-            desk: Desk { store, scribe, checkpoint },
+            desk: Desk { store, scribe, checkpoint, requests_read_to },
             batch_bytes,
-        }
-        .start(capture)
+            is_outdated: self.is_outdated.clone(),
+        };
+        Ok(Running { crew: pipeline.start(capture)?, requests })
     }
 
     /// Makes the job this instance's, and reads its checkpoint.
@@ -272,13 +290,21 @@ impl<S: Source> Supervisor<S> {
         }
     }
 
-    async fn watch(&self, crew: Crew) -> Result<()> {
+    async fn watch(&self, Running { crew, requests }: Running) -> Result<()> {
+        let listening = async {
+            if let Some(requests) = requests {
+                requests.wait_for_one().await;
+                self.is_outdated.set(true);
+            }
+            std::future::pending().await
+        };
         let overdue = async {
             self.control.stopping().await;
             sleep(STOP_TIMEOUT).await;
         };
         let ended = tokio::select! {
             ended = crew.ended() => ended,
+            never = listening => never,
             () = overdue => {
                 tracing::warn!("stopping without a last commit; the next start goes on from the checkpoint");
                 Ok(())

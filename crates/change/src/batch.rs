@@ -72,8 +72,10 @@ pub enum Event {
     Change(Change),
     /// No source transaction is open, and every change before this position has been seen.
     Boundary(Position),
-    /// The table's existing rows follow.
+    /// The table's existing rows are to come, all of them.
     CopyStarted(TableId),
+    /// Where their copy could go on from, in the source's own words.
+    CopyReached(TableId, String),
     /// That was the last of them.
     CopyFinished(TableId),
 }

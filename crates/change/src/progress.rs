@@ -38,18 +38,62 @@ pub struct Progress {
     pub tables: BTreeSet<TableId>,
     /// Those whose existing rows have not all been delivered.
     pub to_copy: BTreeSet<TableId>,
+    /// Where the copies that have begun go on from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    copied_to: Vec<(TableId, String)>,
+    /// Places, or `None` for an end, that count from the next boundary on. A commit stream's consumer
+    /// throws away a piece that was never closed, so such a piece must come again.
+    #[serde(skip)]
+    unclosed: Vec<(TableId, Option<String>)>,
 }
 
 impl Progress {
+    /// With nothing to copy.
+    pub fn new(position: Option<Position>, tables: BTreeSet<TableId>) -> Self {
+        Self { position, tables, ..Self::default() }
+    }
+
     /// Moves past an event, and tells whether that changed anything.
     pub fn advance(&mut self, event: &Event) -> bool {
         match event {
-            Event::Change(change) => self.reach(change.position),
-            Event::Boundary(position) => self.reach(*position),
-            Event::Layout(table) => self.tables.insert(table.id),
-            Event::CopyStarted(table) => self.to_copy.insert(*table),
-            Event::CopyFinished(table) => self.to_copy.remove(table),
+            Event::Change(change) => return self.reach(change.position),
+            Event::Boundary(position) => return self.close_piece() | self.reach(*position),
+            Event::Layout(table) => return self.tables.insert(table.id),
+            Event::CopyStarted(table) => self.copy_again(*table),
+            Event::CopyReached(table, place) => self.unclosed.push((*table, Some(place.clone()))),
+            Event::CopyFinished(table) => self.unclosed.push((*table, None)),
         }
+        true
+    }
+
+    /// Where the table's copy goes on from, if it has begun.
+    pub fn place(&self, table: TableId) -> Option<&str> {
+        self.copied_to.iter().find(|(id, _)| *id == table).map(|(_, place)| place.as_str())
+    }
+
+    /// Makes all of a table's rows owed.
+    pub fn copy_again(&mut self, table: TableId) {
+        self.to_copy.insert(table);
+        self.copied_to.retain(|(id, _)| *id != table);
+        self.unclosed.retain(|(id, _)| *id != table);
+    }
+
+    /// Gives up the other copies, and the places in tables that are not followed.
+    pub fn keep_copies(&mut self, keep: impl Fn(TableId) -> bool) {
+        self.to_copy.retain(|&id| keep(id));
+        self.copied_to.retain(|(id, _)| self.to_copy.contains(id) && self.tables.contains(id));
+    }
+
+    fn close_piece(&mut self) -> bool {
+        let has_any = !self.unclosed.is_empty();
+        for (table, place) in self.unclosed.drain(..) {
+            self.copied_to.retain(|(id, _)| *id != table);
+            match place {
+                Some(place) => self.copied_to.push((table, place)),
+                None => drop(self.to_copy.remove(&table)),
+            }
+        }
+        has_any
     }
 
     fn reach(&mut self, position: Position) -> bool {
@@ -64,6 +108,20 @@ impl Progress {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_moves_on_only_when_its_piece_is_closed() {
+        let (mut progress, close) = (Progress::default(), Event::Boundary(Position::at(1)));
+        let mut after = |event: &Event| {
+            progress.advance(event);
+            (progress.to_copy.contains(&7), progress.place(7).map(String::from))
+        };
+        assert_eq!(after(&Event::CopyStarted(7)), (true, None));
+        assert_eq!(after(&Event::CopyReached(7, "a".into())), (true, None));
+        assert_eq!(after(&close), (true, Some("a".into())));
+        assert_eq!(after(&Event::CopyFinished(7)), (true, Some("a".into())));
+        assert_eq!(after(&close), (false, None));
+    }
 
     #[test]
     fn an_idle_position_does_not_undo_part_of_a_transaction() {

@@ -19,6 +19,7 @@ pub struct RuleTexts<'a> {
     pub exclude_columns: &'a [String],
     pub masks: &'a [String],
     pub conditions: &'a [String],
+    pub skips_truncates: bool,
 }
 
 /// A job's rules.
@@ -26,6 +27,7 @@ pub struct RuleTexts<'a> {
 pub struct Rules {
     pub(crate) of_columns: Vec<ColumnRule>,
     pub(crate) conditions: Vec<(TablePattern, Written)>,
+    pub(crate) skips_truncates: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -90,7 +92,7 @@ impl ColumnRule {
 impl Rules {
     /// `mask_key` is the secret of hashes.
     pub fn parse(texts: RuleTexts, mask_key: Option<&str>) -> Result<Self> {
-        let mut rules = Self::default();
+        let mut rules = Self { skips_truncates: texts.skips_truncates, ..Self::default() };
         for (option, texts, action) in [
             ("--columns", texts.columns, Some(Action::Keep)),
             ("--exclude-columns", texts.exclude_columns, Some(Action::Exclude)),

@@ -151,6 +151,9 @@ impl Sieves {
 
     /// `None` if the change concerns no row that passes.
     pub fn apply(&mut self, mut change: Change, batch: &mut ChangeBatch) -> Result<Option<Change>> {
+        if change.operation == Operation::Truncate && self.rules.skips_truncates {
+            return Ok(None);
+        }
         let Some(sieve) = Some(&self.sieves)
             .filter(|sieves| !sieves.is_empty())
             .and_then(|sieves| sieves.get(&change.table))

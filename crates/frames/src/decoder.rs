@@ -40,6 +40,10 @@ impl FrameDecoder {
                 body.try_get_u64().ok().map(|commit| Event::Boundary(Position::at(commit)))
             }
             Kind::CopyStarted => body.try_get_u32().ok().map(Event::CopyStarted),
+            Kind::CopyReached => body.try_get_u32().ok().and_then(|table| {
+                let place = str::from_utf8(std::mem::take(&mut body)).ok()?;
+                Some(Event::CopyReached(table, place.into()))
+            }),
             Kind::CopyFinished => body.try_get_u32().ok().map(Event::CopyFinished),
             Kind::Begin | Kind::Message => None,
         };

@@ -25,6 +25,8 @@ pub enum Kind {
     Boundary = b'E',
     /// The start of a table's existing rows.
     CopyStarted = b'S',
+    /// Where their copy could go on from.
+    CopyReached = b'P',
     /// Their end.
     CopyFinished = b'F',
     /// A message between the two sides of a connection.
@@ -61,7 +63,8 @@ impl<'a> Frame<'a> {
         let [_, _, _, _, kind, body @ .., a, b, c, d] = bytes else {
             return Err(Fault::fatal("a frame is too short"));
         };
-        let known = [Change, Begin, Boundary, Layout, CopyStarted, CopyFinished, Message];
+        let known =
+            [Change, Begin, Boundary, Layout, CopyStarted, CopyReached, CopyFinished, Message];
         match known.into_iter().find(|known| *known as u8 == *kind) {
             Some(kind) => Ok(Self { kind, body, checksum: u32::from_be_bytes([*a, *b, *c, *d]) }),
             None => Err(Fault::fatal(format!("a frame has the unknown kind {kind:#04x}"))),

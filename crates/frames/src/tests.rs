@@ -55,6 +55,7 @@ fn sample() -> ChangeBatch {
         Event::CopyStarted(1),
         Event::Layout(table.into()),
         change(Operation::Copy, 0, None, row),
+        Event::CopyReached(1, "place".into()),
         Event::CopyFinished(1),
         change(Operation::Insert, 1, None, row),
         change(Operation::Update, 2, key, row),

@@ -41,6 +41,10 @@ impl FrameWriter {
             Event::CopyStarted(table) => {
                 write_frame(Kind::CopyStarted, out, |out| out.put_u32(*table))
             }
+            Event::CopyReached(table, place) => write_frame(Kind::CopyReached, out, |out| {
+                out.put_u32(*table);
+                out.extend_from_slice(place.as_bytes());
+            }),
             Event::CopyFinished(table) => {
                 write_frame(Kind::CopyFinished, out, |out| out.put_u32(*table))
             }

@@ -50,12 +50,39 @@ impl Cluster {
             let mut step = 16_i64;
             while end > first {
                 let start = end.saturating_sub(step).max(first);
-                if let Some(record) = self.last_between(partition, key, start, end).await? {
-                    return Ok(Some(record));
+                let mut last = None;
+                let keep = |record: &Record| {
+                    if key.is_none() || record.key.as_deref() == key {
+                        last = Some(record.clone());
+                    }
+                };
+                self.each_between(partition, start..end, keep).await?;
+                if last.is_some() {
+                    return Ok(last);
                 }
                 (end, step) = (start, step.saturating_mul(8));
             }
             Ok(None)
+        });
+        found.await.map_err(|fault| fault.at(format!("cannot read {partition}")))
+    }
+
+    /// The readable values from an offset on whose keys start so, and the offset after them.
+    pub async fn values_since(
+        &self,
+        partition: &Partition,
+        key_start: &[u8],
+        from: i64,
+    ) -> Result<(Vec<Vec<u8>>, i64)> {
+        let found = retrying(async |_| {
+            let (Range { start, end }, mut values) =
+                (self.bounds(partition, ReadTo::Stable).await?, Vec::new());
+            let keep = |record: &Record| {
+                let is_wanted = record.key.as_ref().is_some_and(|key| key.starts_with(key_start));
+                values.extend(record.value.as_deref().filter(|_| is_wanted).map(Vec::from));
+            };
+            self.each_between(partition, start.max(from)..end, keep).await?;
+            Ok((values, end))
         });
         found.await.map_err(|fault| fault.at(format!("cannot read {partition}")))
     }
@@ -92,14 +119,12 @@ impl Cluster {
         check_on(code, "Read", &partition.topic).map(|()| offset)
     }
 
-    async fn last_between(
+    async fn each_between(
         &self,
         partition: &Partition,
-        key: Option<&[u8]>,
-        start: i64,
-        end: i64,
-    ) -> Result<Option<Record>, Setback> {
-        let (mut offset, mut last) = (start, None);
+        Range { start: mut offset, end }: Range<i64>,
+        mut take: impl FnMut(&Record),
+    ) -> Result<(), Setback> {
         while offset < end {
             let request = Fetch { partition, offset, how: Fetching::COMMITTED };
             let (code, fetched) = self.link(&self.leader(partition)?).request(&request).await?;
@@ -108,14 +133,13 @@ impl Cluster {
                 return Err(Fault::transient("another producer's transaction is still open").into());
             }
             let (records, next_offset) = committed_records(&fetched)?;
-            let mut wanted = records.iter().filter(|record| (offset..end).contains(&record.offset));
-            last = wanted
-                .rfind(|record| key.is_none() || record.key.as_deref() == key)
-                .cloned()
-                .or(last);
+            records
+                .iter()
+                .filter(|record| (offset..end).contains(&record.offset))
+                .for_each(&mut take);
             // Compaction can leave nothing at all in the rest of the range.
             offset = next_offset.filter(|&next| next > offset).unwrap_or(end);
         }
-        Ok(last)
+        Ok(())
     }
 }

@@ -19,6 +19,10 @@ const COMPRESSION: u16 = 0x07;
 const CONTROL: u16 = 0x20;
 /// A control record's key is a version, then this type.
 const ABORT_MARKER: [u8; 2] = [0, 0];
+/// Once this much is inflated, the rest of a reply is left for the next fetch.
+const ENOUGH_BYTES: usize = 32 << 20;
+/// In one batch: twice what librdkafka can be set to.
+const MOST_RECORDS: usize = 2_000_000;
 
 /// One record of a partition.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,8 +50,8 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
     let mut aborted = fetched.aborted.clone();
     aborted.sort_by_key(|&(_, first_offset)| std::cmp::Reverse(first_offset));
     let (mut aborting, mut committed, mut next_offset) = (HashSet::new(), Vec::new(), None);
-    let mut rest = &fetched.records[..];
-    while rest.len() >= PREFIX_LENGTH {
+    let (mut rest, mut held) = (&fetched.records[..], 0);
+    while rest.len() >= PREFIX_LENGTH && held < ENOUGH_BYTES {
         let (base_offset, length) = ((&rest[..8]).get_i64(), (&rest[8..]).get_u32() as usize);
         // The broker may cut the last batch short.
         let Some(batch) = rest.split_off(..PREFIX_LENGTH + length) else { break };
@@ -70,9 +74,14 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
             0 => Some(fetched.records.slice_ref(&batch[HEADER_LENGTH..])),
             codec => decompress(codec, &batch[HEADER_LENGTH..]).map(Bytes::from),
         };
-        let records = body
-            .and_then(|body| records(base_offset, producer, &body))
-            .ok_or_else(|| damaged(base_offset))?;
+        held += body.as_ref().map_or(0, Bytes::len);
+        let records = body.and_then(|body| records(base_offset, producer, &body)).ok_or_else(|| {
+            Fault::fatal(format!(
+                "the batch at offset {base_offset} is malformed, has an unknown codec, or comes to over \
+                 256 MiB or 2,000,000 records; check the producer that wrote it"
+            ))
+        })?;
+        held += size_of_val(&records[..]);
         if attributes & CONTROL != 0 {
             let key = records.first().and_then(|record| record.key.as_ref());
             if key.is_some_and(|key| key.ends_with(&ABORT_MARKER)) {
@@ -88,6 +97,7 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
 fn records(base_offset: i64, producer: ProducerIdentity, bytes: &Bytes) -> Option<Vec<Record>> {
     let (mut rest, mut records) = (&bytes[..], Vec::new());
     while !rest.is_empty() {
+        (records.len() < MOST_RECORDS).then_some(())?;
         let mut body = field(&mut rest)??;
         let (_attributes, _timestamp_delta) = (body.split_off_first()?, varint(&mut body)?);
         let offset = base_offset.checked_add(varint(&mut body)?)?;
@@ -162,6 +172,16 @@ mod tests {
         let (records, next_offset) = committed_records(&fetched).unwrap();
         assert_eq!(records.iter().map(|record| record.offset).collect::<Vec<_>>(), [0, 3, 5]);
         assert_eq!(next_offset, Some(6));
+    }
+
+    #[test]
+    fn a_small_reply_that_inflates_hugely_is_read_a_part_at_a_time() {
+        let mut builder = BatchBuilder::default();
+        builder.push(None, Some(&vec![0; ENOUGH_BYTES / 2]));
+        let compression = crate::Compression { codec: crate::Codec::Snappy, level: None };
+        let records = builder.seal(Stamp::Anonymous, compression, 0).repeat(10).into();
+        let fetched = Fetched { stable_offset: 10, aborted: Vec::new(), records };
+        assert_eq!(committed_records(&fetched).unwrap().0.len(), 2);
     }
 
     #[test]

@@ -234,6 +234,7 @@ impl JobPlan {
             exclude_columns: &options.exclude_columns,
             masks: &options.mask,
             conditions: &options.conditions,
+            skips_truncates: options.skip_truncates,
         };
         let filters = Rules::parse(texts, environment("ROWCAST_MASK_KEY").as_deref())?;
         if filters.hides_columns() && exceptions.is_some() {

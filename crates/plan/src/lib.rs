@@ -46,6 +46,7 @@ use rowcast_registry::RegistrySettings;
 use rowcast_script::Program;
 use rowcast_source::SourceSettings;
 pub use script::Compiled;
+pub use settled::patterns;
 pub use stream::{Schemas, Stream};
 pub use tables::TableRules;
 pub use target::{Location, Placement, Target, TopicUrl};

@@ -110,6 +110,12 @@ pub(crate) struct SourceOptions {
     /// Do not copy existing rows; the first unload is only the baseline
     #[arg(long)]
     pub no_snapshot: bool,
+    /// How long a copy goes on before changes have a turn, in milliseconds [default: 1000]
+    #[arg(long, value_name = "MS")]
+    pub snapshot_turn: Option<u32>,
+    /// How many connections copy side by side [default: 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=32))]
+    pub snapshot_readers: Option<u8>,
     /// Adopt this replication slot and go on from its position, or create it
     #[arg(long, value_name = "NAME")]
     pub slot: Option<String>,
@@ -216,6 +222,9 @@ pub(crate) struct JobOptions {
     /// Send only the rows for which this is true; may be repeated
     #[arg(long = "where", value_name = "TABLE: CONDITION", help_heading = "Filters")]
     pub conditions: Vec<String>,
+    /// Send nothing for a TRUNCATE, so that consumers keep the rows
+    #[arg(long, help_heading = "Filters")]
+    pub skip_truncates: bool,
 
     #[command(flatten)]
     pub descriptions: Descriptions,

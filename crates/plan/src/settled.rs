@@ -115,7 +115,8 @@ impl SourceOptions {
     }
 }
 
-pub(crate) fn patterns(option: &str, lists: &[String]) -> Result<Vec<TablePattern>> {
+/// The tables that an option lists.
+pub fn patterns(option: &str, lists: &[String]) -> Result<Vec<TablePattern>> {
     let patterns = TablePattern::parse_list(&lists.join(",")).map_err(|fault| fault.at(option))?;
     // An unset shell variable must not come to mean every table.
     if patterns.is_empty() && !lists.is_empty() {

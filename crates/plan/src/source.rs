@@ -2,7 +2,7 @@
 //!
 //! Invariant: text that may be a mistyped URL is never shown as a path, since it may hold a password.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_security::{Content, Material, TlsClient, TlsSettings};
@@ -58,6 +58,8 @@ impl Origin {
         let SourceOptions {
             inserts_only,
             no_snapshot,
+            snapshot_turn,
+            snapshot_readers,
             slot,
             publication,
             failover,
@@ -69,6 +71,8 @@ impl Origin {
         let of_postgres = [
             (!inserts_only.is_empty(), "--inserts-only"),
             (*no_snapshot, "--no-snapshot"),
+            (snapshot_turn.is_some(), "--snapshot-turn"),
+            (snapshot_readers.is_some(), "--snapshot-readers"),
             (slot.is_some(), "--slot"),
             (publication.is_some(), "--publication"),
             (*failover, "--failover"),
@@ -110,6 +114,8 @@ impl Origin {
                     publication: publication.clone(),
                     failover: *failover,
                     snapshot: !no_snapshot,
+                    snapshot_turn: Duration::from_millis(snapshot_turn.unwrap_or(1000).into()),
+                    snapshot_readers: snapshot_readers.unwrap_or(2).into(),
                     arrays_as_text: *arrays_as_text,
                     until_idle,
                     dry_run,

@@ -145,7 +145,8 @@ impl Answer {
 
     pub fn words(&self) -> String {
         let words = self.body["message"].as_str().or(self.body["responseMessage"].as_str());
-        let words = words.unwrap_or("no reason given").split_whitespace();
+        let silence = if self.body.is_null() { "its answer is no JSON" } else { "no reason given" };
+        let words = words.unwrap_or(silence).split_whitespace();
         let words: String = words.collect::<Vec<_>>().join(" ").chars().take(160).collect();
         format!("HTTP {} ({words})", self.status)
     }

@@ -47,14 +47,12 @@ impl Subjects for Confluent<'_> {
     }
 
     fn versions(&mut self, subject: &str) -> Result<Vec<i64>> {
-        Ok(self
-            .call(subject, "/versions", None)?
-            .body
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_i64)
-            .collect())
+        let answer = self.call(subject, "/versions", None)?;
+        match answer.body.as_array() {
+            Some(versions) => Ok(versions.iter().filter_map(Value::as_i64).collect()),
+            None if answer.is_not_found() => Ok(Vec::new()),
+            None => Err(answer.unexpected(Vendor::Confluent)),
+        }
     }
 
     fn by_key(&mut self, key: SchemaKey) -> Result<Option<Agreed>> {

@@ -60,12 +60,21 @@ pub trait Source {
 /// Whether a [`Capture`] has more to give.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flow {
-    /// It is inside a transaction, or inside a table's copy.
+    /// It is inside a transaction, or inside a piece of a table's copy.
     Inside,
     /// It is between them: a good place to stop.
     Between,
     /// It has reached the end that the job set.
     Finished,
+    /// It is between them, and the source has changed: commit, and start again with a survey.
+    Outdated,
+}
+
+impl Flow {
+    /// Whether nothing more is to be read.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Finished | Self::Outdated)
+    }
 }
 
 /// An open source. A call that is cancelled leaves it fit only to be dropped.

@@ -191,6 +191,14 @@ impl World {
         Ok(records.iter().map(|record| in_short(&record["value"])).collect())
     }
 
+    /// Waits until it is this, and sees that nothing more is on its way.
+    pub fn wait_for_story(&self, job: &mut Background, expected: &[&str]) -> Result<()> {
+        job.wait_until("the records have come", || Ok(self.story()?.len() >= expected.len()))?;
+        self.catch_up(job)?;
+        ensure!(self.story()? == expected, "{:?}\n{}", self.story()?, job.log());
+        Ok(())
+    }
+
     /// Checks that the topics rebuild the database, and gives its tables, rows and values.
     pub fn compare(&self, options: &[&str]) -> Result<Vec<u64>> {
         let mut compare = programs::reader("compare.py")?;

@@ -7,6 +7,7 @@ mod data_sets;
 mod envelopes;
 mod measure;
 mod parsing;
+mod scale;
 mod scripts;
 mod security;
 mod workload;
@@ -56,6 +57,12 @@ pub enum Case {
     CommitStream,
     /// The consumer's memory, over one transaction of 5,000,000 rows
     Consumer,
+    /// 2,000 tables over 6,000 partitions
+    ManyTables,
+    /// One value of 100 MB
+    LargeValue,
+    /// Thirty minutes of load, with a recovery each minute
+    Soak,
 }
 
 struct Bench {
@@ -89,6 +96,9 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::Envelopes => bench.envelopes()?,
             Case::CommitStream => bench.commit_stream()?,
             Case::Consumer => bench.consumer()?,
+            Case::ManyTables => bench.many_tables()?,
+            Case::LargeValue => bench.large_value()?,
+            Case::Soak => bench.soak()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));

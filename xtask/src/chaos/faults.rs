@@ -8,9 +8,10 @@ use std::{net::TcpStream, thread::sleep, time::Duration};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use xtask::{
-    command::{Run, Signal, signal},
+    command::{Background, Run, Signal, signal},
     programs,
     services::{kafka_tool, sql},
+    wait_until,
 };
 
 use super::{
@@ -45,7 +46,7 @@ const FAILPOINTS: [&str; 8] = [
 pub type Fault = fn(&mut Round, &mut Rng) -> Result<String>;
 
 /// Each with its name, and how often it is drawn.
-pub const FAULTS: [(&str, usize, Fault); 17] = [
+pub const FAULTS: [(&str, usize, Fault); 18] = [
     ("Produce harmed", 7, |round, rng| harm_kafka(round, rng, PRODUCE)),
     ("EndTxn harmed", 7, |round, rng| harm_kafka(round, rng, END_TRANSACTION)),
     ("AddPartitionsToTxn harmed", 3, |round, rng| harm_kafka(round, rng, ADD_PARTITIONS)),
@@ -59,6 +60,7 @@ pub const FAULTS: [(&str, usize, Fault); 17] = [
     ("table altered", 1, alter),
     ("failpoint", 6, failpoint),
     ("job killed", 2, kill_job),
+    ("job killed in a snapshot", 2, kill_in_snapshot),
     ("job frozen", 1, freeze_job),
     ("rival started", 2, start_rival),
     ("broker stopped", 1, stop_broker),
@@ -124,6 +126,19 @@ fn kill_job(round: &mut Round, rng: &mut Rng) -> Result<String> {
     round.job = None;
     let changes = round.audit("midway")?;
     round.restart_job().map(|()| format!("{changes} changes so far"))
+}
+
+fn kill_in_snapshot(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let copies = |job: &Background| job.log().matches("tables to copy").count();
+    let mut job = round.job.take().context("no job")?;
+    let (before, _request) = (copies(&job), round.start(&["snapshot", "--table", "stock"], "")?);
+    wait_until("the copy begins", || Ok(job.ended()?.is_some() || copies(&job) > before))?;
+    sleep(Duration::from_millis(rng.u64(..500)));
+    ensure!(job.ended()?.is_none(), "anomaly: {}", job.log());
+    drop(job);
+    round.restart_job()?;
+    let was_inside = round.job.as_ref().is_some_and(|job| copies(job) > 0);
+    Ok(if was_inside { "it goes on" } else { "it had ended" }.into())
 }
 
 /// Inside a transaction, until the coordinator has expired it.

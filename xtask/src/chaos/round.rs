@@ -15,7 +15,17 @@ use xtask::{
 use super::Servers;
 
 const SCHEMA: &str = "CREATE TABLE account (id int PRIMARY KEY, version int DEFAULT 0, balance int DEFAULT 0);
-    CREATE TABLE transfer (id serial PRIMARY KEY, amount int); INSERT INTO account SELECT generate_series(1, 200)";
+    CREATE TABLE transfer (id serial PRIMARY KEY, amount int); INSERT INTO account SELECT generate_series(1, 200);
+    CREATE TABLE stock (id int PRIMARY KEY, version serial, filler text);
+    INSERT INTO stock (id, filler) SELECT n, repeat('x', 1000) FROM generate_series(1, 2000) n";
+/// It leaves every tenth row alone. The lock makes versions rise in the order of the commits.
+const RESTOCK: &str = r"\set id 10 * random(0, 199) + random(1, 7)
+BEGIN;
+SELECT pg_advisory_xact_lock(1);
+DELETE FROM stock WHERE id = :id + 1;
+UPDATE stock SET id = id + 1, version = DEFAULT WHERE id = :id;
+INSERT INTO stock (id) VALUES (:id + 2) ON CONFLICT (id) DO UPDATE SET version = DEFAULT;
+END;";
 const TRANSFER: &str = r"\set from random(1, 100)
 \set to random(101, 200)
 \set amount random(1, 100)
@@ -43,6 +53,7 @@ impl<'a> Round<'a> {
         let database = Postgres::create_database(&servers.postgres.url, &name)?;
         sql(&database, SCHEMA)?;
         fs::write(folder.join("transfer"), TRANSFER)?;
+        fs::write(folder.join("restock"), RESTOCK)?;
         fs::write(folder.join("kafkaproducer.properties"), PROPERTIES)?;
         let mut round = Self { servers, name, database, job: None, load: None, starts: 0, folder };
         round.restart_job()?;
@@ -57,7 +68,8 @@ impl<'a> Round<'a> {
             "-c2",
             "-R80",
             "-T9000",
-            "-ftransfer",
+            "-ftransfer@3",
+            "-frestock@1",
             &self.database,
         ]);
         self.load =
@@ -67,11 +79,15 @@ impl<'a> Round<'a> {
 
     /// Starts an instance, which takes over from any other.
     pub fn start_job(&mut self, failpoint: &str) -> Result<Background> {
+        self.start(&["replicate"], failpoint)
+    }
+
+    /// Starts a command that takes the job's arguments.
+    pub fn start(&mut self, command: &[&str], failpoint: &str) -> Result<Background> {
         let Servers { binary, switches, source, brokers, registry_url, .. } = &*self.servers;
         let mut job = Command::new(binary);
         job.current_dir(&*self.folder).env("ROWCAST_FAILPOINTS", format!("{switches} {failpoint}"));
-        job.args([
-            "replicate",
+        job.args(command).args([
             &format!("{source}/{}?sslmode=disable", self.name),
             &format!("kafka://{brokers}/{}.*/key", self.name),
             "--job",
@@ -87,6 +103,8 @@ impl<'a> Round<'a> {
             "--partitions",
             "4",
             "--commit-stream",
+            "--snapshot-turn",
+            "10",
         ]);
         self.starts += 1;
         Background::start(&mut job, &self.folder.join(format!("{}.log", self.starts)), Signal::KILL)

@@ -376,7 +376,8 @@ fn form<'s, 'c>(
         }
         (Schema::String | Schema::Uuid(UuidSchema::String), Type::Text) => Form::String,
         (Schema::Bytes, Type::Bytes | Type::Text) => Form::Bytes,
-        (Schema::Fixed(fixed), Type::Bytes) => Form::Fixed(fixed.size),
+        // A value that is missing is padded to that size.
+        (Schema::Fixed(fixed), Type::Bytes) if fixed.size <= 1 << 20 => Form::Fixed(fixed.size),
         (Schema::Enum(symbols), Type::Text) => Form::Enum(symbols.symbols.clone()),
         (Schema::Decimal(decimal), Type::Decimal | Type::Integer32 | Type::Integer64) => {
             let (precision, scale) =

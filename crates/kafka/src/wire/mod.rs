@@ -24,6 +24,7 @@ use rskafka::{
         api_key::ApiKey,
         api_version::{ApiVersion, ApiVersionRange},
         error::Error as ApiError,
+        frame,
         messages::{
             ReadVersionedError, ReadVersionedType, RequestBody, WriteVersionedError,
             WriteVersionedType,
@@ -95,7 +96,14 @@ impl<S: AsyncRead + AsyncWrite + Send + 'static> Messenger<S> {
             Err(RequestError::NoVersionMatch { api_key }) => Err(Fault::settings(format!(
                 "it has no version of {api_key:?} that Rowcast speaks; use Kafka 2.4 or later"
             ))),
-            Err(RequestError::Poisoned(_)) => Err(Fault::transient("the connection was lost")),
+            Err(RequestError::Poisoned(cause)) => Err(Fault::transient(match &*cause {
+                RequestError::ReadFramedMessageError(cause)
+                    if !matches!(cause, frame::ReadError::IO(_)) =>
+                {
+                    format!("unreadable reply: {cause}")
+                }
+                _ => "the connection was lost".into(),
+            })),
             Err(error) => Err(Fault::transient(format!("unreadable {:?} reply: {error}", R::KEY))),
         }
     }

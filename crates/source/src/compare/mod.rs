@@ -137,10 +137,7 @@ impl Source for CompareSource {
             (Generations(self.0.state.clone()), stored.map(|stored| stored.progress.position));
         off_thread(move || generations.check(position)).await??;
         let tables = self.tables().iter().map(|table| table.id).chain([EXCEPTIONS.id]).collect();
-        Ok(Bookmark {
-            source,
-            progress: Progress { position: position.flatten(), tables, ..Progress::default() },
-        })
+        Ok(Bookmark { source, progress: Progress::new(position.flatten(), tables) })
     }
 
     async fn open(&mut self, (): (), bookmark: &Bookmark) -> Result<CompareCapture> {

@@ -157,7 +157,7 @@ impl Source for FileSource {
             stored.and_then(|stored| stored.progress.position),
             capture.tables.iter().copied().collect(),
         );
-        Ok(Bookmark { source, progress: Progress { position, tables, ..Progress::default() } })
+        Ok(Bookmark { source, progress: Progress::new(position, tables) })
     }
 
     async fn open(&mut self, mut capture: FileCapture, bookmark: &Bookmark) -> Result<FileCapture> {

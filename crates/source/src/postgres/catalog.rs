@@ -12,7 +12,7 @@ use rowcast_change::{Column, ColumnType, Digits, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
 
-use super::client::Connection;
+use super::client::{Connection, oid_array};
 
 /// A table as `pg_attribute` and `pg_index` have it.
 #[derive(Debug, Deserialize)]
@@ -244,9 +244,4 @@ fn scalar_type(id: u32) -> ColumnType {
         1184 => ColumnType::Instant,
         _ => ColumnType::Text,
     }
-}
-
-fn oid_array(ids: &[u32]) -> String {
-    let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
-    format!("'{{{}}}'::oid[]", ids.join(","))
 }

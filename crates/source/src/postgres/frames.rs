@@ -14,11 +14,17 @@ pub(super) enum Frame {
     Layout(TableId, Option<Arc<Table>>),
     /// Nothing else commits before this position.
     Reached(u64),
-    /// The table, and the time in microseconds since 1970.
-    CopyStarted(Arc<Table>, i64),
-    /// A line of `COPY`'s text format.
-    Row(Range<usize>),
-    CopyFinished,
+    CopyStarted(TableId),
+    /// Whose rows follow, and as of when. The time is in microseconds since 1970.
+    Copying {
+        table: Arc<Table>,
+        time: i64,
+        position: u64,
+    },
+    /// Lines of `COPY`'s text format.
+    Rows(Range<usize>),
+    CopyReached(TableId, String),
+    CopyFinished(TableId),
 }
 
 /// Messages as PostgreSQL sent them.
@@ -36,6 +42,15 @@ impl PostgresFrames {
     pub(super) fn push_bytes(&mut self, frame: fn(Range<usize>) -> Frame, bytes: &[u8]) {
         self.frames.push(frame(self.bytes.len()..self.bytes.len() + bytes.len()));
         self.bytes.extend_from_slice(bytes);
+    }
+
+    pub(super) fn push_rows(&mut self, rows: Vec<u8>) {
+        if self.bytes.is_empty() {
+            self.frames.push(Frame::Rows(0..rows.len()));
+            self.bytes = rows;
+        } else {
+            self.push_bytes(Frame::Rows, &rows);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ mod decode;
 mod frames;
 mod settings;
 mod setup;
+mod snapshot;
 mod source;
 
 pub use client::PostgresUrl;

@@ -2,6 +2,8 @@
 //!
 //! Invariant: the names depend on the job's name alone, so editing anything else keeps the slot.
 
+use std::time::Duration;
+
 use rowcast_change::{TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result, redact};
 
@@ -29,6 +31,10 @@ pub struct PostgresSettings {
     pub failover: bool,
     /// Whether to copy existing rows.
     pub snapshot: bool,
+    /// How long a copy goes on before the stream has a turn.
+    pub snapshot_turn: Duration,
+    /// How many connections copy side by side.
+    pub snapshot_readers: usize,
     /// Whether arrays are passed on as PostgreSQL writes them.
     pub arrays_as_text: bool,
     /// Whether to finish at what the source held at the start.

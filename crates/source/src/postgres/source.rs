@@ -14,16 +14,17 @@ use rowcast_fault::{Fault, Result};
 
 use super::{
     PostgresSettings, PostgresUrl,
-    capture::{Copy, Layouts, PostgresCapture, Stream, Subscription, TableCopy},
+    capture::{Layouts, PostgresCapture, Stream, Subscription, Watch},
     catalog::Catalog,
     client::{Connection, Mode, malformed},
     settings::publication_pair,
     setup::{
-        Listed, Publications, Scope, State, failover, identity,
+        Listed, Partitions, Publications, Scope, State, failover, identity, newcomer,
         publication::{self, DRY_RUN_PREFIX},
         server,
         slot::{self, Lifetime, Slot, WAYS_OUT},
     },
+    snapshot::{Snapshot, TableCopy, Way},
 };
 use crate::{Bookmark, Source};
 
@@ -49,6 +50,8 @@ pub struct Survey {
     scope: Rc<Scope>,
     listed: BTreeMap<TableId, Listed>,
     publications: Publications,
+    /// The followed tables that have a key.
+    keyed: BTreeSet<TableId>,
 }
 
 impl PostgresSource {
@@ -91,7 +94,7 @@ impl PostgresSource {
                 }
                 state.created_slot = false;
                 let position = Some(Position::at(slot.position()?));
-                Ok(Progress { position, tables, to_copy: BTreeSet::new() })
+                Ok(Progress::new(position, tables))
             }
             Some(_) if named => Err(Fault::settings(format!(
                 "slot {name} exists, but publication {} does not, and a slot cannot use a \
@@ -103,8 +106,34 @@ impl PostgresSource {
                  --state-dir. Or choose another --job, or pass --slot {name} to go on from the \
                  slot's position, without any rows that were still to be copied"
             ))),
-            _ => Ok(Progress { position: None, to_copy: tables.clone(), tables }),
+            // A consumer could not tell that a row without a key had come twice, so such a table joins at its copy.
+            _ => {
+                let mut progress = Progress::new(None, survey.keyed.clone());
+                progress.to_copy = tables;
+                Ok(progress)
+            }
         }
+    }
+
+    /// Follows the tables that have joined since the process started, as far as they still can.
+    async fn take_in(&mut self, survey: &mut Survey, progress: &Progress) -> Result<()> {
+        let Survey { sql, scope, listed, publications, .. } = survey;
+        for table in progress.tables.union(&progress.to_copy).filter_map(|id| listed.get(id)) {
+            if !scope.lacks(table) {
+                continue;
+            }
+            match newcomer::admit(sql, &self.settings, table, listed, publications).await {
+                Ok(inserts_only) => {
+                    Rc::make_mut(scope).follow(table.id);
+                    self.inserts_only.extend(inserts_only.then_some(table.id));
+                }
+                Err(fault) if fault.is_transient() => return Err(fault),
+                // The watch will say why.
+                Err(_) => {}
+            }
+        }
+        self.scope = Some(scope.clone());
+        Ok(())
     }
 
     async fn arrange(&self, survey: &mut Survey) -> Result<()> {
@@ -178,7 +207,12 @@ impl Source for PostgresSource {
             }
             tables.push(table);
         }
-        Ok((Survey { primary, sql, replication, catalog, scope, listed, publications }, tables))
+        let keyed =
+            tables.iter().filter(|table| !table.key.is_empty()).map(|table| table.id).collect();
+        Ok((
+            Survey { primary, sql, replication, catalog, scope, listed, publications, keyed },
+            tables,
+        ))
     }
 
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
@@ -190,6 +224,8 @@ impl Source for PostgresSource {
             slot: self.settings.slot_name(),
             created_slot: true,
             publications: survey.publications.names(),
+            no_snapshot: false,
+            partitions: Vec::new(),
         };
         let resumed = stored.is_some();
         let mut progress = match stored {
@@ -213,9 +249,13 @@ impl Source for PostgresSource {
                     server::check_reaches(&mut survey.replication, position.commit).await?;
                 }
                 state = State { timeline: state.timeline, ..earlier };
+                self.take_in(survey, &stored.progress).await?;
                 stored.progress
             }
         };
+        let Survey { sql, scope, listed, .. } = survey;
+        Partitions::warn_of_changes(sql, &state.partitions, scope, listed).await?;
+        state.partitions = Partitions::all(scope, listed);
 
         let tables = survey.scope.tables(&survey.listed);
         let ids: BTreeSet<_> = tables.iter().map(|table| table.id).collect();
@@ -225,10 +265,10 @@ impl Source for PostgresSource {
                 .tables
                 .retain(|&id| ids.contains(&id) && survey.publications.published(id).is_some());
         }
-        progress.to_copy.retain(|id| ids.contains(id));
+        let had_no_snapshot = std::mem::replace(&mut state.no_snapshot, !self.settings.snapshot);
+        progress.keep_copies(|id| ids.contains(&id) && (self.settings.snapshot || had_no_snapshot));
         if !self.settings.snapshot {
-            progress.tables.extend(ids);
-            progress.to_copy.clear();
+            progress.tables.extend(&ids - &progress.to_copy);
         }
         identity::check_readable(&self.settings, &Self::to_copy(survey, &progress))?;
 
@@ -253,8 +293,6 @@ impl Source for PostgresSource {
             published: survey.publications.limits(table.id),
         });
         let copies: Vec<_> = copies.collect();
-        let not_yet =
-            copies.iter().map(|copy| copy.id).filter(|id| !progress.tables.contains(id)).collect();
 
         let (dry_run, replication) = (self.settings.dry_run, &mut survey.replication);
         let slot = if dry_run { self.application.clone() } else { name.clone() };
@@ -281,47 +319,40 @@ impl Source for PostgresSource {
             }
             (false, false) => Lifetime::Lasting,
         };
-        let subscription = Subscription { slot, publications };
-        if !copies.is_empty() {
-            tracing::info!("tables to copy: {}", copies.len());
-        }
-        let (resumed, stream, copy) = match existing {
-            None => {
-                let point = slot::create(replication, &subscription.slot, lifetime).await?;
-                (
-                    Position::at(point),
-                    None,
-                    Some(Copy::new(survey.replication, point, None, copies)),
-                )
-            }
-            Some(from) if copies.is_empty() => {
-                let stream =
-                    Stream::start(survey.replication, &subscription, from.commit, self.end);
-                (from, Some(stream.await?), None)
-            }
-            Some(from) => {
-                slot::end_earlier_helpers(&mut survey.sql, &self.application).await?;
-                let helper = format!("rowcast_snapshot_{:016x}", fastrand::u64(..));
-                let point = slot::create(replication, &helper, Lifetime::Temporary).await?;
-                let second =
-                    Connection::open(&survey.primary, &self.application, Mode::Replication).await?;
-                let stream = Stream::start(second, &subscription, from.commit, Some(point)).await?;
-                (
-                    from,
-                    Some(stream),
-                    Some(Copy::new(survey.replication, point, Some(helper), copies)),
-                )
+        let (resumed, exported) = match (existing, self.end.filter(|_| self.copy_only(progress))) {
+            (Some(position), _) => (position, None),
+            (None, Some(end)) => (Position::at(end), None),
+            (None, None) => {
+                let (point, exported) = slot::create(replication, &slot, lifetime).await?;
+                (Position::at(point), Some(exported))
             }
         };
-        let Survey { sql: connection, catalog, scope, .. } = survey;
-        Ok(PostgresCapture {
-            resumed,
-            layouts: Layouts { connection, catalog, scope, not_yet },
-            stream,
-            copy,
-            subscription: (!self.copy_only(progress)).then_some(subscription),
-            end: self.end,
-        })
+
+        let Survey { primary: url, mut sql, replication, catalog, scope, listed, .. } = survey;
+        let (has_stream, mut snapshot) = (!self.copy_only(progress), None);
+        if !copies.is_empty() {
+            tracing::info!("tables to copy: {}", copies.len());
+            let (application, readers) = (self.application.clone(), self.settings.snapshot_readers);
+            let way = (&self.settings, Way { url, application, readers });
+            let snapshot =
+                snapshot.insert(Snapshot::new(&mut sql, way, copies, progress, has_stream).await?);
+            if let Some(exported) = exported {
+                snapshot.begin_at_slot(&exported).await?;
+            }
+        }
+        let stream = match has_stream {
+            true => Some(
+                Stream::start(replication, &Subscription { slot, publications }, resumed.commit)
+                    .await?,
+            ),
+            false => {
+                replication.close().await;
+                None
+            }
+        };
+        let watch = (!dry_run).then(|| Watch::new(self.settings.clone(), scope.clone(), &listed));
+        let layouts = Layouts { connection: sql, catalog, scope, watch, snapshot };
+        Ok(PostgresCapture::new((resumed, progress.position.is_none()), layouts, stream, self.end))
     }
 
     async fn clean_up(&mut self) -> Result<()> {

@@ -41,6 +41,7 @@ pub(super) enum Message {
     Opened { rows_to_copy: u64 },
     Alive,
     Finished,
+    Outdated,
     Done { report: Vec<String> },
     Fault { action: Action, message: String },
 }

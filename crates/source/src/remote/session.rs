@@ -58,7 +58,7 @@ impl Session<'_> {
         let (mut writer, mut confirmed) = (FrameWriter::default(), sent.position);
         let (mut flow, mut spoke) = (Flow::Between, Instant::now());
         loop {
-            let is_idle = flow == Flow::Finished && self.0.outgoing.is_empty();
+            let is_idle = flow.has_ended() && self.0.outgoing.is_empty();
             let is_closing = self.listen(is_idle, &mut confirmed).await?;
             if confirmed > sent.position {
                 return Err(Fault::fatal(
@@ -69,7 +69,7 @@ impl Session<'_> {
             if is_closing {
                 return capture.close().await;
             }
-            if self.0.outgoing.is_empty() && flow != Flow::Finished {
+            if self.0.outgoing.is_empty() && !flow.has_ended() {
                 flow = capture.read(&mut frames).await?;
                 batch.clear();
                 decoder.decode(&mut frames, &mut batch)?;
@@ -79,6 +79,8 @@ impl Session<'_> {
                 }
                 if flow == Flow::Finished {
                     self.0.put(&Message::Finished);
+                } else if flow == Flow::Outdated {
+                    self.0.put(&Message::Outdated);
                 } else if self.0.outgoing.is_empty() && spoke.elapsed() > SIGN_OF_LIFE {
                     self.0.put(&Message::Alive);
                 }

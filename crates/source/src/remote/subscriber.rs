@@ -165,7 +165,7 @@ impl Subscription {
                 Err(_) => self.silence += started.elapsed().min(2 * READ_WAIT),
             }
         }
-        while let Some(length) = self.link.whole_frame()?.filter(|_| self.flow != Flow::Finished) {
+        while let Some(length) = self.link.whole_frame()?.filter(|_| !self.flow.has_ended()) {
             let frame = self.link.frame(length)?;
             match frame.kind {
                 // The changes before a fault are delivered first.
@@ -173,6 +173,7 @@ impl Subscription {
                 Kind::Message => match Message::parse(frame)? {
                     Message::Alive => {}
                     Message::Finished => self.flow = Flow::Finished,
+                    Message::Outdated => self.flow = Flow::Outdated,
                     _ => return Err(out_of_turn()),
                 },
                 kind => {

@@ -1,34 +1,78 @@
-//! Reads PostgreSQL: the log up to the snapshot's point, then the copy, then the log again.
+//! Reads PostgreSQL: the log, and between its transactions whatever is to be copied.
 //!
-//! Invariant: no key goes backwards. A snapshot dies with its connection, so a copy that was
-//! interrupted goes on from a later one. Were the slot's older changes sent after that, they would
-//! land on newer rows; hence the log is first read up to the point of the new snapshot. On a first
-//! start the slot begins at that very point, and there is nothing to catch up.
+//! Invariant: the log and the copy never interrupt each other but at a point to go on from.
 
-mod copy;
+mod layouts;
 mod stream;
+mod watch;
 
-pub(super) use copy::{Copy, TableCopy};
+use std::time::Duration;
+
+pub(super) use layouts::Layouts;
 use rowcast_change::Position;
 use rowcast_fault::Result;
-pub(super) use stream::{Layouts, Stream, Subscription};
+pub(super) use stream::{Stream, Subscription};
+use tokio::time::sleep;
+pub(super) use watch::Watch;
 
 use super::{
     decode::PostgresDecoder,
     frames::{Frame, PostgresFrames},
+    snapshot::Snapshot,
 };
 use crate::{Capture, Flow};
 
 /// An open PostgreSQL source.
 pub struct PostgresCapture {
-    pub(super) resumed: Position,
-    pub(super) layouts: Layouts,
-    /// Before the copy it ends at the copy's point; after it, at `end`.
-    pub(super) stream: Option<Stream>,
-    pub(super) copy: Option<Copy>,
-    /// What to read after the copy, if anything.
-    pub(super) subscription: Option<Subscription>,
-    pub(super) end: Option<u64>,
+    resumed: Position,
+    /// Whether the checkpoint has yet to hear of that position.
+    is_new: bool,
+    layouts: Layouts,
+    /// A dry run that ends with its copy has none.
+    stream: Option<Stream>,
+    /// Where `--until-idle` stops, once all is copied.
+    end: Option<u64>,
+    flow: Flow,
+}
+
+impl PostgresCapture {
+    pub(super) fn new(
+        (resumed, is_new): (Position, bool),
+        layouts: Layouts,
+        stream: Option<Stream>,
+        end: Option<u64>,
+    ) -> Self {
+        stream.iter().filter(|_| layouts.snapshot.is_none()).for_each(Stream::announce);
+        Self { resumed, is_new, layouts, stream, end, flow: Flow::Between }
+    }
+
+    async fn take_turn(&mut self, frames: &mut PostgresFrames) -> Result<Flow> {
+        let Self { layouts, stream, .. } = self;
+        let Some(snapshot) = &mut layouts.snapshot else {
+            let Some(stream) = stream else { return Ok(Flow::Finished) };
+            return stream.read(frames, layouts, self.end.unwrap_or(u64::MAX)).await;
+        };
+        let reached = stream.as_ref().map_or(Some(self.resumed.commit), Stream::resting_point);
+        let copied = match reached {
+            Some(reached) => snapshot.read(frames, &mut layouts.connection, reached).await?,
+            None => None,
+        };
+        let until = snapshot.stream_until();
+        let flow = match (copied, stream) {
+            (Some(Flow::Finished), stream) => {
+                layouts.snapshot = None;
+                stream.iter().for_each(Stream::announce);
+                Flow::Between
+            }
+            (Some(flow), _) => flow,
+            (None, Some(stream)) => stream.read(frames, layouts, until).await?,
+            (None, None) => {
+                sleep(Duration::from_millis(10)).await;
+                Flow::Between
+            }
+        };
+        Ok(if flow == Flow::Finished { Flow::Between } else { flow })
+    }
 }
 
 impl Capture for PostgresCapture {
@@ -39,35 +83,21 @@ impl Capture for PostgresCapture {
     }
 
     fn rows_to_copy(&self) -> u64 {
-        self.copy.as_ref().map_or(0, Copy::estimated_rows)
+        self.layouts.snapshot.as_ref().map_or(0, Snapshot::estimated_rows)
     }
 
     async fn read(&mut self, frames: &mut PostgresFrames) -> Result<Flow> {
-        if let Some(stream) = &mut self.stream {
-            let flow = stream.read(frames, &mut self.layouts).await?;
-            let Some(caught_up) =
-                self.stream.take_if(|_| flow == Flow::Finished && self.copy.is_some())
-            else {
-                return Ok(flow);
-            };
-            caught_up.close().await?;
-        } else if let Some(copy) = &mut self.copy {
-            let flow = copy.read(frames, &mut self.layouts.catalog).await?;
-            let Some(copy) = self.copy.take_if(|_| flow == Flow::Finished) else { return Ok(flow) };
-            let (connection, point) = copy.finish().await?;
-            frames.push(Frame::Reached(point));
-            self.layouts.not_yet.clear();
-            match &self.subscription {
-                Some(subscription) => {
-                    self.stream =
-                        Some(Stream::start(connection, subscription, point, self.end).await?);
-                }
-                None => connection.close().await,
-            }
-        } else {
-            return Ok(Flow::Finished);
+        if std::mem::take(&mut self.is_new) {
+            frames.push(Frame::Reached(self.resumed.commit));
         }
-        Ok(Flow::Between)
+        if let Some(watch) = &mut self.layouts.watch {
+            watch.look_if_due(&mut self.layouts.connection, frames).await?;
+            if watch.is_outdated && self.flow == Flow::Between {
+                return Ok(Flow::Outdated);
+            }
+        }
+        self.flow = self.take_turn(frames).await?;
+        Ok(self.flow)
     }
 
     async fn keep_alive(&mut self, committed: Option<Position>) -> Result<()> {
@@ -78,6 +108,7 @@ impl Capture for PostgresCapture {
     }
 
     async fn close(self) -> Result<()> {
+        drop(self.layouts.snapshot);
         self.layouts.connection.close().await;
         match self.stream {
             Some(stream) => stream.close().await,

@@ -3,25 +3,20 @@
 //! Invariant: the flush position that we report is only ever one from a committed checkpoint. A
 //! keep-alive's position goes down the pipeline like any commit, and comes back that way.
 
-use std::{
-    collections::BTreeSet,
-    rc::Rc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::{Buf, BufMut};
-use rowcast_change::{Position, TableId};
+use rowcast_change::{Operation, Position};
 use rowcast_fault::{Fault, Result, failpoint};
 use tokio::time::{Instant, timeout};
 
+use super::Layouts;
 use crate::{
     Flow, READ_WAIT,
     postgres::{
-        catalog::{Catalog, Relation},
         client::{Connection, identifier, lsn_text, malformed},
         decode::message::{self, MICROSECONDS_FROM_1970_TO_2000, Message},
         frames::{Frame, PostgresFrames},
-        setup::Scope,
     },
 };
 
@@ -38,36 +33,13 @@ pub(crate) struct Subscription {
     pub publications: Vec<String>,
 }
 
-/// Turns the log's Relation messages into layouts.
-pub(crate) struct Layouts {
-    /// A second connection, since a streaming one takes no queries.
-    pub connection: Connection,
-    pub catalog: Catalog,
-    pub scope: Rc<Scope>,
-    /// Tables that are new to the job. They join at their copy, which holds their earlier changes.
-    pub not_yet: BTreeSet<TableId>,
-}
-
-impl Layouts {
-    async fn frame(&mut self, relation: Relation) -> Result<Frame> {
-        let id = relation.id;
-        if self.not_yet.contains(&id) || !self.scope.wants(id, &relation.name) {
-            return Ok(Frame::Layout(id, None));
-        }
-        Ok(Frame::Layout(
-            id,
-            Some(self.catalog.logged_layout(&mut self.connection, relation).await?),
-        ))
-    }
-}
-
 pub(crate) struct Stream {
     connection: Connection,
-    /// Transactions that commit here or later are left unread.
-    end: Option<u64>,
+    slot: String,
     /// Everything that commits before this has been read.
     reached: u64,
-    in_transaction: bool,
+    /// The one that is being read.
+    transaction: Option<u32>,
     /// The flush position last reported, and when the next report is due.
     reported: u64,
     report_due: Instant,
@@ -78,7 +50,6 @@ impl Stream {
         mut connection: Connection,
         subscription: &Subscription,
         from: u64,
-        end: Option<u64>,
     ) -> Result<Self> {
         let names: Vec<_> = subscription.publications.iter().map(|name| identifier(name)).collect();
         // Replication commands have no backslash escapes, so SQL's literal quoting would be wrong.
@@ -92,59 +63,84 @@ impl Stream {
         if connection.receive().await?.0 != b'W' {
             return Err(malformed("answer to START_REPLICATION"));
         }
-        tracing::info!("following slot {} from {}", subscription.slot, lsn_text(from));
-        let now = Instant::now();
-        Ok(Self {
-            connection,
-            end,
-            reached: from,
-            in_transaction: false,
-            reported: 0,
-            report_due: now,
-        })
+        let (slot, report_due) = (subscription.slot.clone(), Instant::now());
+        Ok(Self { connection, slot, reached: from, transaction: None, reported: 0, report_due })
     }
 
-    fn finished(&self) -> bool {
-        self.end.is_some_and(|end| self.reached >= end)
+    /// Says that the log is all that is left to read.
+    pub(super) fn announce(&self) {
+        tracing::info!("following slot {} from {}", self.slot, lsn_text(self.reached));
     }
 
-    pub async fn read(
+    /// How far it has read, unless it is inside a transaction.
+    pub(super) fn resting_point(&self) -> Option<u64> {
+        self.transaction.is_none().then_some(self.reached)
+    }
+
+    /// Transactions that commit at `until` or later are left for another call.
+    pub(super) async fn read(
         &mut self,
         frames: &mut PostgresFrames,
         layouts: &mut Layouts,
+        until: u64,
     ) -> Result<Flow> {
-        if !self.finished() && self.connection.peek()?.is_none() {
-            self.connection.fill(READ_WAIT).await?;
-        }
-        while !self.finished() {
+        let mut may_wait = true;
+        while self.resting_point().is_none_or(|reached| reached < until) {
             let Some((tag, body)) = self.connection.peek()? else {
-                return Ok(if self.in_transaction { Flow::Inside } else { Flow::Between });
+                if !std::mem::take(&mut may_wait) {
+                    return Ok(if self.transaction.is_some() {
+                        Flow::Inside
+                    } else {
+                        Flow::Between
+                    });
+                }
+                self.connection.fill(READ_WAIT).await?;
+                continue;
             };
+            may_wait = false;
             match (tag, body) {
                 (b'd', [b'w', rest @ ..]) => {
                     let bytes = rest.get(LOG_HEADER..).ok_or_else(|| malformed("log message"))?;
-                    match message::parse(bytes)? {
-                        Message::Relation(relation) => frames.push(layouts.frame(relation).await?),
-                        Message::Begin { commit, .. }
-                            if self.end.is_some_and(|end| commit >= end) =>
-                        {
-                            self.reached = self.end.unwrap_or(commit);
-                            frames.push(Frame::Reached(self.reached));
+                    let message = message::parse(bytes)?;
+                    let copy = layouts.snapshot.as_mut().zip(self.transaction);
+                    match (message, copy) {
+                        (Message::Relation(relation), _) => {
+                            layouts.announce(relation, frames).await?
                         }
-                        message => {
-                            self.in_transaction = !matches!(message, Message::Commit { .. });
-                            if let Message::Commit { end } = message {
-                                self.reached = end;
+                        (Message::Begin { commit, .. }, _) if commit >= until => {
+                            self.reached = until;
+                            frames.push(Frame::Reached(until));
+                            break;
+                        }
+                        (Message::Begin { transaction, .. }, _) => {
+                            self.transaction = Some(transaction)
+                        }
+                        (Message::Commit { end }, _) => {
+                            (self.transaction, self.reached) = (None, end)
+                        }
+                        (
+                            Message::Row { operation, table, tuples },
+                            Some((snapshot, transaction)),
+                        ) => {
+                            snapshot.note_change((transaction, operation), table, tuples, frames);
+                        }
+                        (Message::Truncate(tables), Some((snapshot, transaction))) => {
+                            for id in tables.iter().copied().map(u32::from_be_bytes) {
+                                snapshot.note_change(
+                                    (transaction, Operation::Truncate),
+                                    id,
+                                    &[],
+                                    frames,
+                                );
                             }
-                            frames.push_bytes(Frame::Log, bytes);
                         }
+                        _ => {}
                     }
+                    frames.push_bytes(Frame::Log, bytes);
                 }
                 (b'd', [b'k', rest @ ..]) => {
                     let sent = (&rest[..]).try_get_u64().map_err(|_| malformed("keep-alive"))?;
-                    // A copy that follows is at the end, and its position must not be behind.
-                    let sent = self.end.map_or(sent, |end| sent.min(end));
-                    if !self.in_transaction && sent > self.reached {
+                    if self.transaction.is_none() && sent > self.reached {
                         self.reached = sent;
                         frames.push(Frame::Reached(sent));
                     }

@@ -53,6 +53,11 @@ impl Connection {
         }
     }
 
+    /// The first buffered message's tag, however little of it is here.
+    pub fn next_tag(&self) -> Option<u8> {
+        self.input.first().copied()
+    }
+
     /// Drops the message that [`Self::peek`] showed.
     pub fn skip(&mut self) {
         let length = (&self.input[1..]).get_u32() as usize;

@@ -21,6 +21,12 @@ pub(super) fn qualified(name: &rowcast_change::TableName) -> String {
     format!("{}.{}", identifier(&name.schema), identifier(&name.table))
 }
 
+/// Object ids as SQL.
+pub(super) fn oid_array(ids: &[u32]) -> String {
+    let ids: Vec<_> = ids.iter().map(u32::to_string).collect();
+    format!("'{{{}}}'::oid[]", ids.join(","))
+}
+
 /// A log position as PostgreSQL writes it.
 pub(super) fn lsn_text(lsn: u64) -> String {
     format!("{:X}/{:X}", lsn >> 32, lsn as u32)

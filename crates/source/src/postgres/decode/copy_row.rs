@@ -10,9 +10,7 @@ use super::tuple::RowBuffers;
 use crate::postgres::client::malformed;
 
 impl RowBuffers {
-    pub fn copied(&mut self, line: &[u8], table: &Table, batch: &mut ChangeBatch) -> Result<Span> {
-        let line = str::from_utf8(line).ok().and_then(|line| line.strip_suffix('\n'));
-        let line = line.ok_or_else(|| malformed("copied row"))?;
+    pub fn copied(&mut self, line: &str, table: &Table, batch: &mut ChangeBatch) -> Result<Span> {
         let has_escapes = memchr::memchr(b'\\', line.as_bytes()).is_some();
         let mut ends = memchr::memchr_iter(b'\t', line.as_bytes()).chain([line.len()]);
         let mut start = 0;
@@ -38,7 +36,7 @@ impl RowBuffers {
 }
 
 /// `COPY TO` writes only these escapes, though `COPY FROM` takes more.
-fn unescape(mut field: &str, out: &mut String) {
+pub(crate) fn unescape(mut field: &str, out: &mut String) {
     out.clear();
     while let Some((plain, rest)) = field.split_once('\\') {
         let mut rest = rest.chars();

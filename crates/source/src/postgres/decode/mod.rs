@@ -10,6 +10,7 @@ mod value;
 
 use std::sync::Arc;
 
+pub(super) use copy_row::unescape;
 use message::Message;
 use rowcast_change::{Change, ChangeBatch, Event, Operation, Position, Table, TableId};
 use rowcast_fault::Result;
@@ -52,26 +53,37 @@ impl PostgresDecoder {
                 self.layouts.insert(id, table.map(|table| Layout { table, announced: false }));
             }
             Frame::Reached(position) => self.boundary(position, batch),
-            Frame::CopyStarted(table, time) => {
-                batch.events.extend([Event::CopyStarted(table.id), Event::Layout(table.clone())]);
+            Frame::CopyStarted(id) => batch.events.push(Event::CopyStarted(id)),
+            Frame::Copying { table, time, position } => {
+                if let Some(Some(logged)) = self.layouts.get_mut(&table.id) {
+                    logged.announced = false;
+                }
+                batch.events.push(Event::Layout(table.clone()));
                 (self.copying, self.time) = (Some(table), time);
+                self.position = Position::at(position);
             }
-            Frame::Row(range) => {
-                let table = self.copying.as_ref().ok_or_else(|| malformed("copy"))?;
-                let after = Some(self.rows.copied(&bytes[range], table, batch)?);
-                batch.events.push(Event::Change(Change {
-                    time: self.time,
-                    position: self.position,
-                    after,
-                    ..Change::new(table.id, Operation::Copy)
-                }));
-            }
-            Frame::CopyFinished => {
-                batch.events.extend(self.copying.take().map(|table| Event::CopyFinished(table.id)));
-                self.boundary(self.position.commit, batch);
-            }
+            Frame::Rows(range) => self.copied(&bytes[range], batch)?,
+            Frame::CopyReached(id, place) => batch.events.push(Event::CopyReached(id, place)),
+            Frame::CopyFinished(id) => batch.events.push(Event::CopyFinished(id)),
         }
         Ok(())
+    }
+
+    fn copied(&mut self, lines: &[u8], batch: &mut ChangeBatch) -> Result<()> {
+        let table = self.copying.as_ref().ok_or_else(|| malformed("copy"))?;
+        let lines = str::from_utf8(lines).map_err(|_| malformed("copied row"))?;
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', lines.as_bytes()) {
+            let after = Some(self.rows.copied(&lines[start..end], table, batch)?);
+            batch.events.push(Event::Change(Change {
+                time: self.time,
+                position: self.position,
+                after,
+                ..Change::new(table.id, Operation::Copy)
+            }));
+            start = end + 1;
+        }
+        if start == lines.len() { Ok(()) } else { Err(malformed("copied row")) }
     }
 
     fn boundary(&mut self, position: u64, batch: &mut ChangeBatch) {
@@ -115,6 +127,13 @@ impl PostgresDecoder {
             batch.events.push(Event::Layout(layout.table.clone()));
         }
         let (before, after) = self.rows.logged(tuples, &layout.table, batch)?;
+        match (operation, before, after) {
+            (Operation::Insert, None, Some(_))
+            | (Operation::Update, _, Some(_))
+            | (Operation::Delete, Some(_), None)
+            | (Operation::Truncate, ..) => {}
+            _ => return Err(malformed("change")),
+        }
         let (time, position) = (self.time, self.position);
         batch.events.push(Event::Change(Change {
             table,

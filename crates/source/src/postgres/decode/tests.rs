@@ -58,6 +58,20 @@ fn resuming_inside_a_transaction_counts_unwanted_changes_too() {
 }
 
 #[test]
+fn a_commit_that_starts_where_the_last_one_ended_is_not_skipped() {
+    let (changes, _) = decode(Position::at(50), &[begin(50), row(b'I', 1, &["N1n"])]).unwrap();
+    assert_eq!(changes[0].position, Position { commit: 50, ordinal: 1 });
+}
+
+#[test]
+fn a_change_without_its_row_is_malformed() {
+    for message in [row(b'I', 1, &[]), row(b'U', 1, &["K1n"]), row(b'D', 1, &["N1n"])] {
+        let fault = decode(Position::at(0), &[begin(9), message]).unwrap_err();
+        assert!(fault.to_string().contains("malformed change"), "{fault}");
+    }
+}
+
+#[test]
 fn what_the_server_did_not_send_is_never_null() {
     use Cell::*;
     for (why, tuples, before, after) in [
@@ -74,6 +88,12 @@ fn what_the_server_did_not_send_is_never_null() {
             &["O17", "N1u"],
             Some([Integer(1), Integer(7)]),
             [Integer(1), Integer(7)],
+        ),
+        (
+            "a partition that logs less",
+            &["O1n", "N1u"],
+            Some([Integer(1), Null]),
+            [Integer(1), Unchanged],
         ),
         ("a real old NULL", &["O1n", "N17"], Some([Integer(1), Null]), [Integer(1), Integer(7)]),
     ] {
@@ -101,7 +121,7 @@ fn copied(column_type: ColumnType, line: &str) -> Result<String> {
     }
     let (table, mut batch) =
         (Table::sample("t", &[("c", column_type)], &[]), ChangeBatch::default());
-    let row = RowBuffers::default().copied(format!("{line}\n").as_bytes(), &table, &mut batch)?;
+    let row = RowBuffers::default().copied(line, &table, &mut batch)?;
     Ok(show(batch.cells(row)[0], &batch))
 }
 

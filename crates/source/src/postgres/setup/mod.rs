@@ -4,6 +4,8 @@
 
 pub(super) mod failover;
 pub(super) mod identity;
+pub(super) mod newcomer;
+mod partitions;
 pub(super) mod publication;
 mod remover;
 mod scope;
@@ -11,6 +13,7 @@ pub(super) mod server;
 pub(super) mod slot;
 mod state;
 
+pub(super) use partitions::Partitions;
 pub(super) use publication::{Publications, Published};
 pub use remover::Remover;
 pub(super) use scope::{Listed, Scope};

@@ -34,6 +34,7 @@ struct Found {
     name: String,
     comment: Option<String>,
     changes_rows: bool,
+    has_all_tables: bool,
     /// The operations that it does not publish.
     omitted: String,
     tables: Vec<Member>,
@@ -60,7 +61,7 @@ impl Publications {
         // Through JSON, because PostgreSQL 14 has no column lists or row filters.
         let query = format!(
             "SELECT pubname AS name, obj_description(oid, 'pg_publication') AS comment,
-                pubupdate OR pubdelete AS changes_rows,
+                pubupdate OR pubdelete AS changes_rows, puballtables AS has_all_tables,
                 concat_ws(', ', CASE WHEN NOT pubinsert THEN 'inserts' END,
                     CASE WHEN NOT pubupdate THEN 'updates' END, CASE WHEN NOT pubdelete THEN 'deletes' END,
                     CASE WHEN NOT pubtruncate THEN 'truncates' END) AS omitted,
@@ -102,6 +103,11 @@ impl Publications {
 
     pub fn adopted(&self) -> bool {
         self.exist() && self.found[0].comment.as_ref() != Some(&self.comment)
+    }
+
+    /// Whether a table is published from the moment that it is created.
+    pub fn have_all_tables(&self) -> bool {
+        self.found.iter().any(|found| found.has_all_tables)
     }
 
     /// Those to read from, once [`Self::arrange`] has run.

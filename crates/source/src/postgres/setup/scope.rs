@@ -33,6 +33,9 @@ pub(crate) struct Listed {
     pub identity_generated: bool,
     pub has_primary_key: bool,
     pub readable: bool,
+    pub owned: bool,
+    /// The number of its file: its id, until it is truncated or rewritten.
+    pub file: u32,
     pub row_security: bool,
     pub estimated_rows: u64,
 }
@@ -53,6 +56,7 @@ impl Listed {
                     AND i.indimmediate) AS has_primary_key,
                 coalesce(has_schema_privilege(n.oid, 'USAGE')
                     AND has_any_column_privilege(c.oid, 'SELECT'), false) AS readable,
+                pg_has_role(c.relowner, 'USAGE') AS owned, c.relfilenode::int8 AS file,
                 row_security_active(c.oid) AS row_security,
                 greatest(c.reltuples, 0)::int8 AS estimated_rows
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -81,9 +85,9 @@ impl Listed {
     }
 }
 
-/// Settled when the process starts, and kept through recoveries: otherwise an outage would turn a
-/// table that somebody made meanwhile into a reason to stop.
-#[derive(Debug)]
+/// Chosen when the process starts, and kept through recoveries: otherwise an outage would turn a
+/// table that somebody made meanwhile into a reason to stop. Such tables join one by one, if they can.
+#[derive(Debug, Clone)]
 pub(crate) struct Scope {
     selection: TableSelection,
     /// For every table that was selected then, whether it is followed.
@@ -145,6 +149,22 @@ impl Scope {
     /// or dropped, renamed or attached before it with changes still to deliver.
     pub fn wants(&self, id: TableId, name: &TableName) -> bool {
         self.followed.get(&id).copied().unwrap_or_else(|| self.selection.contains(name))
+    }
+
+    /// `None` for a table that was not selected at the start, and has not joined since.
+    pub fn follows(&self, id: TableId) -> Option<bool> {
+        self.followed.get(&id).copied()
+    }
+
+    /// Whether it is selected, and yet not followed.
+    pub fn lacks(&self, table: &Listed) -> bool {
+        table.root == table.id
+            && self.follows(table.id) != Some(true)
+            && self.selection.contains(&table.name())
+    }
+
+    pub fn follow(&mut self, id: TableId) {
+        self.followed.insert(id, true);
     }
 
     /// The followed tables that still exist.

@@ -9,7 +9,7 @@ use rowcast_fault::{Fault, Result, failpoint};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
-use crate::postgres::client::{Connection, identifier, literal, lsn_text, parse_lsn};
+use crate::postgres::client::{Connection, identifier, literal, lsn_text, malformed, parse_lsn};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const WAYS_OUT: &str = "point the job at its own database again, or start it over with \
@@ -122,23 +122,23 @@ pub(crate) enum Lifetime {
     Failover,
 }
 
-/// Creates a slot, and leaves the connection in a transaction that sees exactly what committed
-/// before the slot's first position, which is returned. Waits for open transactions to end.
+/// Creates a slot, and gives its first position and the name of a snapshot that sees exactly what
+/// committed before that. The name is good until the connection's next command. Waits for open
+/// transactions to end.
 pub(crate) async fn create(
     connection: &mut Connection,
     name: &str,
     lifetime: Lifetime,
-) -> Result<u64> {
-    connection.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
+) -> Result<(u64, String)> {
     let kind = match lifetime {
-        Lifetime::Temporary => "TEMPORARY LOGICAL pgoutput USE_SNAPSHOT",
-        Lifetime::Lasting => "LOGICAL pgoutput USE_SNAPSHOT",
-        Lifetime::Failover => "LOGICAL pgoutput (SNAPSHOT 'use', FAILOVER)",
+        Lifetime::Temporary => "TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT",
+        Lifetime::Lasting => "LOGICAL pgoutput EXPORT_SNAPSHOT",
+        Lifetime::Failover => "LOGICAL pgoutput (SNAPSHOT 'export', FAILOVER)",
     };
     let command = format!("CREATE_REPLICATION_SLOT {} {kind}", identifier(name));
-    let mut creating = std::pin::pin!(connection.field(&command, 1));
-    let point = match tokio::time::timeout(Duration::from_secs(3), &mut creating).await {
-        Ok(point) => point,
+    let mut creating = std::pin::pin!(connection.run(&command));
+    let rows = match tokio::time::timeout(Duration::from_secs(3), &mut creating).await {
+        Ok(rows) => rows,
         Err(_) => {
             tracing::info!(
                 "waiting for the source's open transactions to end; see pg_stat_activity"
@@ -146,19 +146,10 @@ pub(crate) async fn create(
             creating.await
         }
     };
-    parse_lsn(&point?)
-}
-
-/// A server process that waits to create a slot does not notice that its client has gone, so each
-/// recovery would leave one more behind.
-pub(crate) async fn end_earlier_helpers(connection: &mut Connection, own_name: &str) -> Result<()> {
-    let end = format!(
-        "SELECT pg_terminate_backend(pid) FROM pg_replication_slots JOIN pg_stat_activity
-            ON pid = active_pid
-        WHERE starts_with(slot_name, 'rowcast_snapshot_') AND application_name = {}",
-        literal(own_name)
-    );
-    Ok(connection.run(&end).await.map(drop)?)
+    match rows?.first().map(Vec::as_slice) {
+        Some([_, Some(point), Some(snapshot), ..]) => Ok((parse_lsn(point)?, snapshot.clone())),
+        _ => Err(malformed("answer to CREATE_REPLICATION_SLOT")),
+    }
 }
 
 /// Makes a temporary slot at the position of another, which does not move.

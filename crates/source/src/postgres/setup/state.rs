@@ -6,7 +6,7 @@
 use rowcast_fault::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
-use super::slot::WAYS_OUT;
+use super::{Partitions, slot::WAYS_OUT};
 use crate::Bookmark;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,11 @@ pub(crate) struct State {
     /// If not, it was adopted.
     pub created_slot: bool,
     pub publications: Vec<String>,
+    /// Whether it last started with `--no-snapshot`. What is to be copied even so was asked for since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_snapshot: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<Partitions>,
 }
 
 impl State {

@@ -195,3 +195,8 @@ impl Cluster {
         Ok(missing)
     }
 }
+
+#[cfg(test)]
+mod model_broker;
+#[cfg(test)]
+mod tests;

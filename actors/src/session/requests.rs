@@ -1,0 +1,196 @@
+//! How `rowcast snapshot` reaches a job: through records beside its checkpoint.
+//!
+//! Invariant: a request is taken once. The checkpoint that holds its tables also holds the offset
+//! past it, and otherwise that offset moves only over stretches that have no request.
+
+use std::{
+    cell::Cell,
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use rowcast_change::TableId;
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Appender, Cluster, Partition, ReadTo, Stamp};
+use rowcast_plan::JobPlan;
+use rowcast_source::{Bookmark, SourceSettings};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use super::brokers::Connected;
+use crate::{
+    committer::{CHECKPOINT_FILE, Checkpoint},
+    disk::{StateFolder, failed},
+};
+
+pub(super) const REQUESTS_FILE: &str = "requests";
+const VERSION: u64 = 1;
+const POLL_PAUSE: Duration = Duration::from_secs(2);
+
+/// A stored format: `golden/` has an example of each version.
+#[derive(Debug, Serialize, Deserialize)]
+struct Request {
+    version: u64,
+    copy: BTreeSet<TableId>,
+}
+
+enum Place {
+    Topic {
+        writer: Rc<Cluster>,
+        reader: Rc<Cluster>,
+        partition: Partition,
+    },
+    /// A line each, in a file that only grows. An offset counts lines.
+    Folder {
+        requests: PathBuf,
+        checkpoint: PathBuf,
+    },
+}
+
+pub(super) struct Requests {
+    job: String,
+    place: Place,
+    pub read_to: Rc<Cell<i64>>,
+}
+
+fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).map_err(failed("read", path)),
+    }
+}
+
+impl Requests {
+    /// `None` for a job that takes none.
+    pub fn of(plan: &JobPlan, kafka: Option<&Connected>) -> Option<Self> {
+        let can_copy =
+            matches!(plan.source, SourceSettings::Postgres(_) | SourceSettings::Remote(_));
+        let path = |kind| StateFolder::path_in(&plan.state_folder, &plan.name, kind);
+        let place = match kafka.filter(|_| plan.has_checkpoint_topic()) {
+            Some(Connected { writer, reader }) => Place::Topic {
+                writer: writer.clone(),
+                reader: reader.clone(),
+                partition: Partition { topic: plan.checkpoint_topic.as_str().into(), index: 0 },
+            },
+            None => {
+                Place::Folder { requests: path(REQUESTS_FILE), checkpoint: path(CHECKPOINT_FILE) }
+            }
+        };
+        (can_copy && !plan.dry_run).then(|| Self {
+            job: plan.name.clone(),
+            place,
+            read_to: Rc::default(),
+        })
+    }
+
+    /// No job's name has a space or a bracket.
+    fn key_start(&self) -> String {
+        format!("(snapshot) {} ", self.job)
+    }
+
+    /// The tables asked for from an offset on, and the offset after them.
+    async fn read(&self, from: i64) -> Result<(BTreeSet<TableId>, i64)> {
+        let (records, end) = match &self.place {
+            Place::Topic { reader, partition, .. } => {
+                reader.values_since(partition, self.key_start().as_bytes(), from).await?
+            }
+            Place::Folder { requests, .. } => {
+                let bytes = read_file(requests)?.unwrap_or_default();
+                let lines = bytes
+                    .split_inclusive(|&byte| byte == b'\n')
+                    .filter(|line| line.ends_with(b"\n"));
+                let end = lines.clone().count() as i64;
+                (lines.skip(from as usize).map(Vec::from).collect(), end)
+            }
+        };
+        let mut tables = BTreeSet::new();
+        for record in records {
+            match serde_json::from_slice(&record) {
+                Ok(Request { version: VERSION, copy }) => tables.extend(copy),
+                _ => tracing::warn!(
+                    "a request for a snapshot cannot be read; repeat it with the job's own version of Rowcast"
+                ),
+            }
+        }
+        Ok((tables, end))
+    }
+
+    /// Marks the requested tables as to be copied. Requests older than the job are not its own.
+    pub async fn take(&self, read_to: &mut i64, bookmark: Option<&mut Bookmark>) -> Result<()> {
+        let (tables, end) = self.read(if bookmark.is_some() { *read_to } else { i64::MAX }).await?;
+        if let Some(bookmark) = bookmark {
+            tables.into_iter().for_each(|id| bookmark.progress.copy_again(id));
+        }
+        *read_to = end;
+        self.read_to.set(end);
+        Ok(())
+    }
+
+    /// A failure to look is left for the pipeline to meet, which needs the same broker or disk.
+    pub async fn wait_for_one(&self) {
+        loop {
+            sleep(POLL_PAUSE).await;
+            match self.read(self.read_to.get()).await {
+                Ok((tables, end)) if tables.is_empty() => self.read_to.set(end),
+                Ok(_) => return,
+                Err(fault) => tracing::debug!("cannot look for requests: {fault}"),
+            }
+        }
+    }
+
+    /// Gives an offset that the job's checkpoint will pass when it takes the request.
+    pub async fn send(&self, copy: BTreeSet<TableId>) -> Result<i64> {
+        let text = serde_json::json!(Request { version: VERSION, copy }).to_string();
+        match &self.place {
+            Place::Topic { writer, partition, .. } => {
+                // Compaction may drop a request only for an equal one.
+                let key = format!("{}{:08x}", self.key_start(), crc32fast::hash(text.as_bytes()));
+                let mut appender = Appender::new(writer, partition.clone(), Stamp::Anonymous);
+                let offset = appender.append(Some(key.as_bytes()), Some(text.as_bytes())).await?;
+                offset.ok_or_else(|| Fault::transient("the broker gave no offset; run this again"))
+            }
+            Place::Folder { requests, .. } => {
+                let append = || {
+                    let mut file = File::options().create(true).append(true).open(requests)?;
+                    file.write_all((text + "\n").as_bytes())?;
+                    file.sync_data()
+                };
+                append().map_err(failed("write", requests))?;
+                Ok(self.read(i64::MAX).await?.1 - 1)
+            }
+        }
+    }
+
+    /// The job's last one, read without disturbing it.
+    pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
+        let stored = match &self.place {
+            Place::Topic { writer, partition, .. }
+                if !writer.topic_exists(&partition.topic).await? =>
+            {
+                None
+            }
+            Place::Topic { reader, partition, .. } => {
+                reader.latest_value(partition, self.job.as_bytes(), ReadTo::Stable).await?
+            }
+            Place::Folder { checkpoint, .. } => read_file(checkpoint)?,
+        };
+        stored.map(|bytes| Checkpoint::parse(&bytes)).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_reads_whole_and_is_what_we_write() {
+        let golden = include_str!("../../golden/request-1.json").trim_end();
+        let request: Request = serde_json::from_str(golden).unwrap();
+        assert_eq!((request.version, request.copy.len()), (VERSION, 2));
+        assert_eq!(serde_json::json!(request).to_string(), golden);
+    }
+}

@@ -1,0 +1,97 @@
+//! Asks a job to copy tables again.
+//!
+//! Invariant: the job is never fenced, and is asked for nothing that its source would refuse, since
+//! that would stop it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use rowcast_change::{Table, TablePattern};
+use rowcast_fault::{Fault, Result};
+use rowcast_plan::JobPlan;
+use rowcast_source::{Source, SourceUser};
+use tokio::time::{Instant, sleep};
+
+use super::{brokers::Brokers, requests::Requests};
+
+/// Well above the pause between a job's looks.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Asks for the tables that match, or for all without a pattern, and says what came of it.
+pub fn request_snapshot(plan: JobPlan, patterns: &[TablePattern]) -> Result<String> {
+    super::on_actor_thread(async || {
+        let mut report = String::new();
+        plan.source.clone().hand_to(Asker { plan: &plan, patterns, report: &mut report }).await?;
+        Ok(report)
+    })
+}
+
+struct Asker<'a> {
+    plan: &'a JobPlan,
+    patterns: &'a [TablePattern],
+    report: &'a mut String,
+}
+
+fn names<'a>(tables: impl IntoIterator<Item = &'a &'a Table>) -> String {
+    Vec::from_iter(tables.into_iter().map(|table| table.name.to_string())).join(", ")
+}
+
+impl SourceUser for Asker<'_> {
+    async fn use_source(self, mut source: impl Source) -> Result<()> {
+        let Self { plan, patterns, report } = self;
+        let kafka = match plan.has_checkpoint_topic() {
+            true => Some(Brokers::open(plan)?.connect().await?),
+            false => None,
+        };
+        let requests = Requests::of(plan, kafka.as_ref()).ok_or_else(|| {
+            Fault::settings("only a database can be copied again; for files, choose another --job")
+        })?;
+        let Some(mut bookmark) = requests.checkpoint().await?.and_then(|stored| stored.bookmark)
+        else {
+            return Err(Fault::settings(format!(
+                "job {} has no checkpoint; give the very arguments that it runs with",
+                plan.name
+            )));
+        };
+        let (mut survey, tables) = source.survey().await?;
+        let is_named = |table: &&Table| {
+            patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(&table.name))
+        };
+        let tables = Vec::from_iter(tables.iter().map(|table| &**table).filter(is_named));
+        if let Some(unmet) =
+            patterns.iter().find(|pattern| !tables.iter().any(|table| pattern.matches(&table.name)))
+        {
+            return Err(Fault::settings(format!(
+                "no table of the job matches `{unmet}`; to bring one in, add it to --tables and start the job again"
+            )));
+        }
+        let ids = BTreeSet::from_iter(tables.iter().map(|table| table.id));
+        ids.iter().for_each(|&id| bookmark.progress.copy_again(id));
+        source.resume(&mut survey, Some(bookmark)).await?;
+        drop(survey);
+
+        let (offset, started) = (requests.send(ids).await?, Instant::now());
+        while started.elapsed() < PATIENCE {
+            let checkpoint =
+                requests.checkpoint().await?.filter(|stored| stored.requests_read_to > offset);
+            if let Some(progress) =
+                checkpoint.and_then(|stored| stored.bookmark).map(|bookmark| bookmark.progress)
+            {
+                let is_left = |table: &&&Table| {
+                    !progress.tables.contains(&table.id) && !progress.to_copy.contains(&table.id)
+                };
+                let left = names(tables.iter().filter(is_left));
+                if !left.is_empty() {
+                    return Err(Fault::settings(format!(
+                        "job {} does not follow {left}; start it again with these --tables, and it copies what is new",
+                        plan.name
+                    )));
+                }
+                *report = format!("has taken the request to copy {}", names(&tables));
+                return Ok(());
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+        *report = format!("is stopped or busy; it will copy {} when it goes on", names(&tables));
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! Reads chunks side by side, on connections that share one snapshot.
+//!
+//! Invariant: pieces come out in the agenda's order, whichever reader is first, and a reader runs
+//! ahead by a bounded number of bytes.
+
+use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
+
+use rowcast_change::{Table, TableId};
+use rowcast_fault::{Fault, Result};
+use tokio::{
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
+    task::JoinSet,
+    time::timeout,
+};
+
+use super::{
+    agenda::{Agenda, Chunk, Reach, Setback, UNLOCK},
+    images::fields,
+    place::Place,
+    visibility::Visibility,
+};
+use crate::{
+    READ_WAIT,
+    postgres::{
+        PostgresUrl,
+        client::{Connection, Mode, literal, malformed},
+        decode::unescape,
+    },
+};
+
+const PIECE_BYTES: usize = 128 << 10;
+/// What a reader may have waiting. A chunk is a little less, so that its lock is soon let go.
+const AHEAD_BYTES: usize = 4 << 20;
+const FIRST_CHUNK_ROWS: usize = 4096;
+const MOST_CHUNK_ROWS: usize = 200_000;
+/// One reader can be queued behind DDL that waits for another, which in turn waits for the first.
+/// The server does not see that circle.
+const BEGIN: &str =
+    "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '1s'";
+
+/// How readers connect.
+#[derive(Clone)]
+pub(crate) struct Way {
+    pub url: PostgresUrl,
+    pub application: String,
+    pub readers: usize,
+}
+
+impl Way {
+    /// In a transaction that has this exported snapshot, or else a new one.
+    pub(super) async fn begin(&self, snapshot: Option<&str>) -> Result<Connection> {
+        let mut connection = Connection::open(&self.url, &self.application, Mode::Sql).await?;
+        connection.run(BEGIN).await?;
+        if let Some(name) = snapshot {
+            // It fails if the connection that exported it has ended.
+            let imported =
+                connection.run(&format!("SET TRANSACTION SNAPSHOT {}", literal(name))).await;
+            imported.map_err(|error| Fault::transient(Fault::from(error).to_string()))?;
+        }
+        Ok(connection)
+    }
+}
+
+/// Some rows of one chunk.
+pub(super) struct Piece {
+    pub id: TableId,
+    /// `None` if it has been dropped.
+    pub table: Option<Arc<Table>>,
+    /// Lines of `COPY`.
+    pub rows: Vec<u8>,
+    pub reach: Reach,
+    _room: Option<OwnedSemaphorePermit>,
+}
+
+type Pieces = mpsc::Receiver<Result<Piece, Setback>>;
+
+struct Shared {
+    agenda: Mutex<Agenda>,
+    chunks: mpsc::Sender<Pieces>,
+    /// How many rows of that table make a chunk, going by the last one.
+    chunk_rows: Cell<(TableId, usize)>,
+}
+
+pub(super) struct Readers {
+    /// `None` for a new slot's snapshot, which sees nothing that the slot sends.
+    pub visibility: Option<Visibility>,
+    chunks: mpsc::Receiver<Pieces>,
+    chunk: Option<Pieces>,
+    /// Each gives its connection back, so that the snapshot lives until all have taken it.
+    tasks: JoinSet<Option<Connection>>,
+}
+
+impl Readers {
+    pub async fn start(
+        mut first: Connection,
+        visibility: Option<Visibility>,
+        way: &Way,
+        agenda: Agenda,
+    ) -> Result<Self> {
+        let snapshot = first.field("SELECT pg_export_snapshot()", 0).await?;
+        let (sender, chunks) = mpsc::channel(4 * way.readers);
+        let shared = Rc::new(Shared {
+            agenda: Mutex::new(agenda),
+            chunks: sender,
+            chunk_rows: Cell::default(),
+        });
+        let mut tasks = JoinSet::new();
+        tasks.spawn_local(shared.clone().work(first));
+        for _ in 1..way.readers {
+            let (shared, way, snapshot) = (shared.clone(), way.clone(), snapshot.clone());
+            tasks.spawn_local(async move {
+                let begun = way.begin(Some(&snapshot)).await;
+                let failed =
+                    |fault: &Fault| tracing::warn!("the copy has one reader fewer: {fault}");
+                shared.work(begun.inspect_err(failed).ok()?).await
+            });
+        }
+        Ok(Self { visibility, chunks, chunk: None, tasks })
+    }
+
+    /// Can be cancelled.
+    pub async fn next(&mut self) -> Result<Piece, Setback> {
+        loop {
+            let chunk = match &mut self.chunk {
+                Some(chunk) => chunk,
+                None => {
+                    let ended = || Fault::fatal("the copy ended early; this is a bug in Rowcast");
+                    self.chunk.insert(self.chunks.recv().await.ok_or_else(ended)?)
+                }
+            };
+            match chunk.recv().await {
+                Some(piece) => return piece,
+                None => self.chunk = None,
+            }
+        }
+    }
+
+    /// After the last piece. Says goodbye, so that the server logs no lost connections.
+    pub async fn close(self) {
+        let ended = timeout(Duration::from_secs(1), self.tasks.join_all()).await;
+        for connection in ended.into_iter().flatten().flatten() {
+            connection.close().await;
+        }
+    }
+}
+
+impl Shared {
+    async fn work(self: Rc<Self>, mut connection: Connection) -> Option<Connection> {
+        let room = Arc::new(Semaphore::new(AHEAD_BYTES));
+        loop {
+            let mut agenda = self.agenda.lock().await;
+            let (out, pieces) = mpsc::channel(AHEAD_BYTES / PIECE_BYTES + 1);
+            // Before the table is locked, since this may wait.
+            self.chunks.send(pieces).await.ok()?;
+            let rows = |id| match self.chunk_rows.get() {
+                (table, rows) if table == id => rows,
+                _ => FIRST_CHUNK_ROWS,
+            };
+            let planned = agenda.next(&mut connection, rows).await;
+            drop(agenda);
+            let read = match planned {
+                Ok(None) => return Some(connection),
+                Ok(Some(chunk)) => self.read(&mut connection, chunk, &room, &out).await,
+                Err(setback) => Err(setback),
+            };
+            if let Err(setback) = read {
+                out.send(Err(setback)).await.ok();
+                return None;
+            }
+        }
+    }
+
+    async fn read(
+        &self,
+        connection: &mut Connection,
+        Chunk { id, reading, from, then }: Chunk,
+        room: &Arc<Semaphore>,
+        out: &mpsc::Sender<Result<Piece, Setback>>,
+    ) -> Result<(), Setback> {
+        let (table, query) = reading.unzip();
+        let send = async |rows: Vec<u8>, reach| {
+            let _room =
+                room.clone().acquire_many_owned(rows.capacity().min(AHEAD_BYTES) as u32).await.ok();
+            out.send(Ok(Piece { id, table: table.clone(), rows, reach, _room })).await.ok();
+            // A huge row is taken before the next is read.
+            drop(room.acquire().await);
+        };
+        let mut rows = Vec::new();
+        if let Some((table, query)) = table.as_ref().zip(query) {
+            connection.start(&format!("COPY ({query}) TO STDOUT")).await?;
+            if connection.receive().await?.0 != b'H' {
+                return Err(malformed("answer to COPY").into());
+            }
+            let (mut count, mut bytes, mut last_row) = (0, 0, 0);
+            loop {
+                match connection.next_tag() {
+                    // Only now, so that the last piece is never empty.
+                    Some(b'd') if rows.len() >= PIECE_BYTES => {
+                        let reach = match &from {
+                            Some(from) => Reach::At(after(from, table, &rows[last_row..])?),
+                            None => Reach::Inside,
+                        };
+                        send(std::mem::take(&mut rows), reach).await;
+                        rows.reserve(PIECE_BYTES + PIECE_BYTES / 8);
+                    }
+                    Some(b'c') => break,
+                    _ => {}
+                }
+                let Some((tag, body)) = connection.peek()? else {
+                    connection.fill(READ_WAIT).await?;
+                    continue;
+                };
+                if tag == b'd' {
+                    (count, bytes, last_row) = (count + 1, bytes + body.len(), rows.len());
+                    rows.extend_from_slice(body);
+                } else if !connection.aside(tag, body)? {
+                    return Err(malformed("copy").into());
+                }
+                connection.skip();
+            }
+            // The statement can still fail after its last row.
+            connection.finish().await?;
+            connection.run(UNLOCK).await?;
+            if let Some(fitting) = (AHEAD_BYTES * 3 / 4 * count).checked_div(bytes) {
+                self.chunk_rows.set((id, fitting.clamp(16, MOST_CHUNK_ROWS)));
+            }
+        }
+        send(rows, then).await;
+        Ok(())
+    }
+}
+
+/// The place after this row.
+fn after(from: &Place, table: &Table, row: &[u8]) -> Result<Place> {
+    let key = table.key.iter().map(|&index| {
+        let (field, mut value) = (fields(row.strip_suffix(b"\n")?).nth(index)?, String::new());
+        unescape(str::from_utf8(field).ok()?, &mut value);
+        Some(value)
+    });
+    let key = key.collect::<Option<_>>().ok_or_else(|| malformed("copied row"))?;
+    Ok(Place { after: Some(key), ..from.clone() })
+}

@@ -1,0 +1,44 @@
+//! The arguments by which a command names a job: those of `replicate`, or those of `run`.
+
+use clap::Args;
+use rowcast_fault::{Fault, Result};
+use rowcast_plan::{Compiled, Given, JobArguments, JobPlan, ScriptArguments};
+
+use crate::environment;
+
+#[derive(Args)]
+pub struct NamedJob {
+    /// The job's source, or its script
+    #[arg(id = "SOURCE|SCRIPT")]
+    first: String,
+    /// Its target, or the script's parameters
+    #[arg(id = "TARGET|NAME=VALUE")]
+    rest: Vec<String>,
+    #[command(flatten)]
+    options: Given,
+}
+
+impl NamedJob {
+    pub fn plan(self, command: &str) -> Result<JobPlan> {
+        let Self { first, rest, options } = self;
+        let plan = match &rest[..] {
+            [target] if !target.split('/').next().unwrap_or_default().contains('=') => {
+                JobPlan::replicate(
+                    &JobArguments { source: first, target: target.clone(), options },
+                    &environment,
+                )?
+            }
+            _ => {
+                Compiled::new(
+                    &ScriptArguments { script: first, parameters: rest, options },
+                    &environment,
+                )?
+                .plan
+            }
+        };
+        match plan.dry_run {
+            true => Err(Fault::settings(format!("{command} has no --dry-run; nothing was done"))),
+            false => Ok(plan),
+        }
+    }
+}
