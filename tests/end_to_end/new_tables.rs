@@ -123,3 +123,44 @@ fn a_root_with_whole_old_rows_needs_them_of_its_partitions() -> Result<()> {
     assert_eq!(world.story()?[1], "p D {n:1,note:old}");
     Ok(())
 }
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_table_that_is_streamed_before_it_can_be_copied_loses_no_delete() -> Result<()> {
+    let mut world =
+        World::new("CREATE TABLE a (id int PRIMARY KEY); CREATE PUBLICATION theirs FOR TABLE a")?;
+    let role = world.use_role("REPLICATION")?;
+    world.sql(&format!("GRANT SELECT ON a TO {role}"))?;
+    let mut job = world.follow(&["--publication", "theirs"])?;
+    world.sql(&format!(
+        "CREATE TABLE b (id int PRIMARY KEY, n int); INSERT INTO b VALUES (1, 1); GRANT SELECT (id) ON b TO {role};
+        ALTER PUBLICATION theirs ADD TABLE b"
+    ))?;
+    world.sql("INSERT INTO b VALUES (2, 2)")?;
+    job.wait_for("its existing rows cannot be copied yet")?;
+    world.wait_for_story(&mut job, &["b I {id:2,n:2}"])?;
+    world.sql(&format!("GRANT SELECT ON b TO {role}; DELETE FROM b WHERE id = 2"))?;
+    world.wait_for_story(&mut job, &["b I {id:2,n:2}", "b D {id:2}", "b I {id:1,n:1}"])
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn looking_for_new_tables_does_not_wait_for_a_lock() -> Result<()> {
+    let world = World::new(
+        "CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL); CREATE UNLOGGED TABLE c (id int)",
+    )?;
+    let mut job = world.follow(&[])?;
+    let mut lock = programs::postgres("psql")?;
+    let _lock =
+        world.background(lock.args([&world.database, "-c", "LOCK b; SELECT pg_sleep(900)"]))?;
+    let looking = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'SET lock_timeout = 0%'";
+    let locked = "SELECT count(*) FROM pg_locks WHERE relation = 'b'::regclass AND mode = 'AccessExclusiveLock' AND granted";
+    job.wait_until("the lock is held", || Ok(world.sql(locked)? == "1"))?;
+    let since = world.sql("SELECT now()")?;
+    job.wait_until("a look has ended", || {
+        Ok(world.sql(&format!("{looking} AND query_start > '{since}'"))? == "1")
+    })?;
+    world.sql("INSERT INTO a VALUES (1)")?;
+    world.wait_for_story(&mut job, &["a I {id:1}"])?;
+    world.sql("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'").map(drop)
+}

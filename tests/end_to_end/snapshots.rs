@@ -165,7 +165,10 @@ fn what_happens_to_rows_that_are_yet_to_be_copied_is_streamed_first_and_loses_no
         let world = World::new(WIDE)?;
         let (rows, changes) = amid_a_copy(&world, statements)?;
         let table = "SELECT string_agg(concat_ws(':', id, version, length(filler)), ' ' ORDER BY id) FROM t";
-        assert!(rows == world.sql(table)?, "{why}");
+        let table = world.sql(table)?;
+        let [rows, table] = [&rows, &table].map(|rows| BTreeSet::from_iter(rows.split(' ')));
+        let differing = Vec::from_iter(rows.symmetric_difference(&table).take(20));
+        assert!(differing.is_empty(), "{why}: {differing:?}");
         assert!(
             changes.first().is_some_and(|&place| place < 19_000),
             "{why}: the stream waited: {changes:?}"
@@ -300,5 +303,48 @@ fn requests_and_new_tables_reach_a_job_behind_a_publisher_that_writes_a_file() -
     world.succeed(&mut world.command("snapshot", &["--table", "a"]))?;
     wait_for(&["a I {id:1}", "b I {id:2}", "a I {id:1}"])?;
     assert!(!job.log().contains("retrying"), "{}", job.log());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_copy_that_is_held_up_gives_way_to_ddl() -> Result<()> {
+    let world = World::new(WIDE)?;
+    let mut job = world.command("replicate", &["--dry-run", "--until-idle"]);
+    let mut job = job.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().peekable();
+    lines.peek();
+    // The first chunks, of 4,096 such rows, are too large to be read ahead whole.
+    world.sql("SET lock_timeout = '60s'; ALTER TABLE t ADD extra int DEFAULT 7")?;
+    let mut ids = Vec::new();
+    for line in lines {
+        let line: serde_json::Value = serde_json::from_str(&line?)?;
+        ids.extend(line.get("value").unwrap_or(&line)["after_image"]["id"].as_i64());
+    }
+    assert!(job.wait()?.success() && ids.into_iter().eq(1..=20_000));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_row_that_was_read_ahead_is_not_patched_with_one_of_another_layout() -> Result<()> {
+    let world = World::new(&format!(
+        "{WIDE}; DELETE FROM t WHERE id > 1000; UPDATE t SET filler = repeat(filler, 10);
+        CREATE TABLE u (id int PRIMARY KEY, gone text, kept text); INSERT INTO u VALUES (1, 'gone', 'kept')"
+    ))?;
+    let mut job = world.command("replicate", &["--dry-run", "--snapshot-turn", "0"]);
+    let mut job = job.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut lines = BufReader::new(job.stdout.take().unwrap()).lines().peekable();
+    lines.peek();
+    let idle = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction' AND query LIKE '%RELEASE%'";
+    wait_until("the second reader has read ahead", || Ok(world.sql(idle)? == "1"))?;
+    world.sql("ALTER TABLE u DROP gone, ADD added text; UPDATE u SET added = 'added'")?;
+    let copied = lines.find_map(|line| {
+        let line: serde_json::Value = serde_json::from_str(&line.ok()?).ok()?;
+        Some(in_short(line.get("value").unwrap_or(&line))).filter(|row| row.starts_with("u I"))
+    });
+    job.kill()?;
+    job.wait()?;
+    assert_eq!(copied.as_deref(), Some("u I {id:1,kept:kept,added:added}"));
     Ok(())
 }

@@ -45,6 +45,9 @@ pub struct Progress {
     /// throws away a piece that was never closed, so such a piece must come again.
     #[serde(skip)]
     unclosed: Vec<(TableId, Option<String>)>,
+    /// New tables whose copy is announced. They are followed once something of it is delivered.
+    #[serde(skip)]
+    joining: Vec<TableId>,
 }
 
 impl Progress {
@@ -56,8 +59,14 @@ impl Progress {
     /// Moves past an event, and tells whether that changed anything.
     pub fn advance(&mut self, event: &Event) -> bool {
         match event {
-            Event::Change(change) => return self.reach(change.position),
-            Event::Boundary(position) => return self.close_piece() | self.reach(*position),
+            Event::Change(change) => return self.join() | self.reach(change.position),
+            Event::Boundary(position) => {
+                return self.join() | self.close_piece() | self.reach(*position);
+            }
+            Event::Layout(table) if self.to_copy.contains(&table.id) => {
+                self.joining.push(table.id);
+                return false;
+            }
             Event::Layout(table) => return self.tables.insert(table.id),
             Event::CopyStarted(table) => self.copy_again(*table),
             Event::CopyReached(table, place) => self.unclosed.push((*table, Some(place.clone()))),
@@ -82,6 +91,14 @@ impl Progress {
     pub fn keep_copies(&mut self, keep: impl Fn(TableId) -> bool) {
         self.to_copy.retain(|&id| keep(id));
         self.copied_to.retain(|(id, _)| self.to_copy.contains(id) && self.tables.contains(id));
+    }
+
+    fn join(&mut self) -> bool {
+        let before = self.tables.len();
+        if !self.joining.is_empty() {
+            self.tables.extend(self.joining.drain(..));
+        }
+        self.tables.len() > before
     }
 
     fn close_piece(&mut self) -> bool {

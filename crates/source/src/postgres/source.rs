@@ -270,7 +270,11 @@ impl Source for PostgresSource {
         if !self.settings.snapshot {
             progress.tables.extend(&ids - &progress.to_copy);
         }
-        identity::check_readable(&self.settings, &Self::to_copy(survey, &progress))?;
+        identity::check_readable(
+            &self.settings,
+            &Self::to_copy(survey, &progress),
+            &survey.publications,
+        )?;
 
         if !survey.publications.exist() && !self.copy_only(&progress) {
             self.arrange(survey).await?;
@@ -350,7 +354,9 @@ impl Source for PostgresSource {
                 None
             }
         };
-        let watch = (!dry_run).then(|| Watch::new(self.settings.clone(), scope.clone(), &listed));
+        let watch = (!dry_run).then(|| {
+            Watch::new(self.settings.clone(), scope.clone(), &listed, progress.tables.clone())
+        });
         let layouts = Layouts { connection: sql, catalog, scope, watch, snapshot };
         Ok(PostgresCapture::new((resumed, progress.position.is_none()), layouts, stream, self.end))
     }

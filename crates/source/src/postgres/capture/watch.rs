@@ -2,7 +2,8 @@
 //! have come since the survey.
 //!
 //! Invariant: a table is marked as one to copy before any of its changes is held back, so no
-//! checkpoint lies past such a change without the mark.
+//! checkpoint lies past such a change without the mark. None is held back once one has been sent,
+//! since a copy brings no deletes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -37,6 +38,7 @@ pub(crate) struct Watch {
     /// New tables of which the stream has sent every change.
     whole: BTreeSet<TableId>,
     joining: BTreeSet<TableId>,
+    sent: BTreeSet<TableId>,
     warned: BTreeSet<TableId>,
     /// Whether the job has to be set up anew.
     pub is_outdated: bool,
@@ -51,6 +53,7 @@ impl Watch {
         settings: PostgresSettings,
         scope: Rc<Scope>,
         listed: &BTreeMap<TableId, Listed>,
+        sent: BTreeSet<TableId>,
     ) -> Self {
         Self {
             due: Instant::now() + LEAST_PAUSE,
@@ -62,6 +65,7 @@ impl Watch {
             // The survey has.
             warned: listed.keys().copied().filter(|&id| scope.follows(id).is_some()).collect(),
             is_outdated: false,
+            sent,
             settings,
             scope,
         }
@@ -72,10 +76,18 @@ impl Watch {
         sql: &mut Connection,
         frames: &mut PostgresFrames,
     ) -> Result<()> {
-        match self.settings.until_idle || self.is_outdated || Instant::now() < self.due {
-            true => Ok(()),
-            false => self.look(sql, frames).await,
+        if self.settings.until_idle || self.is_outdated || Instant::now() < self.due {
+            return Ok(());
         }
+        // Listing a publication locks its tables, and the stream is not to wait for VACUUM FULL.
+        sql.run("SET lock_timeout = '100ms'").await?;
+        let looked = self.look(sql, frames).await;
+        sql.run("SET lock_timeout = 0").await?;
+        match looked {
+            Err(fault) if fault.is_transient() => self.due = Instant::now() + LEAST_PAUSE,
+            other => other?,
+        }
+        Ok(())
     }
 
     /// Hears of a table in the log, and tells whether its changes are to be sent.
@@ -95,7 +107,10 @@ impl Watch {
         } else if !is_known {
             self.look(sql, frames).await?;
         }
-        Ok(self.scope.wants(id, name) && !self.joining.contains(&id))
+        let is_held_back = self.joining.contains(&id) && !self.sent.contains(&id);
+        let is_wanted = self.scope.wants(id, name) && !is_held_back;
+        self.sent.extend(is_wanted.then_some(id));
+        Ok(is_wanted)
     }
 
     async fn look(&mut self, sql: &mut Connection, frames: &mut PostgresFrames) -> Result<()> {

@@ -80,9 +80,19 @@ pub(crate) fn inserts_only(
 }
 
 /// Run before the slot is made, so that a missing grant leaves nothing holding the log back.
-pub(crate) fn check_readable(settings: &PostgresSettings, tables: &[&Listed]) -> Result<()> {
+pub(crate) fn check_readable(
+    settings: &PostgresSettings,
+    tables: &[&Listed],
+    publications: &Publications,
+) -> Result<()> {
     let user = identifier(&settings.url.user);
-    let unreadable: Vec<_> = tables.iter().copied().filter(|table| !table.readable).collect();
+    let lacks_column = |table: &Listed| {
+        let copied = publications.limits(table.id).columns;
+        let is_copied = |name| copied.as_ref().is_none_or(|copied| copied.contains(name));
+        table.unreadable_columns.iter().any(is_copied)
+    };
+    let unreadable: Vec<_> =
+        tables.iter().copied().filter(|table| !table.readable || lacks_column(table)).collect();
     let schemas: BTreeSet<_> =
         unreadable.iter().map(|table| identifier(&table.name().schema)).collect();
     if !unreadable.is_empty() {

@@ -44,7 +44,7 @@ pub(crate) async fn admit(
         return Err(Fault::settings(obstacle));
     }
     let inserts_only = identity::inserts_only(settings, &[table], listed, publications)?;
-    identity::check_readable(settings, &[table])?;
+    identity::check_readable(settings, &[table], publications)?;
     let columns = publications.limits(table.id).columns;
     for described in Catalog::describe(connection, &[table.id]).await? {
         Catalog::default().current_layout(connection, described, columns.as_deref()).await?;

@@ -33,6 +33,8 @@ pub(crate) struct Listed {
     pub identity_generated: bool,
     pub has_primary_key: bool,
     pub readable: bool,
+    /// Where the grant is by column.
+    pub unreadable_columns: Vec<String>,
     pub owned: bool,
     /// The number of its file: its id, until it is truncated or rewritten.
     pub file: u32,
@@ -56,6 +58,9 @@ impl Listed {
                     AND i.indimmediate) AS has_primary_key,
                 coalesce(has_schema_privilege(n.oid, 'USAGE')
                     AND has_any_column_privilege(c.oid, 'SELECT'), false) AS readable,
+                ARRAY(SELECT attname FROM pg_attribute WHERE NOT has_table_privilege(c.oid, 'SELECT')
+                    AND attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+                    AND NOT has_column_privilege(c.oid, attnum, 'SELECT')) AS unreadable_columns,
                 pg_has_role(c.relowner, 'USAGE') AS owned, c.relfilenode::int8 AS file,
                 row_security_active(c.oid) AS row_security,
                 greatest(c.reltuples, 0)::int8 AS estimated_rows

@@ -43,6 +43,8 @@ use crate::{Flow, READ_WAIT};
 
 /// A snapshot keeps the server from vacuuming.
 const LONGEST_SNAPSHOT: Duration = Duration::from_secs(300);
+/// Else a very short turn would be over before the server has answered.
+const LEAST_STREAM_TURN: Duration = Duration::from_millis(50);
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// After so many tries without a row, the log says what the copy waits for.
 const PATIENCE: u32 = 4;
@@ -74,6 +76,8 @@ struct Sitting {
     from: u64,
     first_used: Option<Instant>,
     patches: Option<Patches>,
+    /// What the log has given meanwhile, for tables that are still to be copied.
+    layouts: FxHashMap<TableId, Vec<Arc<Table>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -104,6 +108,8 @@ pub(super) struct Snapshot {
     /// The table that the decoder takes rows to be of.
     announced: Option<TableId>,
     setbacks: u32,
+    /// The snapshots that have been read from since a piece last came.
+    fruitless: u32,
 }
 
 impl Snapshot {
@@ -140,6 +146,7 @@ impl Snapshot {
             is_inside: false,
             announced: None,
             setbacks: 0,
+            fruitless: 0,
         })
     }
 
@@ -157,11 +164,10 @@ impl Snapshot {
     pub fn note_layout(&mut self, table: &Arc<Table>) -> bool {
         let Some(pending) = self.pending.get_mut(&table.id) else { return true };
         pending.logged = Some(table.clone());
-        // Rows that were read ahead would take the topic back to the older layout.
-        self.sitting.take_if(|sitting| {
-            let copied = sitting.patches.as_ref().map(|patches| &patches.table);
-            copied.is_some_and(|copied| copied.id == table.id && copied != table)
-        });
+        if let Some(sitting) = &mut self.sitting {
+            let layouts = sitting.layouts.entry(table.id).or_default();
+            layouts.extend((!layouts.contains(table)).then(|| table.clone()));
+        }
         !pending.is_withheld
     }
 
@@ -186,6 +192,8 @@ impl Snapshot {
         let is_seen = visibility.is_some_and(|visibility| visibility.sees(transaction));
         let is_streams_alone =
             operation == Operation::Insert && !*is_withheld && !layout.key.is_empty();
+        // A copy that has yet to begin finds such a row under its new key.
+        let stray = stray.filter(|_| !is_seen || place.is_some());
         if stray.is_some() || (operation == Operation::Truncate && !is_seen) {
             self.unseen.await_these([transaction]);
             self.sitting = None;
@@ -253,18 +261,22 @@ impl Snapshot {
         let is_streams_turn = reached < self.stream_until();
         match (self.turn, &mut self.sitting) {
             (Turn::Copy { ends }, Some(sitting)) => {
-                if now < ends || self.is_inside || is_joining || !self.has_stream {
+                // Else changes could spoil each snapshot before a slow query has answered.
+                let is_starved = self.fruitless > PATIENCE;
+                if now < ends || self.is_inside || is_joining || is_starved || !self.has_stream {
                     return Ok(true);
                 }
                 if sitting.first_used.is_some_and(|first| now > first + LONGEST_SNAPSHOT) {
                     self.sitting = None;
                 }
                 let until = parse_lsn(&sql.field("SELECT pg_current_wal_flush_lsn()", 0).await?)?;
-                self.turn = Turn::Stream { ends: now + self.turn_length, until };
+                let ends = now + self.turn_length.max(LEAST_STREAM_TURN);
+                self.turn = Turn::Stream { ends, until };
                 return Ok(false);
             }
             _ if is_streams_turn => return Ok(false),
             (_, Some(sitting)) => {
+                self.fruitless += u32::from(sitting.first_used.is_none());
                 sitting.first_used.get_or_insert(now);
                 self.turn = Turn::Copy { ends: now + self.turn_length };
                 return Ok(true);
@@ -293,13 +305,21 @@ impl Snapshot {
             .iter()
             .map(|id| (self.pending[id].copy.clone(), self.pending[id].place.clone()));
         let agenda = Agenda::new(waiting.collect(), Catalog::new(self.arrays_as_text));
-        let readers = Readers::start(first, visibility, &self.way, agenda).await?;
-        self.sitting = Some(Sitting { readers, from, first_used: None, patches: None });
+        let readers = Readers::new(first, visibility, &self.way, agenda).await?;
+        self.sitting = Some(Sitting {
+            readers,
+            from,
+            first_used: None,
+            patches: None,
+            layouts: FxHashMap::default(),
+        });
         self.turn = Turn::Stream { ends: Instant::now(), until: 0 };
         Ok(())
     }
 
     fn set_back(&mut self, cause: &str) {
+        // Its cause is another than the stream's changes.
+        self.fruitless = 0;
         self.setbacks += 1;
         match self.setbacks == PATIENCE {
             true => tracing::info!("the copy waits, because {cause}"),
@@ -320,6 +340,11 @@ impl Snapshot {
         };
         self.is_inside = matches!(reach, Reach::Inside);
         if let Some(table) = table {
+            // Rows that were read ahead would take the topic back to the older layout.
+            if sitting.layouts.remove(&id).into_iter().flatten().any(|logged| logged != table) {
+                self.is_inside = false;
+                return self.set_back(&format!("table {} was altered", table.name));
+            }
             let (unseen, is_first) = (self.unseen.of(id), sitting.patches.is_none());
             let adds = pending.is_withheld || table.key.is_empty();
             let patches = sitting.patches.get_or_insert_with(|| Patches::new(table.clone(), adds));
@@ -357,7 +382,7 @@ impl Snapshot {
             }
             frames.push_rows(rows);
         }
-        self.setbacks = 0;
+        (self.setbacks, self.fruitless) = (0, 0);
         match reach {
             Reach::Inside => return,
             Reach::At(place) => {

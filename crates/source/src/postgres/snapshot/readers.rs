@@ -1,16 +1,17 @@
 //! Reads chunks side by side, on connections that share one snapshot.
 //!
 //! Invariant: pieces come out in the agenda's order, whichever reader is first, and a reader runs
-//! ahead by a bounded number of bytes.
+//! ahead by a bounded number of bytes. One that waits with a lock gives way to DDL, unless it has
+//! begun to deliver a table that is one piece.
 
-use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
+use std::{cell::Cell, future::pending, rc::Rc, sync::Arc, time::Duration};
 
 use rowcast_change::{Table, TableId};
 use rowcast_fault::{Fault, Result};
 use tokio::{
     sync::{Mutex, OwnedSemaphorePermit, Semaphore, mpsc},
     task::JoinSet,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{
@@ -31,6 +32,10 @@ use crate::{
 const PIECE_BYTES: usize = 128 << 10;
 /// What a reader may have waiting. A chunk is a little less, so that its lock is soon let go.
 const AHEAD_BYTES: usize = 4 << 20;
+/// What a chunk takes of that, with its pieces' spare capacity.
+const CHUNK_ROOM: usize = AHEAD_BYTES / 8 * 7;
+/// How often a reader that waits with a lock asks whether it is in somebody's way.
+const COURTESY: Duration = Duration::from_secs(1);
 const FIRST_CHUNK_ROWS: usize = 4096;
 const MOST_CHUNK_ROWS: usize = 200_000;
 /// One reader can be queued behind DDL that waits for another, which in turn waits for the first.
@@ -79,6 +84,9 @@ struct Shared {
     chunks: mpsc::Sender<Pieces>,
     /// How many rows of that table make a chunk, going by the last one.
     chunk_rows: Cell<(TableId, usize)>,
+    way: Way,
+    /// Set by a reader that has abandoned its chunk.
+    has_given_way: Rc<Cell<bool>>,
 }
 
 pub(super) struct Readers {
@@ -86,12 +94,16 @@ pub(super) struct Readers {
     pub visibility: Option<Visibility>,
     chunks: mpsc::Receiver<Pieces>,
     chunk: Option<Pieces>,
+    /// Until the first piece is asked for. The stream may have far to go before that.
+    unstarted: Option<(Shared, Connection, String)>,
+    has_given_way: Rc<Cell<bool>>,
+    is_inside: bool,
     /// Each gives its connection back, so that the snapshot lives until all have taken it.
     tasks: JoinSet<Option<Connection>>,
 }
 
 impl Readers {
-    pub async fn start(
+    pub async fn new(
         mut first: Connection,
         visibility: Option<Visibility>,
         way: &Way,
@@ -99,28 +111,43 @@ impl Readers {
     ) -> Result<Self> {
         let snapshot = first.field("SELECT pg_export_snapshot()", 0).await?;
         let (sender, chunks) = mpsc::channel(4 * way.readers);
-        let shared = Rc::new(Shared {
+        let shared = Shared {
             agenda: Mutex::new(agenda),
             chunks: sender,
             chunk_rows: Cell::default(),
-        });
-        let mut tasks = JoinSet::new();
-        tasks.spawn_local(shared.clone().work(first));
-        for _ in 1..way.readers {
-            let (shared, way, snapshot) = (shared.clone(), way.clone(), snapshot.clone());
-            tasks.spawn_local(async move {
-                let begun = way.begin(Some(&snapshot)).await;
+            way: way.clone(),
+            has_given_way: Rc::default(),
+        };
+        Ok(Self {
+            visibility,
+            chunks,
+            chunk: None,
+            has_given_way: shared.has_given_way.clone(),
+            unstarted: Some((shared, first, snapshot)),
+            is_inside: false,
+            tasks: JoinSet::new(),
+        })
+    }
+
+    fn start(&mut self) {
+        let Some((shared, first, snapshot)) = self.unstarted.take() else { return };
+        let shared = Rc::new(shared);
+        self.tasks.spawn_local(shared.clone().work(first));
+        for _ in 1..shared.way.readers {
+            let (shared, snapshot) = (shared.clone(), snapshot.clone());
+            self.tasks.spawn_local(async move {
+                let begun = shared.way.begin(Some(&snapshot)).await;
                 let failed =
                     |fault: &Fault| tracing::warn!("the copy has one reader fewer: {fault}");
                 shared.work(begun.inspect_err(failed).ok()?).await
             });
         }
-        Ok(Self { visibility, chunks, chunk: None, tasks })
     }
 
     /// Can be cancelled.
     pub async fn next(&mut self) -> Result<Piece, Setback> {
-        loop {
+        self.start();
+        let piece = loop {
             let chunk = match &mut self.chunk {
                 Some(chunk) => chunk,
                 None => {
@@ -129,10 +156,16 @@ impl Readers {
                 }
             };
             match chunk.recv().await {
-                Some(piece) => return piece,
+                Some(piece) => break piece?,
                 None => self.chunk = None,
             }
+        };
+        // It may be the start of a table whose end will not come.
+        if self.has_given_way.get() && !self.is_inside {
+            return Err(given_way());
         }
+        self.is_inside = matches!(piece.reach, Reach::Inside);
+        Ok(piece)
     }
 
     /// After the last piece. Says goodbye, so that the server logs no lost connections.
@@ -147,10 +180,13 @@ impl Readers {
 impl Shared {
     async fn work(self: Rc<Self>, mut connection: Connection) -> Option<Connection> {
         let room = Arc::new(Semaphore::new(AHEAD_BYTES));
+        let process = connection.field("SELECT pg_backend_pid()", 0).await;
+        let process = process.ok().and_then(|process| process.parse().ok()).unwrap_or(0);
         loop {
+            // Before the table is locked, so that a chunk seldom waits with it.
+            drop(room.acquire_many(CHUNK_ROOM as u32).await);
             let mut agenda = self.agenda.lock().await;
             let (out, pieces) = mpsc::channel(AHEAD_BYTES / PIECE_BYTES + 1);
-            // Before the table is locked, since this may wait.
             self.chunks.send(pieces).await.ok()?;
             let rows = |id| match self.chunk_rows.get() {
                 (table, rows) if table == id => rows,
@@ -160,28 +196,47 @@ impl Shared {
             drop(agenda);
             let read = match planned {
                 Ok(None) => return Some(connection),
-                Ok(Some(chunk)) => self.read(&mut connection, chunk, &room, &out).await,
+                Ok(Some(chunk)) => self.read((&mut connection, process), chunk, &room, &out).await,
                 Err(setback) => Err(setback),
             };
             if let Err(setback) = read {
+                drop(connection);
                 out.send(Err(setback)).await.ok();
                 return None;
             }
         }
     }
 
+    /// Ends once another session waits for a lock of this process, and it `may_give_way`.
+    async fn in_the_way(&self, process: u32, may_give_way: impl Fn() -> bool) -> Result<()> {
+        let query = format!(
+            "SELECT FROM pg_locks WHERE NOT granted AND {process} = ANY (pg_blocking_pids(pid))"
+        );
+        sleep(COURTESY).await;
+        if may_give_way() {
+            let mut asker =
+                Connection::open(&self.way.url, &self.way.application, Mode::Sql).await?;
+            while asker.run(&query).await?.is_empty() {
+                sleep(COURTESY).await;
+            }
+            asker.close().await;
+        }
+        if may_give_way() { Ok(()) } else { pending().await }
+    }
+
     async fn read(
         &self,
-        connection: &mut Connection,
+        (connection, process): (&mut Connection, u32),
         Chunk { id, reading, from, then }: Chunk,
         room: &Arc<Semaphore>,
         out: &mpsc::Sender<Result<Piece, Setback>>,
     ) -> Result<(), Setback> {
-        let (table, query) = reading.unzip();
+        let ((table, query), sent) = (reading.unzip(), Cell::new(0));
         let send = async |rows: Vec<u8>, reach| {
             let _room =
                 room.clone().acquire_many_owned(rows.capacity().min(AHEAD_BYTES) as u32).await.ok();
             out.send(Ok(Piece { id, table: table.clone(), rows, reach, _room })).await.ok();
+            sent.set(sent.get() + 1);
             // A huge row is taken before the next is read.
             drop(room.acquire().await);
         };
@@ -200,7 +255,16 @@ impl Shared {
                             Some(from) => Reach::At(after(from, table, &rows[last_row..])?),
                             None => Reach::Inside,
                         };
-                        send(std::mem::take(&mut rows), reach).await;
+                        let is_untouched = || out.max_capacity() - out.capacity() == sent.get();
+                        tokio::select! {
+                            biased;
+                            () = send(std::mem::take(&mut rows), reach) => {}
+                            // If the server will not take the question, the reader just waits.
+                            Ok(()) = self.in_the_way(process, || from.is_some() || is_untouched()) => {
+                                self.has_given_way.set(true);
+                                return Err(given_way());
+                            }
+                        }
                         rows.reserve(PIECE_BYTES + PIECE_BYTES / 8);
                     }
                     Some(b'c') => break,
@@ -228,6 +292,10 @@ impl Shared {
         send(rows, then).await;
         Ok(())
     }
+}
+
+fn given_way() -> Setback {
+    Setback::Stale("another session needs a table that it had locked".into())
 }
 
 /// The place after this row.
