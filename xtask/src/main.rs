@@ -102,7 +102,13 @@ fn test(filters: &[String]) -> Result<()> {
         }
     })?;
     match filters {
-        [] => chaos::run(&chaos::Campaign { seed: 1, faults: 12, roll_over: false, untimed: true }),
+        [] => chaos::run(&chaos::Campaign {
+            seed: 1,
+            seeds: 1,
+            faults: 12,
+            roll_over: false,
+            untimed: true,
+        }),
         _ => Ok(()),
     }
 }

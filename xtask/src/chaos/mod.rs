@@ -36,7 +36,10 @@ pub struct Campaign {
     /// Decides the faults and their order
     #[arg(long)]
     pub seed: u64,
-    /// How many
+    /// Go on with the next seeds, until so many have run
+    #[arg(long, default_value_t = 1)]
+    pub seeds: u64,
+    /// How many for each seed
     #[arg(long, default_value_t = 100)]
     pub faults: usize,
     /// Begin by using up the producer's epochs, which takes minutes
@@ -143,22 +146,26 @@ impl Servers {
 }
 
 pub fn run(campaign: &Campaign) -> Result<()> {
-    let (mut servers, mut rng) = (Servers::start()?, Rng::with_seed(campaign.seed));
+    let (mut servers, mut resumed, mut changes) = (Servers::start()?, BTreeMap::new(), 0);
     let deck = Vec::from_iter(
         FAULTS.iter().flat_map(|&(name, weight, fault)| std::iter::repeat_n((name, fault), weight)),
     );
-    let mut drawn = Vec::from_iter(
-        campaign.roll_over.then_some(("epoch rolled over", faults::roll_epoch_over as Fault)),
-    );
-    drawn.extend(std::iter::repeat_with(|| deck[rng.usize(..deck.len())]).take(campaign.faults));
-    let (mut resumed, mut changes) = (BTreeMap::new(), 0);
-    for faults in drawn.chunks(FAULTS_A_ROUND) {
-        changes += servers.run_round(faults, &mut rng, &mut resumed)?;
+    for seed in (campaign.seed..).take(campaign.seeds as usize) {
+        let (mut rng, rolls_over) =
+            (Rng::with_seed(seed), campaign.roll_over && seed == campaign.seed);
+        let mut drawn = Vec::from_iter(
+            rolls_over.then_some(("epoch rolled over", faults::roll_epoch_over as Fault)),
+        );
+        drawn
+            .extend(std::iter::repeat_with(|| deck[rng.usize(..deck.len())]).take(campaign.faults));
+        for faults in drawn.chunks(FAULTS_A_ROUND) {
+            changes += servers.run_round(faults, &mut rng, &mut resumed)?;
+        }
+        println!("seed {seed}: no anomaly");
     }
     println!(
-        "\nseed {}: {} faults, {changes} changes, no anomaly. Seconds from a fault's end until the job has caught up:",
-        campaign.seed,
-        drawn.len()
+        "\n{} faults, {changes} changes, no anomaly. Seconds from a fault's end until the job has caught up:",
+        resumed.values().map(Vec::len).sum::<usize>()
     );
     let mut slow = Vec::new();
     for (name, mut seconds) in resumed {
