@@ -20,6 +20,8 @@ use crate::{
 
 /// A broker that asks for more is still obeyed: it stops reading the socket by itself.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// A job that is still for longer would look as if it hung.
+const NOTABLE_PAUSE: Duration = Duration::from_secs(10);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
@@ -135,7 +137,14 @@ impl Connection {
         })?;
         self.has_answered.set(true);
         if let Ok(milliseconds @ 1..) = u64::try_from(throttle) {
-            tracing::debug!("Kafka at {} throttles the job for {milliseconds} ms", self.address);
+            let news =
+                format_args!("Kafka at {} throttles the job for {milliseconds} ms", self.address);
+            match Duration::from_millis(milliseconds) < NOTABLE_PAUSE {
+                true => tracing::debug!("{news}"),
+                false => {
+                    tracing::warn!("{news}, which holds even if its quota is raised meanwhile")
+                }
+            }
             let until = Instant::now() + Duration::from_millis(milliseconds).min(LONGEST_PAUSE);
             self.throttled_until.set(until.max(self.throttled_until.get()));
         }

@@ -204,23 +204,18 @@ fn freeze_database(round: &mut Round, _: &mut Rng) -> Result<String> {
 }
 
 fn set_quota(round: &mut Round, _: &mut Rng) -> Result<String> {
-    for rate in ["producer_byte_rate=4000", "producer_byte_rate=1000000000"] {
+    let set = |rate: &str| {
         let mut configs = kafka_tool("kafka.admin.ConfigCommand")?;
-        configs
-            .args([
-                "--bootstrap-server",
-                &round.servers.kafka.address,
-                "--alter",
-                "--add-config",
-                rate,
-                "--entity-type",
-                "clients",
-                "--entity-name",
-                "rowcast",
-            ])
-            .read()?;
-    }
-    Ok(String::new())
+        configs.args(["--bootstrap-server", &round.servers.kafka.address, "--alter"]);
+        configs.args(["--add-config", &format!("producer_byte_rate={rate}")]);
+        configs.args(["--entity-type", "clients", "--entity-name", "rowcast"]).read()
+    };
+    let job = round.job.as_ref().context("no job")?;
+    let pauses = || job.log().matches("throttles the job").count();
+    let before = pauses();
+    set("8000")?;
+    wait_until("the job is throttled", || Ok(pauses() > before))?;
+    set("1000000000").map(|_| String::new())
 }
 
 fn add_partitions(round: &mut Round, rng: &mut Rng) -> Result<String> {

@@ -24,10 +24,12 @@ use xtask::{
 /// Between two audits of a whole database.
 const FAULTS_A_ROUND: usize = 25;
 const MOST_SECONDS: f64 = 10.0;
-/// So that a broker is deposed, and takes the lead again, within seconds.
+/// So that a broker is deposed, and takes the lead again, within seconds. A new quota is charged for
+/// all of its window, and after a copy a long one would come to a pause of minutes.
 const BROKER_SETTINGS: &str = "broker.session.timeout.ms=4000
     broker.heartbeat.interval.ms=500
     replica.lag.time.max.ms=5000
+    quota.window.num=2
     leader.imbalance.check.interval.seconds=10
     transaction.abort.timed.out.transaction.cleanup.interval.ms=1000";
 

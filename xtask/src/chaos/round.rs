@@ -103,6 +103,7 @@ impl<'a> Round<'a> {
             "--partitions",
             "4",
             "--commit-stream",
+            "--verbose",
             "--snapshot-turn",
             "10",
         ]);
