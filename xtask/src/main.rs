@@ -18,6 +18,8 @@ use xtask::{
 
 /// Of tickets, tokens and sessions, in seconds: so short that every test meets their ends.
 const SHORT_LIFETIME: u32 = 12;
+const SHORT_CAMPAIGN: chaos::Campaign =
+    chaos::Campaign { seed: 1, seeds: 1, faults: 12, roll_over: false, untimed: true };
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -85,10 +87,17 @@ fn run(task: Task) -> Result<()> {
 
 fn test(filters: &[String]) -> Result<()> {
     if filters.is_empty() {
-        cargo().args(["test", "--locked"]).run()?;
+        // The static build ends on one core, and the campaign mostly waits.
+        std::thread::scope(|scope| {
+            let built = scope.spawn(dist::build);
+            programs::python("python")?;
+            cargo().args(["test", "--locked"]).run()?;
+            chaos::run(&SHORT_CAMPAIGN)?;
+            built.join().expect("the build does not panic").map(drop)
+        })?;
     }
     end_to_end(SHORT_LIFETIME, |tests| {
-        tests.args(filters);
+        tests.arg("--test-threads=3").args(filters);
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
             tests.args([
@@ -100,17 +109,7 @@ fn test(filters: &[String]) -> Result<()> {
                 "public_data_sets::",
             ]);
         }
-    })?;
-    match filters {
-        [] => chaos::run(&chaos::Campaign {
-            seed: 1,
-            seeds: 1,
-            faults: 12,
-            roll_over: false,
-            untimed: true,
-        }),
-        _ => Ok(()),
-    }
+    })
 }
 
 fn soak() -> Result<()> {
