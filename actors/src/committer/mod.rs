@@ -91,7 +91,7 @@ pub(crate) enum ToCommitter {
         admit: oneshot::Sender<()>,
     },
     Written(Written),
-    Barrier(Barrier),
+    Barrier(Box<Barrier>),
     /// No more barriers will come. With a fault, the job ends in it after the last commit.
     Finish(Option<Fault>),
 }
@@ -147,7 +147,7 @@ impl Handler<Letter<ToCommitter>> for Committer {
                         .send_modify(|delivered| delivered.position = barrier.progress.position);
                 }
                 self.barrier_came = Instant::now();
-                self.ledger.barrier(barrier);
+                self.ledger.barrier(*barrier);
             }
             ToCommitter::Finish(fault) => {
                 self.ending = fault;

@@ -210,7 +210,7 @@ impl Encoder {
             splits: filling.cutter.is_inside(),
             listing: sinks.outbox.listing.as_mut().map(|listing| listing.take().into()),
         };
-        self.committer.send(ToCommitter::Barrier(barrier)).await;
+        self.committer.send(ToCommitter::Barrier(barrier.into())).await;
         (filling.number, filling.first_wait) = (filling.number + 1, None);
         filling.cutter.cut();
         Ok(())
