@@ -3,26 +3,30 @@
 //! Invariant: data goes to standard output and all else to standard error. The status is 0 when
 //! done, 1 for a failure while running, and 2 for bad arguments or settings.
 
+mod check;
 mod consume;
 mod decode;
 mod describe;
 mod drop;
 mod job_arguments;
+mod manuals;
 mod parse;
 mod properties;
+mod reset;
 mod run;
 mod signals;
 mod snapshot;
 mod sqdata;
+mod status;
 mod terminal;
 
 use std::{path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rowcast_fault::{Result, Severity};
 use rowcast_plan::{ConsumeArguments, JobArguments, JobPlan, PublishArguments, ScriptArguments};
 use signals::Interruptible;
-use terminal::{Terminal, say};
+use terminal::{LogFormat, Terminal, say};
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -36,6 +40,9 @@ struct CommandLine {
     /// Also log each table, retry and pause
     #[arg(long, short, global = true)]
     verbose: bool,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -47,6 +54,10 @@ enum Command {
     /// Check a script, register its schemas, and write a .prc
     #[command(override_usage = "rowcast parse [OPTIONS] <SCRIPT> [OUT.prc] [NAME=VALUE]...")]
     Parse(ScriptArguments),
+    /// Try everything that a job needs, and change nothing; takes the job's arguments
+    Check(job_arguments::NamedJob),
+    /// Show a job's position, lag and snapshot; takes the job's arguments
+    Status(status::StatusArguments),
     /// Show the fields of a copybook, a DBD or a file of DDL
     Describe(describe::DescribeArguments),
     /// Print a mainframe data set or a Db2 export, one JSON line a record
@@ -61,6 +72,18 @@ enum Command {
     Snapshot(snapshot::SnapshotArguments),
     /// Remove the slot, publications and checkpoint that a job created; takes the job's arguments
     Drop(job_arguments::NamedJob),
+    /// Move a stopped job's position past changes that it will then never send; takes the job's arguments
+    Reset(reset::ResetArguments),
+    /// Print a shell's completions for this command
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a folder
+    Manual {
+        /// Such as /usr/local/share/man/man1
+        folder: std::path::PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -78,15 +101,17 @@ fn main() -> ExitCode {
     ExitCode::from(match alias {
         Some(program) => read(arguments.into_iter().map(sqdata::respell).collect())
             .map_or(sqdata::BAD_INPUT, |line| sqdata::main(program, line)),
-        None => read(arguments).map_or(BAD_INPUT, |CommandLine { command, verbose }| {
-            match work(command, &Terminal::start(verbose)) {
-                Ok(()) => 0,
-                Err(fault) => {
-                    say(format_args!("error: {fault}"));
-                    if fault.severity == Severity::Settings { BAD_INPUT } else { FAILED }
+        None => {
+            read(arguments).map_or(BAD_INPUT, |CommandLine { command, verbose, log_format }| {
+                match work(command, &Terminal::start(verbose, log_format)) {
+                    Ok(()) => 0,
+                    Err(fault) => {
+                        say(format_args!("error: {fault}"));
+                        if fault.severity == Severity::Settings { BAD_INPUT } else { FAILED }
+                    }
                 }
-            }
-        }),
+            })
+        }
     })
 }
 
@@ -116,6 +141,11 @@ fn work(command: Command, terminal: &Terminal) -> Result<()> {
         Command::Consume(arguments) => consume::run(&arguments, control()?),
         Command::Snapshot(arguments) => snapshot::run(arguments),
         Command::Drop(arguments) => drop::run(arguments),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Status(arguments) => status::run(arguments),
+        Command::Reset(arguments) => reset::run(arguments),
+        Command::Completions { shell } => manuals::completions(CommandLine::command(), shell),
+        Command::Manual { folder } => manuals::pages(CommandLine::command(), &folder),
     }
 }
 

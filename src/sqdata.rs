@@ -10,7 +10,7 @@ use rowcast_plan::ScriptArguments;
 use crate::{
     parse, run,
     signals::Interruptible,
-    terminal::{Terminal, say},
+    terminal::{LogFormat, Terminal, say},
 };
 
 pub const NAMES: [&str; 4] = ["sqdparse", "sqdeng", "sqdata", "sqdrpl"];
@@ -32,6 +32,9 @@ pub struct CommandLine {
     /// From 8 up, also log each table, retry and pause
     #[arg(long, value_name = "N", default_value_t = 0)]
     log_level: u8,
+    /// How the log on standard error is written
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
     #[command(flatten)]
     job: ScriptArguments,
 }
@@ -42,7 +45,7 @@ pub fn respell(argument: String) -> String {
 }
 
 pub fn main(program: &str, command_line: CommandLine) -> u8 {
-    let terminal = Terminal::start(command_line.log_level >= 8);
+    let terminal = Terminal::start(command_line.log_level >= 8, command_line.log_format);
     match work(program, command_line, &terminal) {
         Ok(code) => {
             if code != SEVERE {

@@ -5,7 +5,10 @@
 use std::{
     fmt::Display,
     io::{self, IsTerminal, Write},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError},
+    },
     time::Duration,
 };
 
@@ -16,8 +19,28 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 const BAR: &str = "{wide_bar} {human_pos} of about {human_len} rows, {eta} left  {msg:32!}";
 
+/// A panic's hook has no other way to know.
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum LogFormat {
+    /// For people
+    Text,
+    /// One object a line, with timestamp, level and message
+    Json,
+}
+
+/// For a command's own last words, which in text have no time before them.
 pub fn say(line: impl Display) {
-    writeln!(io::stderr(), "{line}").ok();
+    if !IS_JSON.load(Relaxed) {
+        return drop(writeln!(io::stderr(), "{line}"));
+    }
+    let line = line.to_string();
+    match line.split_once(": ") {
+        Some(("error", message)) => tracing::error!("{message}"),
+        Some(("warning", message)) => tracing::warn!("{message}"),
+        _ => tracing::info!("{line}"),
+    }
 }
 
 /// A reader that has had enough, as `head` does, is no failure.
@@ -34,13 +57,18 @@ pub fn print(data: impl Display) -> rowcast_fault::Result<()> {
 pub struct Terminal(MultiProgress);
 
 impl Terminal {
-    pub fn start(verbose: bool) -> Self {
+    pub fn start(verbose: bool, format: LogFormat) -> Self {
         let terminal = Self(MultiProgress::new());
         let writer = terminal.clone();
         let log = fmt::layer()
             .with_target(false)
             .log_internal_errors(false)
             .with_writer(move || writer.clone());
+        IS_JSON.store(format == LogFormat::Json, Relaxed);
+        let log = match format {
+            LogFormat::Text => log.boxed(),
+            LogFormat::Json => log.json().flatten_event(true).boxed(),
+        };
         let level = if verbose { Level::DEBUG } else { Level::INFO };
         tracing_subscriber::registry()
             .with(log)
@@ -51,7 +79,10 @@ impl Terminal {
 
     /// Runs `work`, with a bar on the screen whenever a table is being copied.
     pub fn show_snapshot<T>(&self, control: &Control, prints: bool, work: impl FnOnce() -> T) -> T {
-        if !io::stderr().is_terminal() || (prints && io::stdout().is_terminal()) {
+        if IS_JSON.load(Relaxed)
+            || !io::stderr().is_terminal()
+            || (prints && io::stdout().is_terminal())
+        {
             return work();
         }
         std::thread::scope(|scope| {

@@ -61,7 +61,7 @@ impl<D: Decode> Stage for Decoder<D> {
 }
 
 fn report_copy(batch: &ChangeBatch, control: &Control) {
-    let mut progress = control.copy_progress_mut();
+    let progress = &mut control.board.readings().copy;
     for (index, event) in batch.events.iter().enumerate() {
         match (event, batch.events.get(index + 1)) {
             (Event::Change(change), _) => {

@@ -23,5 +23,6 @@ mod runtime;
 mod session;
 mod transport;
 
-pub use control::{Control, CopyProgress, Counts};
-pub use session::{inspect, publish, remove, request_snapshot, run};
+pub use control::Control;
+pub use rowcast_monitor::{CopyProgress, Counts};
+pub use session::{Status, check, inspect, publish, remove, request_snapshot, reset, run, status};

@@ -45,7 +45,7 @@ pub(crate) struct Reader<C: Capture> {
 impl<C: Capture + 'static> Reader<C> {
     pub fn start(self, crew: &Crew) {
         let reading = Some(Box::pin(self.run()) as _);
-        crew.start("capture reader", 1, |_| ReaderActor { reading, crew: crew.clone() });
+        crew.start("capture reader", 0, |_| ReaderActor { reading, crew: crew.clone() });
     }
 
     async fn run(mut self) -> Result<()> {

@@ -270,3 +270,31 @@ for number in (9, 10, 11):
     );
     Ok(())
 }
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn ims_segments_give_through_raw_changes_what_they_give_directly() -> Result<()> {
+    let (world, registry, folder) =
+        (World::new("")?, server("REGISTRY"), public_data("carddemo/ims"));
+    world.folder.write("unload", fs::read(public_data(UNLOAD))?)?;
+    world.run_script(&ims_script("direct/root_key"))?;
+    let (raw, other) = (format!("kafka://{}/raw-{}", world.kafka, world.name), World::new("")?);
+    let options = format!(
+        "replicate unload {raw}/root_key --format capture --partitions 3 --settle 0 --exceptions {raw}-bad --until-idle \
+         --dbd {folder}/DBPAUTP0.dbd --copybook PAUTSUM0={folder}/CIPAUSMY.cpy --copybook PAUTDTL1={folder}/CIPAUDTY.cpy"
+    );
+    world.succeed(&mut world.folder.rowcast(&Vec::from_iter(options.split(' '))))?;
+    let script =
+        ims_script("shared/root_key").replace("./unload OF IMSDB", &format!("{raw} OF IMSCDC"));
+    other.run_script(&script.replace(", SETTLE 0", ""))?;
+    let [direct, shared] = [&world, &other].map(|world| {
+        let mut records = world.records_of(".", &["--registry", &registry]).unwrap();
+        records.sort_by_key(|record| record["key"].to_string());
+        let whole = |record: &Value| {
+            listed([&record["partition"], &record["key"], &record["value"]["after_image"]])
+        };
+        Vec::from_iter(records.iter().map(whole))
+    });
+    assert_eq!((shared.len(), shared), (223, direct));
+    Ok(())
+}

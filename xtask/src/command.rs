@@ -85,6 +85,11 @@ impl Background {
         self.child.id()
     }
 
+    /// Where it writes.
+    pub fn log_path(&self) -> &Path {
+        &self.log
+    }
+
     /// All that it has written.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()

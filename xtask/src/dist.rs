@@ -15,11 +15,11 @@ const BRINGS_C: [&str; 6] = ["cc", "cmake", "ring", "bindgen", "pkg-config", "vc
 /// Pure Rust that declares `links` only to pass its version to other build scripts.
 const LINKS_NOTHING: &str = "prettyplease";
 
-fn target() -> String {
+pub(crate) fn target() -> String {
     format!("{}-unknown-linux-musl", std::env::consts::ARCH)
 }
 
-fn metadata() -> Result<Value> {
+pub(crate) fn metadata() -> Result<Value> {
     let arguments =
         ["metadata", "--locked", "--format-version", "1", "--filter-platform", &target()];
     Ok(serde_json::from_str(&cargo().args(arguments).read()?)?)

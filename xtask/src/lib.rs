@@ -3,8 +3,10 @@
 //! Invariant: a server listens on loopback, on a free port, and ends when its handle is dropped.
 
 pub mod command;
+pub mod confinement;
 pub mod dist;
 pub mod keys;
+pub mod package;
 pub mod programs;
 pub mod services;
 

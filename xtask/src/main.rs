@@ -4,6 +4,7 @@ mod bench;
 mod chaos;
 mod demo;
 mod detached;
+mod install;
 mod interrupt;
 
 use std::process::{Command, ExitCode};
@@ -12,7 +13,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use xtask::{
     command::{Run, cargo},
-    dist, programs, root,
+    dist, package, programs, root,
     services::{Kafka, Postgres, Registry, Secured},
 };
 
@@ -37,8 +38,10 @@ enum Task {
     Chaos(chaos::Campaign),
     /// Check the formatting and lints of all Rust and Python
     Lint,
-    /// Build the static binary, after checking that no C is in it
+    /// Build the static binary, after checking that no C is in it, and pack a release
     Dist,
+    /// Install the last commit with `cargo install --git`, and run a job with it, confined
+    InstallCheck,
     /// Measure speed beside pg_recvlogical, and memory
     Bench {
         /// Only these [default: all]
@@ -78,7 +81,12 @@ fn run(task: Task) -> Result<()> {
         Task::Soak => soak(),
         Task::Chaos(campaign) => chaos::run(&campaign),
         Task::Lint => lint(),
-        Task::Dist => dist::build().map(|binary| println!("{}", binary.display())),
+        Task::Dist => {
+            let binary = dist::build()?;
+            package::pack(&binary)
+                .map(|tarball| println!("{}\n{}", binary.display(), tarball.display()))
+        }
+        Task::InstallCheck => install::run(),
         Task::Bench { cases } => bench::run(&cases),
         Task::Services(Services::Up { names }) => detached::up(&names),
         Task::Services(Services::Down) => detached::down(),
@@ -127,6 +135,7 @@ fn end_to_end(lifetime: u32, choose: impl FnOnce(&mut Command)) -> Result<()> {
     let secured = Secured::start(lifetime, &registry.url)?;
     let mut tests = cargo();
     choose(tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]));
+    tests.env("TARBALL", package::pack(&binary)?);
     tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url).env("SECURED", &*secured.folder);
     tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()
 }

@@ -68,6 +68,16 @@ const FAKETIME: Need =
 const COBOL: Need =
     Need { program: "cobc", suits: |_| true, debian: &["gnucobol3", "gcc"], conda: &["gnucobol"] };
 
+const CHROMIUM: Need = Need {
+    program: "chromium",
+    suits: |_| true,
+    debian: &["chromium", "fonts-dejavu-core"],
+    conda: &[],
+};
+/// Debian's package would start a server that listens on every address.
+const PROMTOOL: Need =
+    Need { program: "promtool", suits: |_| true, debian: &[], conda: &["prometheus"] };
+
 const ZOOKEEPER: Need = Need {
     program: "zkServer.sh",
     suits: |script| jar_beside(script).exists(),
@@ -113,20 +123,21 @@ impl Need {
         let _lock = lock("packages")?;
         eprintln!("installing {}", self.program);
         let may_sudo = || Command::new("sudo").args(["-n", "true"]).read().is_ok();
-        if on_path("apt-get") && (is_root() || may_sudo()) {
+        let has_apt = on_path("apt-get") && !self.debian.is_empty();
+        if has_apt && (is_root() || may_sudo()) {
             self.install_with_apt()?;
         } else if on_path("micromamba") && !self.conda.is_empty() {
             let mut create = Command::new("micromamba");
             create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]);
             create.arg(self.conda_prefix()?).args(self.conda).read()?;
-        } else if on_path("apt-get") && on_path("sudo") {
+        } else if has_apt && on_path("sudo") {
             self.install_with_apt()?;
         } else {
             bail!(
                 "{} is missing, and there is no way to install it as this user; put micromamba on \
                  the PATH, or have root install {}",
                 self.program,
-                self.debian.join(" ")
+                (if self.debian.is_empty() { self.conda } else { self.debian }).join(" ")
             );
         }
         self.find()?
@@ -276,6 +287,25 @@ pub fn zookeeper_jar() -> Result<PathBuf> {
 /// GnuCOBOL's compiler.
 pub fn cobc() -> Result<Command> {
     Ok(Command::new(COBOL.get()?))
+}
+
+/// Chromium with no window, which can reach only loopback.
+pub fn chromium(profile: &Path) -> Result<Command> {
+    let mut command = Command::new(CHROMIUM.get()?);
+    command.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+    ]);
+    command.args(["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
+    command.arg(format!("--user-data-dir={}", profile.display()));
+    Ok(command)
+}
+
+/// Prometheus's checker.
+pub fn promtool() -> Result<Command> {
+    Ok(Command::new(PROMTOOL.get()?))
 }
 
 /// librdkafka's command line.

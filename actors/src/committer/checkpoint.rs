@@ -25,6 +25,10 @@ pub(crate) struct Checkpoint {
     pub created_topic: bool,
     /// `None` until the source has been set up.
     pub bookmark: Option<Bookmark>,
+    /// In microseconds since 1970: the source's time of the last change, or when the position last
+    /// moved without one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<i64>,
     /// The requests for copies that lie before this offset are in the bookmark.
     #[serde(default)]
     pub requests_read_to: i64,
@@ -52,6 +56,9 @@ pub(crate) struct Owner {
     pub instance: String,
     pub process: u32,
     pub transactional_id: String,
+    /// Whether it was elected among standbys.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub elected: bool,
 }
 
 impl Checkpoint {
@@ -62,6 +69,7 @@ impl Checkpoint {
             owner,
             created_topic,
             bookmark: None,
+            as_of: None,
             requests_read_to: 0,
             commit_stream: None,
             outputs: Outputs::default(),
@@ -88,11 +96,11 @@ impl Checkpoint {
         stored.map_err(|fault| fault.at(state.path(CHECKPOINT_FILE).display()))
     }
 
-    pub fn advance(&mut self, progress: Progress, outputs: Outputs) {
+    pub fn advance(&mut self, progress: Progress, outputs: Outputs, as_of: i64) {
         if let Some(bookmark) = &mut self.bookmark {
             bookmark.progress = progress;
         }
-        self.outputs = outputs;
+        (self.outputs, self.as_of) = (outputs, Some(as_of));
     }
 
     pub fn to_json(&self) -> String {

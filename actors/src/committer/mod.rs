@@ -8,7 +8,7 @@ mod ledger;
 mod scribe;
 mod store;
 
-use std::{cell::Cell, ops::Range, rc::Rc, time::Duration};
+use std::{cell::Cell, ops::Range, rc::Rc, sync::Arc, time::Duration};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, fut::wrap_future};
 pub(crate) use checkpoint::{Checkpoint, Outputs, Owner};
@@ -18,6 +18,7 @@ use rowcast_change::Progress;
 use rowcast_commits::{Listing, Offsets};
 use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::Partition;
+use rowcast_monitor::now;
 pub(crate) use scribe::{Scribe, StreamTopic};
 pub(crate) use store::{CHECKPOINT_FILE, Store};
 use tokio::{
@@ -42,7 +43,10 @@ pub(crate) struct Barrier {
     pub batches: u64,
     pub progress: Progress,
     pub outputs: Outputs,
-    pub counts: Counts,
+    /// By the source's name for the table.
+    pub counts: Vec<(Arc<str>, Counts)>,
+    /// The source's, of its last change.
+    pub latest_time: Option<i64>,
     /// Whether it falls inside a source transaction.
     pub splits: bool,
     /// For the commit stream.
@@ -174,16 +178,23 @@ impl Committer {
                 });
             }
             Some(Step::Commit(barrier)) => {
-                let Barrier { progress, outputs, counts, splits, listing, .. } = *barrier;
-                let position = progress.position;
-                desk.checkpoint.advance(progress, outputs);
+                let Barrier { progress, outputs, counts, latest_time, splits, listing, .. } =
+                    *barrier;
+                let (position, tables_to_copy) = (progress.position, progress.to_copy.len());
+                desk.checkpoint.advance(progress, outputs, latest_time.unwrap_or_else(now));
                 let offsets = std::mem::take(&mut self.offsets);
                 self.then(desk.commit(listing, offsets), context, move |actor, context| {
                     actor.delivered.send_modify(|delivered| delivered.position = position);
-                    let total = actor.control.add_committed(counts);
-                    if actor.report_every.is_some_and(|every| {
-                        total.changes() / every > (total.changes() - counts.changes()) / every
-                    }) {
+                    let mut readings = actor.control.board.readings();
+                    let before = readings.committed.changes();
+                    readings.commit(&counts, latest_time.is_some());
+                    readings.tables_to_copy = tables_to_copy;
+                    let total = readings.committed;
+                    drop(readings);
+                    if actor
+                        .report_every
+                        .is_some_and(|every| total.changes() / every > before / every)
+                    {
                         tracing::info!("so far: {total}");
                     }
                     if splits {

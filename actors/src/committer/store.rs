@@ -5,6 +5,7 @@
 
 use rowcast_fault::Result;
 use rowcast_kafka::{Appender, Partition, Transactor};
+use rowcast_source::topics::Share;
 
 use super::Checkpoint;
 use crate::{disk::Disk, runtime::Worker};
@@ -13,6 +14,8 @@ pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 
 pub(crate) enum Store {
     Kafka(Transactor),
+    /// A member of a group, whose position is its offsets.
+    Group(Transactor, Share),
     /// At least once.
     Topic(Appender),
     Folder(Worker<Disk>),
@@ -22,7 +25,7 @@ pub(crate) enum Store {
 
 impl Store {
     pub(super) async fn admit(mut self, partitions: Vec<Partition>) -> Result<Self> {
-        if let Self::Kafka(transactor) = &mut self {
+        if let Self::Kafka(transactor) | Self::Group(transactor, _) = &mut self {
             transactor.add_partitions(partitions).await?;
         }
         Ok(self)
@@ -32,6 +35,13 @@ impl Store {
         match self {
             Self::Kafka(_) | Self::Topic(_) => {
                 self.put(&checkpoint.job, Some(&checkpoint.to_json())).await
+            }
+            Self::Group(transactor, share) => {
+                let position = checkpoint.bookmark.as_ref().and_then(|mark| mark.progress.position);
+                let transactor =
+                    transactor.add_offsets(&share.term, &share.offsets(position)).await?;
+                let (key, value) = (checkpoint.job.as_bytes(), checkpoint.to_json());
+                Ok(Self::Group(transactor.commit(key, Some(value.as_bytes())).await?, share))
             }
             Self::Folder(disk) => {
                 disk.call(move |disk| {
@@ -52,7 +62,7 @@ impl Store {
             Self::Topic(mut appender) => {
                 appender.append(Some(key), value).await.map(|_| Self::Topic(appender))
             }
-            Self::Folder(_) | Self::Nowhere => Ok(self),
+            Self::Group(..) | Self::Folder(_) | Self::Nowhere => Ok(self),
         }
     }
 }

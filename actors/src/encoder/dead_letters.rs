@@ -3,9 +3,12 @@
 //! Invariant: a letter always fits its topic. It has the change if there is room, and otherwise
 //! says that it has not.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use rowcast_change::{Change, ChangeBatch, Table};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Envelope, Record, Scratch, Shape, Style, TableEncoder, Titles, write_text};
+use rowcast_monitor::Counts;
 use serde_json::{Value, json};
 
 use super::outbox::{Destination, Outbox};
@@ -16,8 +19,9 @@ const MOST_TEXT: usize = 300;
 pub(super) struct DeadLetters {
     pub topic: String,
     pub destination: Destination,
-    /// Since the last barrier, and in all.
-    pub counts: [u64; 2],
+    pub total: u64,
+    /// Since the last barrier, by table.
+    pub counts: BTreeMap<Arc<str>, Counts>,
 }
 
 impl DeadLetters {
@@ -69,12 +73,13 @@ impl DeadLetters {
         send(&whole)
             .or_else(|_| send("null"))
             .map_err(|fault| fault.at(format!("{cause}; and its dead letter")))?;
-        self.counts = self.counts.map(|count| count + 1);
-        if self.counts[1] == 10_u64.pow(self.counts[1].ilog10()) {
+        self.counts.entry(name.into()).or_default().rejected += 1;
+        self.total += 1;
+        if self.total == 10_u64.pow(self.total.ilog10()) {
             tracing::warn!(
                 "a change went to dead-letter topic {} ({} so far): {cause}",
                 self.topic,
-                self.counts[1]
+                self.total
             );
         }
         Ok(())

@@ -40,6 +40,7 @@ struct Known {
     /// As the source has it, and as the filters leave it.
     source: Arc<Table>,
     table: Arc<Table>,
+    name: Arc<str>,
     is_wanted: bool,
     /// A Replicator's one route.
     route: Option<usize>,
@@ -55,7 +56,8 @@ pub(crate) struct Mapper {
     plan: Rc<JobPlan>,
     tables: FxHashMap<TableId, Known>,
     pub(super) unrouted: Vec<(usize, Stream)>,
-    routes_made: usize,
+    /// By route.
+    sources: Vec<Arc<Table>>,
     /// The table of a job that has only one.
     sole_table: Option<TableId>,
     /// How many tables and static mappings have each `TOPIC`.
@@ -85,7 +87,7 @@ impl Mapper {
             plan: plan.clone(),
             tables: FxHashMap::default(),
             unrouted: Vec::new(),
-            routes_made: 0,
+            sources: Vec::new(),
             sole_table: if let [table] = wanted[..] { Some(table.id) } else { None },
             topic_uses: HashMap::new(),
             machine: None,
@@ -139,12 +141,26 @@ impl Mapper {
         self.machine.as_ref().map_or(Ok(Carried::new()), Machine::carried)
     }
 
-    pub(super) fn carries_any(&self) -> bool {
+    pub fn carries_any(&self) -> bool {
         self.machine.as_ref().is_some_and(Machine::carries_any)
     }
 
     pub(super) fn has_changes_in(&self, table: TableId, commit: u64) -> bool {
         self.tables.get(&table).is_some_and(|known| known.last_commit == Some(commit))
+    }
+
+    pub(super) fn name_of(&self, table: TableId) -> Arc<str> {
+        self.tables.get(&table).map(|known| known.name.clone()).unwrap_or_default()
+    }
+
+    /// Those that are not routed yet.
+    pub fn streams(&self) -> impl Iterator<Item = &Stream> {
+        self.unrouted.iter().map(|(_, stream)| stream)
+    }
+
+    /// The table whose changes take a route.
+    pub(super) fn source_of(&self, route: usize) -> Option<&Arc<Table>> {
+        self.sources.get(route)
     }
 
     pub(super) fn knows(&self, table: &Table) -> bool {
@@ -158,6 +174,7 @@ impl Mapper {
         let mut known = Known {
             source: source.clone(),
             table: table.clone(),
+            name: source.name.to_string().into(),
             is_wanted,
             route: None,
             usual: None,
@@ -216,12 +233,12 @@ impl Mapper {
         &mut self,
         earlier: Option<usize>,
         stream: Stream,
-        source: &Table,
+        source: &Arc<Table>,
     ) -> Result<usize> {
-        let route = earlier.unwrap_or(self.routes_made);
+        let route = earlier.unwrap_or(self.sources.len());
         self.root_keys.admit(&self.plan, (route, &stream), source)?;
         self.unrouted.push((route, stream));
-        self.routes_made += usize::from(earlier.is_none());
+        self.sources.splice(route..(route + 1).min(self.sources.len()), [source.clone()]);
         Ok(route)
     }
 
@@ -325,7 +342,7 @@ impl Mapper {
     fn route_output(
         &mut self,
         output: usize,
-        source: &Table,
+        source: &Arc<Table>,
         elsewhere: Option<Location>,
     ) -> Result<usize> {
         let written = self.machine.as_ref().and_then(|machine| machine.written(output, source.id));

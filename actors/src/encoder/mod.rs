@@ -15,9 +15,13 @@ mod root_key;
 mod router;
 mod sinks;
 mod suitability;
+mod tally;
 mod trimmer;
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use cutter::Cutter;
 pub(crate) use dispatch::Dispatch;
@@ -27,9 +31,11 @@ pub(crate) use router::Router;
 use rowcast_change::{ChangeBatch, Event, Mark, Progress};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::Scratch;
+use rowcast_monitor::Board;
+pub(crate) use suitability::check_topic;
+use tally::Tally;
 
 use crate::{
-    Counts,
     committer::{Barrier, Committer, Outputs, ToCommitter},
     decoder::Decoded,
     runtime::{Budget, Mailbox, Pool, Stage, Worker},
@@ -53,6 +59,7 @@ pub(crate) struct Encoder {
     /// After how many rows it waits until they are written.
     pub rows_in_flight: Option<usize>,
     pub filling: Filling,
+    pub board: Arc<Board>,
 }
 
 /// The transaction being filled.
@@ -60,7 +67,7 @@ pub(crate) struct Encoder {
 pub(crate) struct Filling {
     number: u64,
     cutter: Cutter,
-    counts: Counts,
+    tally: Tally,
     steps: Vec<Step>,
     /// How many changes have steps.
     rows: usize,
@@ -98,11 +105,15 @@ impl Encoder {
         let (last_boundary, mark) =
             (events.iter().rposition(|event| matches!(event, Event::Boundary(_))), batch.mark());
         for (index, event) in events.iter().enumerate() {
-            let Filling { number, cutter, counts, steps, rows, .. } = &mut self.filling;
+            let Filling { number, cutter, tally, steps, rows, .. } = &mut self.filling;
             match event {
                 Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
                     Ok(is_written) => {
                         cutter.change(0);
+                        if tally.latest_time.replace(change.time).is_none() {
+                            self.board.readings().begin(change.time);
+                        }
+                        let counts = tally.of(change.table, || self.mapper.name_of(change.table));
                         match self.mapper.is_exception(change) {
                             true => counts.rejected += 1,
                             false => counts.count(change.operation),
@@ -200,13 +211,16 @@ impl Encoder {
         sinks.outbox.close_all();
         self.dispatch.send(sinks, filling.number).await?;
         let (batches, files) = self.dispatch.close().await?;
-        filling.counts.rejected +=
-            sinks.dead_letters.as_mut().map_or(0, |letters| std::mem::take(&mut letters.counts[0]));
+        let Tally { mut tables, latest_time, .. } = std::mem::take(&mut filling.tally);
+        tables.extend(
+            sinks.dead_letters.iter_mut().flat_map(|letters| std::mem::take(&mut letters.counts)),
+        );
         let barrier = Barrier {
             batches,
             progress: self.progress.clone(),
             outputs: Outputs { files, variables: self.mapper.carried()? },
-            counts: std::mem::take(&mut filling.counts),
+            counts: tables,
+            latest_time,
             splits: filling.cutter.is_inside(),
             listing: sinks.outbox.listing.as_mut().map(|listing| listing.take().into()),
         };

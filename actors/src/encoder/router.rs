@@ -3,7 +3,7 @@
 //! Invariant: all three are settled before the stream's first record, so the path of a row has
 //! nothing to wait for.
 
-use std::{collections::HashMap, rc::Rc, sync::Arc};
+use std::{collections::HashMap, hash::BuildHasher, rc::Rc, sync::Arc};
 
 use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
@@ -11,8 +11,10 @@ use rowcast_format::{
     AvroSchema, AvroWriter, Container, Envelope, Fit, Format, Framing, Shape, TableEncoder,
 };
 use rowcast_kafka::Topic;
+use rowcast_monitor::Board;
 use rowcast_plan::{JobPlan, Location, Placement, Routing, Stream};
 use rowcast_registry::{Agreed, Wanted};
+use rustc_hash::FxBuildHasher;
 
 use super::{
     Mapper,
@@ -33,6 +35,7 @@ pub(crate) struct Router {
     /// Each topic, with the outbox's number for it.
     topics: HashMap<Arc<str>, (usize, Topic)>,
     suitability: Suitability,
+    board: Arc<Board>,
     pub(super) trimmer: Trimmer,
     pub(super) sinks: Sinks,
 }
@@ -41,6 +44,7 @@ pub(crate) struct Router {
 struct Compiled {
     encoder: TableEncoder,
     schemas: [Option<String>; 2],
+    schema_id: Option<i64>,
 }
 
 impl Router {
@@ -51,6 +55,7 @@ impl Router {
         schema_ids: Option<SchemaIds>,
         mapper: &mut Mapper,
         batch_bytes: usize,
+        board: Arc<Board>,
     ) -> Result<Self> {
         let sinks = Sinks::new(Outbox::new(batch_bytes, plan.kafka.producer.clone()));
         let mut router = Self {
@@ -59,6 +64,7 @@ impl Router {
             schema_ids,
             topics: HashMap::new(),
             suitability: Suitability::default(),
+            board,
             trimmer: Trimmer::new(plan.large_values.clone(), plan.style.update_images),
             sinks,
         };
@@ -78,8 +84,12 @@ impl Router {
                 let number = router.sinks.outbox.add_topic(&topic);
                 let destination =
                     router.sinks.outbox.destination(number, Placement::TableKeyed, name)?;
-                router.sinks.dead_letters =
-                    Some(DeadLetters { topic: name.clone(), destination, counts: [0; 2] });
+                router.sinks.dead_letters = Some(DeadLetters {
+                    topic: name.clone(),
+                    destination,
+                    total: 0,
+                    counts: Default::default(),
+                });
             }
         }
         if let Routing::Script(program) = &plan.routing {
@@ -128,6 +138,12 @@ impl Router {
                 );
             }
             let destination = self.destination(stream, &compiled)?;
+            if let Some(source) = mapper.source_of(number) {
+                let mut readings = self.board.readings();
+                let shown = readings.tables.entry(source.name.to_string().into()).or_default();
+                shown.has_layout(FxBuildHasher.hash_one(&source.columns), source.columns.len());
+                shown.schema_id = compiled.schema_id.or(shown.schema_id);
+            }
             let key = match self.plan.placement_of(stream) {
                 _ if is_keyed => RouteKey::Row,
                 Some(Placement::TableKeyed) => {
@@ -166,6 +182,7 @@ impl Router {
                 )));
             }
         }
+        missing.iter().try_for_each(|topic| self.plan.check_not_read(topic))?;
         if !missing.is_empty() {
             for topic in transport.ensure_topics(&missing, &self.plan.topic_settings).await? {
                 self.topics
@@ -223,20 +240,25 @@ impl Router {
         let key_shape =
             target.has_tombstones.then(|| self.plan.shape_of(stream, Envelope::Key)).transpose()?;
         if !target.format.is_avro() {
+            let is_printed = self.plan.dry_run && target.format == Format::Capture;
+            let format = if is_printed { Format::Json } else { target.format };
             return Ok(Compiled {
-                encoder: TableEncoder::text(shape, target.format, key_shape.as_ref()),
+                encoder: TableEncoder::text(shape, format, key_shape.as_ref()),
                 schemas: [None, None],
+                schema_id: None,
             });
         }
-        let wanted = self.plan.schemas_of(stream)?;
-        let (writer, schema) = self.writer(stream, &shape, wanted.value).await?;
+        let (wanted, is_registered) =
+            (self.plan.schemas_of(stream)?, target.format.is_registered());
+        let (writer, agreed) = self.writer(stream, &shape, wanted.value).await?;
         let (key_writer, key_schema) = match key_shape.zip(wanted.key) {
             Some((shape, key)) => Some(self.writer(stream, &shape, key).await?).unzip(),
             None => (None, None),
         };
         Ok(Compiled {
             encoder: TableEncoder::avro(shape, writer, key_writer),
-            schemas: [Some(schema), key_schema],
+            schema_id: is_registered.then_some(agreed.id),
+            schemas: [Some(agreed.schema), key_schema.map(|agreed| agreed.schema)],
         })
     }
 
@@ -245,7 +267,7 @@ impl Router {
         stream: &Stream,
         shape: &Shape,
         wanted: Wanted,
-    ) -> Result<(AvroWriter, String)> {
+    ) -> Result<(AvroWriter, Agreed)> {
         let format = self.plan.targets[stream.target].format;
         let (subject, is_sent) = (wanted.subject.clone(), !self.plan.dry_run);
         let agreed = match (self.plan.pinned(&wanted), &self.schema_ids) {
@@ -260,7 +282,7 @@ impl Router {
         };
         let framing = match (format, self.plan.location_of(stream)) {
             (Format::Confluent | Format::Tombstone, _) if is_sent => {
-                Framing::Registered(agreed.header)
+                Framing::Registered(agreed.header.clone())
             }
             (Format::Container, Location::Kafka(_)) if is_sent => {
                 Framing::Container(Container::new(&[&agreed.schema]))
@@ -272,7 +294,7 @@ impl Router {
             writer.map_err(|fault| {
                 fault.at(format!("table {}, subject {subject}", stream.object_name))
             })?,
-            agreed.schema,
+            agreed,
         ))
     }
 }

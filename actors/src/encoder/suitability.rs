@@ -79,7 +79,7 @@ impl Suitability {
     }
 }
 
-pub(super) fn check_topic(
+pub(crate) fn check_topic(
     plan: &JobPlan,
     stream: &Stream,
     topic: &Topic,

@@ -50,6 +50,11 @@ impl Budget {
         self.0.limit.load(Relaxed)
     }
 
+    /// From 0, and past 1 under a large change.
+    pub fn level(&self) -> f64 {
+        self.0.used.load(Relaxed) as f64 / self.limit() as f64
+    }
+
     pub fn is_spent(&self) -> bool {
         self.0.used.load(Relaxed) >= self.limit()
     }

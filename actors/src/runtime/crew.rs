@@ -3,10 +3,11 @@
 //! Invariant: the end of any one, by a fault or a panic, is the end of all, and the first cause is
 //! the one reported. No actor is restarted alone, since the others' state depends on its own.
 
-use std::{cell::RefCell, rc::Rc};
+use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use actix::{Actor, AsyncContext, Context};
 use rowcast_fault::{Fault, Result};
+use rowcast_monitor::Board;
 use tokio::{sync::watch, task::JoinSet};
 
 use super::Mailbox;
@@ -15,6 +16,7 @@ use super::Mailbox;
 struct Shared {
     tasks: RefCell<JoinSet<()>>,
     ending: watch::Sender<Option<Result<()>>>,
+    board: Option<Arc<Board>>,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +33,11 @@ impl Drop for Alarm {
 }
 
 impl Crew {
+    /// One whose mailboxes show there.
+    pub fn shown_on(board: Arc<Board>) -> Self {
+        Self(Rc::new(Shared { board: Some(board), ..Shared::default() }))
+    }
+
     /// Starts an actor. `make` gets its mailbox, for actors that write to each other.
     pub fn start<A: Actor<Context = Context<A>>>(
         &self,
@@ -40,6 +47,9 @@ impl Crew {
     ) -> Mailbox<A> {
         let context = Context::<A>::new();
         let mailbox = Mailbox::new(context.address(), capacity);
+        if let Some(board) = self.0.board.as_ref().filter(|_| capacity > 0) {
+            board.show_mailbox(role, mailbox.places(), capacity);
+        }
         let actor = context.into_future(make(&mailbox));
         // actix stops an actor that nobody has the address of.
         let (alarm, keep) = (Alarm(self.clone(), role), mailbox.clone());
@@ -66,5 +76,6 @@ impl Crew {
     pub async fn dismiss(&self) {
         let mut tasks = self.0.tasks.take();
         tasks.shutdown().await;
+        self.0.board.iter().for_each(|board| board.forget_levels());
     }
 }

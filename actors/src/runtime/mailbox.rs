@@ -4,7 +4,7 @@
 //! which they were posted. actix's own bound holds only while each sender has one `send`
 //! outstanding, so here a message needs a place first, and gives it back when it is opened.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -39,6 +39,10 @@ pub(crate) struct Place<'a, A: Actor> {
 impl<A: Actor<Context = Context<A>>> Mailbox<A> {
     pub(super) fn new(address: Addr<A>, capacity: usize) -> Self {
         Self { address, places: Arc::new(Semaphore::new(capacity)) }
+    }
+
+    pub(super) fn places(&self) -> Weak<Semaphore> {
+        Arc::downgrade(&self.places)
     }
 
     /// Waits for room. Cancelling this loses nothing.

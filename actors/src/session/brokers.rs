@@ -52,6 +52,11 @@ impl Brokers {
         })
     }
 
+    /// For the connections from here on.
+    pub fn use_id(&mut self, transactional_id: String) {
+        self.transactional_id = Some(transactional_id);
+    }
+
     pub async fn connect(&mut self) -> Result<Connected> {
         let writer = self.writer.connect(self.transactional_id.as_deref()).await?;
         let Some(way) = &mut self.reader else {

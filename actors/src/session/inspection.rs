@@ -22,7 +22,7 @@ struct Inspection(Rc<JobPlan>);
 impl SourceUser for Inspection {
     async fn use_source(self, mut source: impl Source) -> Result<()> {
         let mut mapper = Mapper::new(self.0.clone(), &source.survey().await?.1).await?;
-        Router::new(self.0, None, None, &mut mapper, 0).await?;
+        Router::new(self.0, None, None, &mut mapper, 0, Default::default()).await?;
         mapper.misfit.map_or(Ok(()), Err)
     }
 }

@@ -1,19 +1,27 @@
 //! A job from start to end: set-up, recovery, ownership and removal.
 
 mod brokers;
+mod check;
 mod inspection;
 mod ownership;
 mod pipeline;
 mod removal;
 mod requests;
+mod reset;
 mod snapshot;
+mod standby;
+mod status;
+mod stored;
 mod supervisor;
 
+pub use check::check;
 pub use inspection::inspect;
 pub use removal::remove;
+pub use reset::reset;
 use rowcast_fault::{Fault, Result};
 use rowcast_source::remote::PublisherSettings;
 pub use snapshot::request_snapshot;
+pub use status::{Status, status};
 pub use supervisor::run;
 
 use crate::Control;

@@ -4,14 +4,15 @@
 //! fence makes the checkpoint safe to read, but gives the same error for a rival as for an expired
 //! transaction. The owner in the checkpoint tells the two apart.
 
-use std::{rc::Rc, time::Duration};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{
-    Appender, Cluster, Partition, ProducerIdentity, ReadTo, Stamp, Standing, TopicSettings,
+    Appender, Cluster, Partition, ProducerIdentity, ReadTo, Stamp, Standing, Topic, TopicSettings,
     Transactor,
 };
 use rowcast_plan::{Delivery, JobPlan};
+use rowcast_source::topics::Share;
 use tokio::time::{Instant, sleep};
 
 use super::brokers::Connected;
@@ -38,6 +39,8 @@ pub(super) struct Ownership {
     /// Whether this instance has seen a checkpoint.
     had_checkpoint: bool,
     created_topic: bool,
+    /// Whether it has found a later owner.
+    pub is_replaced: Cell<bool>,
 }
 
 impl Ownership {
@@ -50,6 +53,7 @@ impl Ownership {
             epoch: None,
             had_checkpoint: false,
             created_topic: false,
+            is_replaced: Cell::new(false),
         }
     }
 
@@ -74,6 +78,7 @@ impl Ownership {
             (Some(owner), Some(ours))
                 if owner.instance != self.instance && owner.generation >= ours =>
             {
+                self.is_replaced.set(true);
                 Err(Fault::fatal(format!(
                     "fenced: a newer instance of job {job} (process {}) has taken over, so this \
                      one exits; if they are meant to be two jobs, give each its own --job",
@@ -207,6 +212,7 @@ impl Ownership {
             transactional_id: fenced_id
                 .map(|_| self.plan.transactional_id.clone())
                 .unwrap_or_default(),
+            elected: self.plan.standby.is_some(),
         };
         let is_first = stored.is_none();
         let mut checkpoint = stored.unwrap_or_else(|| {
@@ -216,25 +222,75 @@ impl Ownership {
         Ok((checkpoint, is_first))
     }
 
-    async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {
-        let settings = TopicSettings {
-            partitions: Some(1),
-            replication_factor: self.plan.topic_settings.replication_factor,
-            configs: vec![("cleanup.policy".into(), "compact".into())],
-            // allow.auto.create.topics is about data: nobody could have made this one beforehand unasked.
-            must_exist: false,
-            preferred: PREFERRED_SETTINGS.map(|(name, value)| (name.into(), value.into())).into(),
+    /// For a member of a group, which has no owner. The slots stand in for the members, so whoever
+    /// had one of these before is shut out, and its open transaction holds no consumer up.
+    pub async fn take_share(
+        &mut self,
+        kafka: &Connected,
+        share: Share,
+    ) -> Result<(Store, Checkpoint)> {
+        if self.epoch.is_none() {
+            self.check_access(&kafka.writer).await?;
+        }
+        self.ensure_topic(&kafka.writer).await?;
+        let transactor = Transactor::fence(&kafka.writer, self.partition()).await?;
+        self.epoch = Some(transactor.identity());
+        for &slot in share.term.assignment.slots.iter().skip(1) {
+            Transactor::shut_out(&kafka.writer, &slot_id(&self.plan, slot)).await?;
+        }
+        let owner = Owner {
+            instance: self.instance.clone(),
+            process: std::process::id(),
+            transactional_id: self.plan.transactional_id.clone(),
+            ..Owner::default()
         };
+        let mut checkpoint = Checkpoint::new(&self.plan.name, owner, self.created_topic);
+        if let Some(stored) = self.read(&kafka.reader, ReadTo::Stable).await? {
+            checkpoint.created_topic |= stored.created_topic;
+            (checkpoint.bookmark, checkpoint.as_of) = (stored.bookmark, stored.as_of);
+        }
+        Ok((Store::Group(transactor, share), checkpoint))
+    }
+
+    /// Whether it may have a transaction open.
+    pub fn has_epoch(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {
+        let settings = checkpoint_settings(&self.plan);
         for topic in cluster.ensure_topics(&[self.partition().topic], &settings).await? {
             self.created_topic |= topic.created;
-            if let Some(policy) = topic.cleanup_policy.filter(|policy| policy != "compact") {
-                return Err(Fault::settings(format!(
-                    "checkpoint topic {} has cleanup.policy={policy}, under which Kafka would \
-                     delete the job's position; set it to compact alone",
-                    topic.name
-                )));
-            }
+            check_policy(&topic)?;
         }
         Ok(())
+    }
+}
+
+/// The transactional id of a group's slot.
+pub(super) fn slot_id(plan: &JobPlan, slot: i32) -> String {
+    // No job's name has a `+`, so this is no other job's id.
+    format!("{}+{slot}", plan.transactional_id)
+}
+
+pub(super) fn checkpoint_settings(plan: &JobPlan) -> TopicSettings {
+    TopicSettings {
+        partitions: Some(1),
+        replication_factor: plan.topic_settings.replication_factor,
+        configs: vec![("cleanup.policy".into(), "compact".into())],
+        // allow.auto.create.topics is about data: nobody could have made this one beforehand unasked.
+        must_exist: false,
+        preferred: PREFERRED_SETTINGS.map(|(name, value)| (name.into(), value.into())).into(),
+    }
+}
+
+pub(super) fn check_policy(topic: &Topic) -> Result<()> {
+    match topic.cleanup_policy.as_ref().filter(|policy| *policy != "compact") {
+        Some(policy) => Err(Fault::settings(format!(
+            "checkpoint topic {} has cleanup.policy={policy}, under which Kafka would \
+             delete the job's position; set it to compact alone",
+            topic.name
+        ))),
+        None => Ok(()),
     }
 }

@@ -8,6 +8,7 @@ use std::{cell::Cell, rc::Rc};
 use rowcast_fault::Result;
 use rowcast_format::Scratch;
 use rowcast_kafka::Stamp;
+use rowcast_monitor::Phase;
 use rowcast_plan::JobPlan;
 use rowcast_source::Capture;
 use tokio::{sync::watch, time::Instant};
@@ -36,6 +37,7 @@ pub(super) struct Pipeline {
     pub desk: Desk,
     pub batch_bytes: Rc<Cell<usize>>,
     pub is_outdated: Rc<Cell<bool>>,
+    pub delivered: watch::Sender<Delivered>,
 }
 
 impl Pipeline {
@@ -51,6 +53,7 @@ impl Pipeline {
             desk,
             batch_bytes,
             is_outdated,
+            delivered,
         } = self;
         let progress = desk
             .checkpoint
@@ -58,15 +61,23 @@ impl Pipeline {
             .as_ref()
             .map(|bookmark| bookmark.progress.clone())
             .unwrap_or_default();
-        let delivered =
-            watch::Sender::new(Delivered { position: progress.position, finished: false });
+        delivered.send_replace(Delivered { position: progress.position, finished: false });
         let workers = (0..plan.workers)
             .filter(|_| plan.workers > 1)
             .map(|_| Worker::start("encoder", Scratch::default()));
-        let (crew, workers, batches, frames) =
-            (Crew::default(), workers.collect::<Result<_>>()?, Pool::new(), Pool::new());
-        *control.copy_progress_mut() =
+        let (crew, workers, batches, frames) = (
+            Crew::shown_on(control.board.clone()),
+            workers.collect::<Result<_>>()?,
+            Pool::new(),
+            Pool::new(),
+        );
+        let (mut readings, shown) = (control.board.readings(), budget.clone());
+        readings.copy =
             CopyProgress { estimated_rows: capture.rows_to_copy(), ..CopyProgress::default() };
+        readings.tables_to_copy = progress.to_copy.len();
+        readings.enter(Phase::Running);
+        drop(readings);
+        control.board.show_level("byte budget", move || Some(shown.level()));
         // The encoder and the committer write to each other, so one is made inside the other.
         crew.start("committer", committer::CAPACITY, |committer| {
             let supplies = transport.map(|(transport, stamp)| ProducerSupplies {
@@ -94,6 +105,7 @@ impl Pipeline {
                 pool: batches.clone(),
                 rows_in_flight: plan.rows_in_flight.filter(|_| !plan.dry_run),
                 filling: Default::default(),
+                board: control.board.clone(),
             };
             let encoder = encoder.start(&crew);
             let decoder = Decoder {

@@ -4,28 +4,19 @@
 //! past it, and otherwise that offset moves only over stretches that have no request.
 
 use std::{
-    cell::Cell,
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{ErrorKind, Write},
-    path::{Path, PathBuf},
-    rc::Rc,
-    time::Duration,
+    cell::Cell, collections::BTreeSet, fs::File, io::Write, path::PathBuf, rc::Rc, time::Duration,
 };
 
 use rowcast_change::TableId;
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::{Appender, Cluster, Partition, ReadTo, Stamp};
+use rowcast_kafka::{Appender, Cluster, Partition, Stamp};
 use rowcast_plan::JobPlan;
 use rowcast_source::{Bookmark, SourceSettings};
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use super::brokers::Connected;
-use crate::{
-    committer::{CHECKPOINT_FILE, Checkpoint},
-    disk::{StateFolder, failed},
-};
+use super::{brokers::Connected, stored::read_file};
+use crate::disk::{StateFolder, failed};
 
 pub(super) const REQUESTS_FILE: &str = "requests";
 const VERSION: u64 = 1;
@@ -47,7 +38,6 @@ enum Place {
     /// A line each, in a file that only grows. An offset counts lines.
     Folder {
         requests: PathBuf,
-        checkpoint: PathBuf,
     },
 }
 
@@ -55,13 +45,6 @@ pub(super) struct Requests {
     job: String,
     place: Place,
     pub read_to: Rc<Cell<i64>>,
-}
-
-fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read.map(Some).map_err(failed("read", path)),
-    }
 }
 
 impl Requests {
@@ -76,9 +59,7 @@ impl Requests {
                 reader: reader.clone(),
                 partition: Partition { topic: plan.checkpoint_topic.as_str().into(), index: 0 },
             },
-            None => {
-                Place::Folder { requests: path(REQUESTS_FILE), checkpoint: path(CHECKPOINT_FILE) }
-            }
+            None => Place::Folder { requests: path(REQUESTS_FILE) },
         };
         (can_copy && !plan.dry_run).then(|| Self {
             job: plan.name.clone(),
@@ -98,7 +79,7 @@ impl Requests {
             Place::Topic { reader, partition, .. } => {
                 reader.values_since(partition, self.key_start().as_bytes(), from).await?
             }
-            Place::Folder { requests, .. } => {
+            Place::Folder { requests } => {
                 let bytes = read_file(requests)?.unwrap_or_default();
                 let lines = bytes
                     .split_inclusive(|&byte| byte == b'\n')
@@ -153,7 +134,7 @@ impl Requests {
                 let offset = appender.append(Some(key.as_bytes()), Some(text.as_bytes())).await?;
                 offset.ok_or_else(|| Fault::transient("the broker gave no offset; run this again"))
             }
-            Place::Folder { requests, .. } => {
+            Place::Folder { requests } => {
                 let append = || {
                     let mut file = File::options().create(true).append(true).open(requests)?;
                     file.write_all((text + "\n").as_bytes())?;
@@ -163,22 +144,6 @@ impl Requests {
                 Ok(self.read(i64::MAX).await?.1 - 1)
             }
         }
-    }
-
-    /// The job's last one, read without disturbing it.
-    pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
-        let stored = match &self.place {
-            Place::Topic { writer, partition, .. }
-                if !writer.topic_exists(&partition.topic).await? =>
-            {
-                None
-            }
-            Place::Topic { reader, partition, .. } => {
-                reader.latest_value(partition, self.job.as_bytes(), ReadTo::Stable).await?
-            }
-            Place::Folder { checkpoint, .. } => read_file(checkpoint)?,
-        };
-        stored.map(|bytes| Checkpoint::parse(&bytes)).transpose()
     }
 }
 

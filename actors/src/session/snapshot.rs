@@ -11,7 +11,10 @@ use rowcast_plan::JobPlan;
 use rowcast_source::{Source, SourceUser};
 use tokio::time::{Instant, sleep};
 
-use super::{brokers::Brokers, requests::Requests};
+use super::{
+    requests::Requests,
+    stored::{connect_to_checkpoint, never_ran, stored_checkpoint},
+};
 
 /// Well above the pause between a job's looks.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -38,20 +41,13 @@ fn names<'a>(tables: impl IntoIterator<Item = &'a &'a Table>) -> String {
 impl SourceUser for Asker<'_> {
     async fn use_source(self, mut source: impl Source) -> Result<()> {
         let Self { plan, patterns, report } = self;
-        let kafka = match plan.has_checkpoint_topic() {
-            true => Some(Brokers::open(plan)?.connect().await?),
-            false => None,
-        };
+        let kafka = connect_to_checkpoint(plan).await?;
         let requests = Requests::of(plan, kafka.as_ref()).ok_or_else(|| {
             Fault::settings("only a database can be copied again; for files, choose another --job")
         })?;
-        let Some(mut bookmark) = requests.checkpoint().await?.and_then(|stored| stored.bookmark)
-        else {
-            return Err(Fault::settings(format!(
-                "job {} has no checkpoint; give the very arguments that it runs with",
-                plan.name
-            )));
-        };
+        let stored = async || stored_checkpoint(plan, kafka.as_ref()).await;
+        let bookmark = stored().await?.and_then(|stored| stored.bookmark);
+        let mut bookmark = bookmark.ok_or_else(|| never_ran(plan))?;
         let (mut survey, tables) = source.survey().await?;
         let is_named = |table: &&Table| {
             patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(&table.name))
@@ -71,8 +67,7 @@ impl SourceUser for Asker<'_> {
 
         let (offset, started) = (requests.send(ids).await?, Instant::now());
         while started.elapsed() < PATIENCE {
-            let checkpoint =
-                requests.checkpoint().await?.filter(|stored| stored.requests_read_to > offset);
+            let checkpoint = stored().await?.filter(|stored| stored.requests_read_to > offset);
             if let Some(progress) =
                 checkpoint.and_then(|stored| stored.bookmark).map(|bookmark| bookmark.progress)
             {

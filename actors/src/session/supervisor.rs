@@ -8,22 +8,29 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::{Stamp, Standing};
+use rowcast_monitor::{Phase, Server};
 use rowcast_network::Backoff;
-use rowcast_plan::{Delivery, JobPlan};
-use rowcast_source::{Source, SourceUser};
-use tokio::time::{Instant, sleep, timeout};
+use rowcast_plan::{Delivery, Group, JobPlan};
+use rowcast_source::{Source, SourceUser, topics::Share};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     brokers::{Brokers, Connected},
-    ownership::Ownership,
+    ownership::{Ownership, slot_id},
     pipeline::Pipeline,
     requests::Requests,
+    standby::Election,
+    status::show_backlog,
 };
 use crate::{
     Control,
     committer::{Checkpoint, Desk, Owner, Store, StreamTopic},
     disk::{Disk, StateFolder},
     encoder::{Mapper, Router},
+    reader::Delivered,
     registry_cache::SchemaIds,
     runtime::{Budget, Crew, Worker},
     transport::{Proxy, Transport},
@@ -35,6 +42,8 @@ const RECOVERY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Durat
 const SOUND_AFTER: Duration = Duration::from_secs(10);
 /// A start can lose a race for the fence or the slot, so it gets a few tries from there on.
 const TRIES_AT_START: u32 = 3;
+/// A member that has no partitions after this long shows as standing by.
+const SHARING_TIME: Duration = Duration::from_secs(5);
 /// How long a stop waits for the last commit, and then for tidying up.
 const STOP_TIMEOUT: Duration = Duration::from_secs(6);
 const TIDY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -42,6 +51,13 @@ const TIDY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Runs a job until it is stopped, finishes or fails for good.
 pub fn run(plan: JobPlan, control: &Control) -> Result<()> {
     plan.check_runnable()?;
+    let listener = plan.listen.as_ref().map(Server::bind).transpose()?;
+    let server =
+        listener.map(|listener| Server::start(listener, &plan.name, control.board.clone()));
+    let _server = server.transpose()?;
+    plan.listen
+        .iter()
+        .for_each(|address| tracing::info!("the status page is at http://{address}/"));
     super::on_actor_thread(async || plan.source.clone().hand_to(Job(plan, control.clone())).await)
 }
 
@@ -75,12 +91,29 @@ impl SourceUser for Job {
                 plan.kafka.producer.batch_bytes.unwrap_or(BATCH_BYTES).min(BATCH_BYTES),
             )),
             has_run: false,
+            has_place: false,
+            election: None,
+            is_deposed: Cell::new(false),
+            delivered: watch::Sender::default(),
             is_outdated: Rc::default(),
-            control: self.1,
-            plan,
+            control: self.1.clone(),
+            plan: plan.clone(),
         };
-        let result = supervisor.supervise().await;
+        let delivered = supervisor.delivered.subscribe();
+        let working = async {
+            match &plan.standby {
+                Some(group) => supervisor.stand_by(group).await,
+                None => supervisor.supervise().await,
+            }
+        };
+        let result = tokio::select! {
+            result = working => result,
+            () = show_backlog(&plan, &self.1, delivered), if plan.listen.is_some() => Ok(()),
+        };
         let result = supervisor.tidy_up(result).await;
+        if let Some(election) = supervisor.election.take() {
+            timeout(TIDY_TIMEOUT, election.leave()).await.ok();
+        }
         lasting.dismiss().await;
         result
     }
@@ -98,7 +131,13 @@ struct Supervisor<S> {
     batch_bytes: Rc<Cell<usize>>,
     /// Until a pipeline has started, an outage is more likely a wrong address, and ends the job.
     has_run: bool,
+    /// Whether a group has given it work, which shows as much.
+    has_place: bool,
+    election: Option<Election>,
+    /// Whether the election has gone to another.
+    is_deposed: Cell<bool>,
     is_outdated: Rc<Cell<bool>>,
+    delivered: watch::Sender<Delivered>,
 }
 
 /// A pipeline, and where to look for what it is asked meanwhile.
@@ -108,6 +147,38 @@ struct Running {
 }
 
 impl<S: Source> Supervisor<S> {
+    /// Works whenever it is elected, each time as a new instance would.
+    async fn stand_by(&mut self, group: &Group) -> Result<()> {
+        let (plan, control, mut replaced) = (self.plan.clone(), self.control.clone(), None);
+        loop {
+            let turn = async {
+                if self.election.is_none() {
+                    // So that wrong settings show now, and not on the day that it is needed.
+                    Mapper::new(plan.clone(), &self.source.survey().await?.1).await?;
+                    self.election = Some(Election::join(&plan, group).await?);
+                }
+                control.board.readings().enter(Phase::Standby);
+                let Some(election) = &self.election else { return Ok(()) };
+                election.wait_for_turn(&plan, replaced.take()).await
+            };
+            tokio::select! {
+                turn = turn => turn?,
+                () = control.stopping() => return Ok(()),
+            }
+            tracing::info!("job {}: this instance is elected", plan.name);
+            control.board.readings().enter(Phase::Starting);
+            self.has_place = true;
+            let ended = self.supervise().await;
+            match self.tidy_up(ended).await {
+                Err(fault) if self.ownership.is_replaced.get() => replaced = Some(fault),
+                Ok(()) if self.is_deposed.take() => {}
+                ended => return ended,
+            }
+            tracing::warn!("job {}: another instance has taken over", plan.name);
+            self.ownership = Ownership::new(plan.clone());
+        }
+    }
+
     async fn supervise(&mut self) -> Result<()> {
         let (control, mut backoff, mut last_fault) = (self.control.clone(), RECOVERY_BACKOFF, None);
         for tries in 1.. {
@@ -116,7 +187,8 @@ impl<S: Source> Supervisor<S> {
                 () = control.stopping() => break,
             };
             let ended = match started {
-                Ok(running) => {
+                Ok(None) => break,
+                Ok(Some(running)) => {
                     if last_fault.take().is_some() {
                         tracing::info!("recovered from the checkpoint");
                     }
@@ -132,12 +204,18 @@ impl<S: Source> Supervisor<S> {
             };
             // A dry run has no checkpoint to go on from.
             let may_retry = !self.plan.dry_run
-                && (self.has_run || (self.ownership.has_fenced() && tries < TRIES_AT_START));
-            let is_outdated = self.is_outdated.take() && !control.is_stopping();
+                && (self.has_run
+                    || self.has_place
+                    || (self.ownership.has_fenced() && tries < TRIES_AT_START));
+            let is_outdated =
+                self.is_outdated.take() && !control.is_stopping() && !self.is_deposed.get();
             match ended {
                 Ok(()) if is_outdated => continue,
                 Err(fault) if fault.is_transient() && may_retry => {
-                    if self.has_run && last_fault.replace(fault.clone()).as_ref() != Some(&fault) {
+                    control.board.readings().set_back(&fault);
+                    if (self.has_run || self.has_place)
+                        && last_fault.replace(fault.clone()).as_ref() != Some(&fault)
+                    {
                         tracing::warn!("{fault}; retrying from the checkpoint");
                     }
                 }
@@ -159,7 +237,14 @@ impl<S: Source> Supervisor<S> {
     }
 
     /// What changes nothing comes first, so that a start with wrong settings disturbs nobody.
-    async fn start(&mut self) -> Result<Running> {
+    /// `None` if it is no longer elected.
+    async fn start(&mut self) -> Result<Option<Running>> {
+        if let Some(election) = &self.election
+            && !election.is_won().await?
+        {
+            self.is_deposed.set(true);
+            return Ok(None);
+        }
         if self.ownership.has_fenced()
             && let Some(kafka) = self.connect().await?
         {
@@ -168,6 +253,7 @@ impl<S: Source> Supervisor<S> {
         let (plan, batch_bytes) = (self.plan.clone(), self.batch_bytes.clone());
         let (mut survey, tables) = self.source.survey().await?;
         let mut mapper = Mapper::new(plan.clone(), &tables).await?;
+        let share = self.share(&mut survey).await?;
         let kafka = self.connect().await?;
         let transports = match (&kafka, &self.proxy) {
             (Some(kafka), _) => Some(
@@ -192,10 +278,22 @@ impl<S: Source> Supervisor<S> {
             self.schema_ids.clone(),
             &mut mapper,
             batch_bytes.get(),
+            self.control.board.clone(),
         )
         .await?;
 
-        let (store, mut checkpoint) = self.take(kafka.as_ref()).await?;
+        let (store, mut checkpoint) = match share.zip(kafka.as_ref()) {
+            Some((share, kafka)) => self.ownership.take_share(kafka, share).await?,
+            None => self.take(kafka.as_ref()).await?,
+        };
+        if matches!(store, Store::Group(..))
+            && mapper.carries_any()
+            && plan.notices.is_new("carried")
+        {
+            tracing::warn!(
+                "the script has variables that last from record to record; each member has its own, and they start again whenever the members change"
+            );
+        }
         let (mut stored, stream) = (checkpoint.bookmark.take(), checkpoint.commit_stream.take());
         // Ending it by mistake would leave its consumers waiting for ever.
         if let Some(stream) = stream.as_ref().filter(|stream| {
@@ -263,8 +361,29 @@ impl<S: Source> Supervisor<S> {
             desk: Desk { store, scribe, checkpoint, requests_read_to },
             batch_bytes,
             is_outdated: self.is_outdated.clone(),
+            delivered: self.delivered.clone(),
         };
-        Ok(Running { crew: pipeline.start(capture)?, requests })
+        Ok(Some(Running { crew: pipeline.start(capture)?, requests }))
+    }
+
+    /// Waits for a part of a source that is shared, and takes the transactional id that goes with it.
+    async fn share(&mut self, survey: &mut S::Survey) -> Result<Option<Share>> {
+        let mut sharing = std::pin::pin!(self.source.share(survey));
+        let share = match timeout(SHARING_TIME, &mut sharing).await {
+            Ok(share) => share?,
+            Err(_) => {
+                if self.control.board.readings().phase() != Phase::Recovering {
+                    self.control.board.readings().enter(Phase::Standby);
+                }
+                sharing.await?
+            }
+        };
+        let slot = share.as_ref().and_then(|share| share.term.assignment.slots.first());
+        if let Some((brokers, &slot)) = self.brokers.as_mut().zip(slot) {
+            brokers.use_id(slot_id(&self.plan, slot));
+            self.has_place = true;
+        }
+        Ok(share)
     }
 
     /// Makes the job this instance's, and reads its checkpoint.
@@ -282,7 +401,9 @@ impl<S: Source> Supervisor<S> {
 
     async fn stamp(&self, store: &Store, kafka: Option<&Connected>) -> Result<Stamp> {
         match (store, kafka) {
-            (Store::Kafka(transactor), _) => Ok(Stamp::Transactional(transactor.identity())),
+            (Store::Kafka(transactor) | Store::Group(transactor, _), _) => {
+                Ok(Stamp::Transactional(transactor.identity()))
+            }
             (_, Some(kafka)) if !self.plan.kafka.producer.forbids_idempotence => {
                 kafka.writer.idempotent_stamp().await
             }
@@ -302,7 +423,12 @@ impl<S: Source> Supervisor<S> {
             self.control.stopping().await;
             sleep(STOP_TIMEOUT).await;
         };
+        let deposed = async {
+            let Some(election) = &self.election else { return std::future::pending().await };
+            election.until_lost().await.map(|()| self.is_deposed.set(true))
+        };
         let ended = tokio::select! {
+            ended = deposed => ended,
             ended = crew.ended() => ended,
             never = listening => never,
             () = overdue => {
@@ -319,19 +445,23 @@ impl<S: Source> Supervisor<S> {
     async fn tidy_up(&mut self, result: Result<()>) -> Result<()> {
         let failed = result.is_err();
         let tidying = async {
+            let aborted = async {
+                if self.ownership.has_epoch()
+                    && let Some(kafka) = self.connect().await?
+                    && self.ownership.abort(&kafka.writer).await? == Standing::Superseded
+                    && failed
+                {
+                    self.ownership.check_not_replaced(&kafka).await?;
+                }
+                Ok::<_, Fault>(())
+            };
+            let aborted = aborted.await;
             if let Err(fault) = self.source.clean_up().await {
                 tracing::warn!(
                     "cannot remove the dry run's publications, the next one will: {fault}"
                 );
             }
-            if self.ownership.has_fenced()
-                && let Some(kafka) = self.connect().await?
-                && self.ownership.abort(&kafka.writer).await? == Standing::Superseded
-                && failed
-            {
-                self.ownership.check_not_replaced(&kafka).await?;
-            }
-            Ok::<_, Fault>(())
+            aborted
         };
         match timeout(TIDY_TIMEOUT, tidying).await {
             Ok(Err(fault)) if failed && !fault.is_transient() => Err(fault),

@@ -76,6 +76,9 @@ pub struct Table {
     /// another type than its column.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inferred: bool,
+    /// Whether that was from deletes alone, which may have shown only the key.
+    #[serde(skip)]
+    pub from_deletes: bool,
 }
 
 /// One column.
@@ -201,6 +204,7 @@ impl Table {
             root_key: Vec::new(),
             before_images: true,
             inferred: false,
+            from_deletes: false,
         }
     }
 }

@@ -22,7 +22,7 @@ pub use event::{Event, Record, Step, Transaction};
 use outlet::Outlet;
 use rowcast_commits::Bookmark;
 use rowcast_fault::{Fault, Result};
-use rowcast_kafka::{Client, ClientSettings, Cluster};
+use rowcast_kafka::{Client, ClientSettings, Cluster, topic_matches as matches};
 
 /// Where to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -134,14 +134,6 @@ impl Iterator for Events {
 impl Drop for Events {
     fn drop(&mut self) {
         self.is_dropped.store(true, Relaxed);
-    }
-}
-
-/// Takes at most one `*`.
-fn matches(pattern: &str, topic: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => topic.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == topic,
     }
 }
 

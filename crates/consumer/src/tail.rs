@@ -18,8 +18,7 @@ pub(crate) async fn run(
 ) -> Result<()> {
     let mut unread = Vec::new();
     for (topic, count) in cluster.all_topics().await? {
-        // Kafka's own are read only by name.
-        if !matches(pattern, &topic) || (topic.starts_with("__") && !pattern.starts_with("__")) {
+        if !matches(pattern, &topic) {
             continue;
         }
         if let Some(index) = only.filter(|&index| index as usize >= count) {

@@ -13,6 +13,7 @@ use crate::{
     csv::{self, CsvWriter},
     envelope::Message,
     json::JsonWriter,
+    raw::RawWriter,
     text,
 };
 
@@ -56,6 +57,7 @@ enum Writer {
     Csv(CsvWriter),
     AvroJson(AvroJsonWriter),
     Avro(AvroWriter),
+    Raw(RawWriter),
 }
 
 impl Writer {
@@ -63,6 +65,7 @@ impl Writer {
         match format {
             Format::Csv => Self::Csv(CsvWriter::new(shape)),
             Format::AvroJson => Self::AvroJson(AvroJsonWriter::new(shape)),
+            Format::Capture => Self::Raw(RawWriter::new(shape)),
             _ => Self::Json(JsonWriter::new(shape)),
         }
     }
@@ -76,6 +79,7 @@ impl Writer {
             Self::Csv(writer) => writer.write(message, out),
             Self::AvroJson(writer) => writer.write(message, out)?,
             Self::Avro(writer) => writer.write(message, out)?,
+            Self::Raw(writer) => writer.write(message.change, message.batch, out),
         }
         Ok(())
     }
@@ -157,6 +161,26 @@ impl TableEncoder {
             None => (self.key(before, batch, old_key)?, self.key(after, batch, new_key)?),
         };
 
+        let has_moved = old_key.zip(new_key).is_some_and(|(old, new)| old != new);
+        if let Writer::Raw(writer) = &self.writer {
+            let mut send = |key: Option<&[u8]>, change: Change| {
+                value.clear();
+                writer.write(&change, batch, value);
+                let whole_table = change.operation == Operation::Truncate;
+                emit(Record { key, value: Some(value), whole_table })
+                    .map_err(|fault| fault.at(self.place(key)))
+            };
+            return match change.operation {
+                Operation::Truncate => {
+                    send(Some(self.shape.titles.object_name.as_bytes()), *change)
+                }
+                Operation::Update if has_moved => {
+                    send(old_key, Change { operation: Operation::Delete, after: None, ..*change })?;
+                    send(new_key, Change { operation: Operation::Insert, before: None, ..*change })
+                }
+                _ => send(new_key.or(old_key), *change),
+            };
+        }
         let mut send = |operation: Option<Operation>, text_key: Option<&[u8]>, before, after| {
             let mut message = Message {
                 shape: &self.shape,
@@ -189,7 +213,6 @@ impl TableEncoder {
             };
             write().map_err(|fault| fault.at(self.place(text_key)))
         };
-        let has_moved = old_key.zip(new_key).is_some_and(|(old, new)| old != new);
         let must_split = style.is_keyed
             || style.dialect == Dialect::Sqdata
             || style.update_images == UpdateImages::After;

@@ -12,10 +12,11 @@ mod envelope;
 mod header;
 mod json;
 mod large_values;
+mod raw;
 mod style;
 mod text;
 
-pub use avro::{AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing};
+pub use avro::{AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text};
 pub use clock::Clock;
 pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};
 pub use encoder::{Record, Scratch, TableEncoder};

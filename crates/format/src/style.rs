@@ -105,7 +105,8 @@ impl Default for Style {
 }
 
 impl Style {
-    pub(crate) fn name(&self, column: &Column) -> String {
+    /// A column's name in messages.
+    pub fn name(&self, column: &Column) -> String {
         if self.compatible_names { compatible_name(&column.name) } else { column.name.clone() }
     }
 

@@ -125,6 +125,11 @@ impl Cluster {
             .clone()
     }
 
+    /// Closes the connections that nobody is using.
+    pub(crate) fn disconnect(&self) {
+        self.links.borrow_mut().clear();
+    }
+
     pub(crate) fn broker(&self, id: i32) -> Option<Address> {
         self.brokers.borrow().get(&id).cloned()
     }

@@ -17,7 +17,9 @@ impl Code {
     pub(crate) const LEADER_NOT_AVAILABLE: Self = Self(5);
     pub(crate) const MESSAGE_TOO_LARGE: Self = Self(10);
     pub(crate) const RECORD_LIST_TOO_LARGE: Self = Self(18);
+    pub(crate) const UNKNOWN_MEMBER: Self = Self(25);
     pub(crate) const TOPIC_NOT_AUTHORIZED: Self = Self(29);
+    pub(crate) const GROUP_NOT_AUTHORIZED: Self = Self(30);
     pub(crate) const CLUSTER_NOT_AUTHORIZED: Self = Self(31);
     pub(crate) const UNSUPPORTED_MECHANISM: Self = Self(33);
     pub(crate) const TOPIC_EXISTS: Self = Self(36);
@@ -29,11 +31,19 @@ impl Code {
     pub(crate) const CONCURRENT_TRANSACTIONS: Self = Self(51);
     pub(crate) const ID_NOT_AUTHORIZED: Self = Self(53);
     pub(crate) const NOT_ATTEMPTED: Self = Self(55);
+    pub(crate) const GROUP_NOT_EMPTY: Self = Self(68);
+    pub(crate) const UNKNOWN_GROUP: Self = Self(69);
+    pub(crate) const MEMBER_ID_REQUIRED: Self = Self(79);
 
     /// The same request may succeed shortly, perhaps at another broker.
     pub(crate) fn is_retriable(self) -> bool {
         let moved = matches!(self.0, 3 | 5 | 6 | 8 | 9 | 13 | 15 | 16 | 41 | 56 | 74 | 78 | 100);
-        moved || matches!(self.0, 2 | 7 | 14 | 19 | 20 | 51 | 75 | 89)
+        moved || matches!(self.0, 2 | 7 | 14 | 19 | 20 | 51 | 75 | 88 | 89)
+    }
+
+    /// A group's member has to join again.
+    pub(crate) fn ends_generation(self) -> bool {
+        matches!(self.0, 22 | 25 | 27 | 79)
     }
 
     /// Another producer took the transactional id, or the coordinator expired the transaction.
@@ -46,6 +56,13 @@ impl Code {
     pub(crate) fn fault(self) -> Fault {
         let fix = match self.0 {
             29 => "grant the job's principal the ACL Write on this topic",
+            30 => "grant the job's principal the ACL Read on this group, and Delete to drop it",
+            23 => "the group is another program's; choose another --group",
+            26 => {
+                "keep --session-timeout within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
+            }
+            24 => "choose another --group",
+            81 => "raise the broker's group.max.size",
             31 => "grant the job's principal the ACL IdempotentWrite on the cluster",
             53 => "grant the job's principal the ACL Write on its TransactionalId",
             35 | 43 => "Rowcast needs Kafka 2.4 or later",

@@ -113,7 +113,7 @@ impl Connection {
     /// Takes its place on the wire when first polled.
     pub async fn request_now<R: Request>(&self, request: &R) -> Result<R::Reply> {
         let mut reply = std::pin::pin!(self.messenger.request(request));
-        let limit = self.client.settings.request_timeout;
+        let limit = self.client.settings.request_timeout + R::HELD_FOR;
         let mut deadline = Instant::now() + limit;
         let result = loop {
             match timeout_at(deadline, &mut reply).await {

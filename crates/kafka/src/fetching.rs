@@ -2,8 +2,9 @@
 //!
 //! Invariant: an offset that the log does not have is told to the caller, and never skipped.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc};
 
+use futures_util::future::join_all;
 use rowcast_fault::Result;
 
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
     code::Code,
     record_reader::committed_records,
     retry::{check_on, retrying},
-    wire::{AllTopics, Fetch},
+    wire::{AllTopics, Fetch, FetchMany, Fetched},
 };
 
 /// How to ask for records.
@@ -31,7 +32,67 @@ impl Fetching {
         Self { is_committed: true, most_bytes: 1 << 20, wait_milliseconds: 0 };
 }
 
+/// What a broker has sent of one partition, still compressed.
+#[derive(Debug)]
+pub struct Packed {
+    from: i64,
+    fetched: Fetched,
+}
+
+impl Packed {
+    /// Its records, and the offset to go on from.
+    pub fn unpack(self) -> Result<(Vec<Record>, i64)> {
+        let (mut records, next) = committed_records(&self.fetched)?;
+        records.retain(|record| record.offset >= self.from);
+        Ok((records, next.unwrap_or(self.from).max(self.from)))
+    }
+}
+
 impl Cluster {
+    /// Asks all leaders at once, and gives the partitions that have something, or `None` for one
+    /// whose offset is outside its log. Those that are named first are served first.
+    pub async fn fetch_many(
+        &self,
+        from: &[(Partition, i64)],
+        how: Fetching,
+    ) -> Result<Vec<(Partition, Option<Packed>)>> {
+        let offsets =
+            HashMap::<_, _>::from_iter(from.iter().map(|(partition, at)| (partition, *at)));
+        retrying(async |repeated| {
+            if repeated {
+                let mut topics = Vec::from_iter(from.iter().map(|(one, _)| one.topic.clone()));
+                topics.sort();
+                topics.dedup();
+                self.metadata(&topics).await?;
+            }
+            let mut leaders = HashMap::<_, Vec<_>>::new();
+            for (partition, offset) in from {
+                let leader = self.leader(partition).map_err(|fault| fault.at(partition))?;
+                leaders.entry(leader).or_default().push((partition.clone(), *offset));
+            }
+            let asked = leaders.iter().map(async |(leader, from)| {
+                self.link(leader).request(&FetchMany { from, how }).await
+            });
+            let mut found = Vec::new();
+            for reply in join_all(asked).await {
+                for (partition, code, fetched) in reply? {
+                    let Some(&from) = offsets.get(&partition) else { continue };
+                    if code == Code::OFFSET_OUT_OF_RANGE {
+                        found.push((partition, None));
+                        continue;
+                    }
+                    check_on(code, "Read", &partition.topic)
+                        .map_err(|cause| cause.at(&partition))?;
+                    if !fetched.records.is_empty() {
+                        found.push((partition, Some(Packed { from, fetched })));
+                    }
+                }
+            }
+            Ok(found)
+        })
+        .await
+    }
+
     /// Records from an offset on, and the offset to go on from. `None` if it is outside the log.
     pub async fn fetch(
         &self,
@@ -52,14 +113,17 @@ impl Cluster {
                 (code, fetched) => check_on(code, "Read", &partition.topic).map(|()| Some(fetched)),
             }
         });
-        let read = async {
-            let Some(fetched) = fetched.await? else { return Ok(None) };
-            let (mut records, next) = committed_records(&fetched)?;
-            records.retain(|record| record.offset >= offset);
-            Result::Ok(Some((records, next.unwrap_or(offset).max(offset))))
-        };
-        read.await
-            .map_err(|fault: rowcast_fault::Fault| fault.at(format!("cannot read {partition}")))
+        let read = fetched.await.and_then(|fetched| {
+            fetched.map(|fetched| Packed { from: offset, fetched }.unpack()).transpose()
+        });
+        read.map_err(|fault| fault.at(format!("cannot read {partition}")))
+    }
+
+    /// Some of a partition's latest committed records.
+    pub async fn last_records(&self, partition: &Partition) -> Result<Vec<Record>> {
+        let log = self.offsets(partition, ReadTo::Stable).await?;
+        let from = log.start.max(log.end - 200);
+        Ok(self.fetch(partition, from, Fetching::COMMITTED).await?.unwrap_or_default().0)
     }
 
     /// The offsets that a partition has.

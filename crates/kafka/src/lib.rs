@@ -1,4 +1,4 @@
-//! A transactional Kafka producer, and a consumer that is in no group.
+//! A transactional Kafka producer, and a consumer that may be in a group.
 //!
 //! Invariant: a batch whose fate is unknown is only ever sent again unchanged, under the same
 //! producer epoch and sequence number. Whatever cannot be settled that way is a transient fault,
@@ -6,13 +6,16 @@
 //!
 //! Everything runs on one thread, inside a tokio `LocalSet`.
 
+mod access;
 mod appender;
 mod client;
 mod cluster;
 mod code;
 mod compression;
 mod connection;
+mod coordinator;
 mod fetching;
+mod group;
 mod lane;
 mod latest;
 mod link;
@@ -28,12 +31,14 @@ mod transaction;
 mod wire;
 mod zookeeper;
 
+pub use access::Access;
 pub use appender::Appender;
 pub use client::{Client, ClientSettings};
 pub use cluster::{Cluster, Partition};
 pub use code::Code;
 pub use compression::{Codec, Compression};
-pub use fetching::Fetching;
+pub use fetching::{Fetching, Packed};
+pub use group::{Member, MemberSettings, Subject, Term, topic_matches};
 pub use lane::Outcome;
 pub use latest::ReadTo;
 pub use name::check_topic_name;
@@ -44,4 +49,5 @@ pub use record_reader::Record;
 pub use retry::{PATIENCE, first_backoff};
 pub use topics::{Topic, TopicSettings};
 pub use transaction::{Standing, Transactor};
+pub use wire::Assignment;
 pub use zookeeper::ZooKeeper;

@@ -51,6 +51,12 @@ pub struct Topic {
     pub created: bool,
 }
 
+fn must_exist(name: &str) -> Fault {
+    Fault::settings(format!(
+        "topic {name} does not exist, and allow.auto.create.topics is false; create it"
+    ))
+}
+
 impl Cluster {
     /// Creates those of the topics that are missing, and describes them all, in order.
     pub async fn ensure_topics(
@@ -71,14 +77,11 @@ impl Cluster {
                 .filter(|(name, code, _)| *code == Code::UNKNOWN_TOPIC && !created.contains(name));
             let missing: Vec<Arc<str>> = missing.map(|(name, ..)| name.as_str().into()).collect();
             if let Some(name) = missing.first().filter(|_| settings.must_exist) {
-                return Err(Fault::settings(format!(
-                    "topic {name} does not exist, and allow.auto.create.topics is false; create it"
-                ))
-                .into());
+                return Err(must_exist(name).into());
             }
             let at_once = (PARTITIONS_A_REQUEST / settings.partitions.unwrap_or(50)).max(1);
             for names in missing.chunks(at_once as usize) {
-                let request = CreateTopics { names, settings: &asked.clone() };
+                let request = CreateTopics { names, settings: &asked.clone(), is_trial: false };
                 for (name, code, words) in self.ask_controller(&metadata, &request).await? {
                     if matches!(code, Code::POLICY_VIOLATION | Code::INVALID_CONFIG)
                         && asked.configs != settings.configs
@@ -133,6 +136,31 @@ impl Cluster {
             })
         });
         topics.collect()
+    }
+
+    /// The topic, or `None` if it is missing and could be created. Changes nothing.
+    pub async fn try_topic(
+        &self,
+        name: &Arc<str>,
+        settings: &TopicSettings,
+    ) -> Result<Option<Topic>> {
+        let names = std::slice::from_ref(name);
+        retrying(async |_| {
+            let metadata = self.metadata(names).await?;
+            if metadata.topics.iter().all(|(_, code, _)| *code != Code::UNKNOWN_TOPIC) {
+                return Ok(self.describe(names, &metadata, &HashSet::new()).await?.pop());
+            }
+            if settings.must_exist {
+                return Err(must_exist(name).into());
+            }
+            let request = CreateTopics { names, settings, is_trial: true };
+            for (name, code, words) in self.ask_controller(&metadata, &request).await? {
+                check_on(code, "Create", &name)
+                    .map_err(|setback| setback.at(format!("it cannot be created ({words})")))?;
+            }
+            Ok(None)
+        })
+        .await
     }
 
     /// Whether the topic is there.

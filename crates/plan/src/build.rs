@@ -13,7 +13,7 @@ use rowcast_kafka::{ClientSettings, KeyHash, Partitioner, check_topic_name};
 use rowcast_source::{SourceSettings, compare::CompareSettings};
 
 use crate::{
-    Delivery, Environment, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
+    Delivery, Environment, Group, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
     TableRules, Target, TopicNames, Unmapped, files::Files, ibm::KcopProperties, job_name, kafka,
     options::EnvelopeName, options::SourceOptions, settled::Settled, settled::refuse_any,
     source::Origin, unloads::Unloads,
@@ -26,7 +26,10 @@ impl JobPlan {
         let location = Location::parse(&arguments.target, environment)?;
         let settled = Settled::new(arguments.options.parse()?)?;
         let format = settled.format.unwrap_or(settled.options.usual_format());
-        if settled.registry.is_some() && !format.is_registered() {
+        if settled.registry.is_some()
+            && !format.is_registered()
+            && !matches!(origin, Origin::Topics(_))
+        {
             return Err(Fault::settings(
                 "--registry is for Avro; add --format avro, or leave it out",
             ));
@@ -34,7 +37,7 @@ impl JobPlan {
         if settled.options.source.is_some() || settled.options.unmapped != Unmapped::Replicate {
             return Err(Fault::settings("--source and --unmapped are for scripts; leave them out"));
         }
-        let target = settled.target("TARGET", location, format, None)?;
+        let target = settled.target("TARGET", location, format, None);
         let plan = Self::build(
             settled,
             None,
@@ -63,7 +66,7 @@ impl JobPlan {
             let location =
                 Location::parse(text, environment).map_err(|fault| fault.at("--exceptions"))?;
             exceptions = Some(targets.len());
-            targets.push(settled.target("--exceptions", location, Format::Json, None)?);
+            targets.push(settled.target("--exceptions", location, Format::Json, None));
         }
         let Settled { options, mut style, kcop, registry, mut topic_settings, mut keys, .. } =
             settled;
@@ -149,6 +152,18 @@ impl JobPlan {
             );
             has_topics = true;
         }
+        let read = if let Origin::Topics(url) = &origin { Some(url.clone()) } else { None };
+        if let Some(url) = &read {
+            url.check_cluster(&brokers).map_err(|_| {
+                Fault::settings(
+                    "the source and the target name no broker in common, and offsets can commit with the records only in one cluster; \
+                     name the same broker in both, or none in one: kafka:///topic",
+                )
+            })?;
+            brokers.extend(Vec::from_iter(
+                url.brokers.iter().filter(|one| !brokers.contains(one)).cloned(),
+            ));
+        }
         let of_topics = [
             (commit_stream.is_some(), "--commit-stream"),
             (options.dead_letter_topic.is_some(), "--dead-letter-topic"),
@@ -171,9 +186,11 @@ impl JobPlan {
             "is the checkpoint topic or the commit stream",
         )?;
         // A dry run needs no Kafka, so only a file that it is told of can stop it.
-        let is_registered = targets.iter().any(|target| target.format.is_registered());
-        let reads_files =
-            options.producer_conf.is_some() || ((has_topics || is_registered) && !options.dry_run);
+        let is_registered =
+            read.is_some() || targets.iter().any(|target| target.format.is_registered());
+        let reads_files = options.producer_conf.is_some()
+            || read.is_some()
+            || ((has_topics || is_registered) && !options.dry_run);
         let (mut kafka, mut of_registry) = match reads_files {
             true => KafkaPlan::read(&options, brokers, environment)?,
             false => (
@@ -208,8 +225,16 @@ impl JobPlan {
             no_snapshot: options.from.no_snapshot && unloads.is_none(),
             ..options.from.clone()
         };
-        let source =
-            origin.settings(&name, &from, (options.until_idle, options.dry_run), environment)?;
+        let group = Group::new(&options, &name);
+        let topics =
+            read.map(|url| group.reading(&url, &options, &kafka, registry.clone())).transpose()?;
+        let source = origin.settings(
+            &name,
+            &from,
+            (options.until_idle, options.dry_run),
+            topics,
+            environment,
+        )?;
         let mut source = match (unloads, source) {
             (Some(unloads), SourceSettings::File(file)) => {
                 SourceSettings::Compare(CompareSettings {
@@ -242,7 +267,9 @@ impl JobPlan {
                 "a bad record goes to the exception target whole, with the columns that are masked or left out"
             );
         }
-        Ok(Self {
+        let plan = Self {
+            listen: options.listen.as_deref().map(crate::settled::listen).transpose()?,
+            standby: (options.standby && !options.dry_run).then_some(group),
             filters,
             dead_letter_topic: options.dead_letter_topic.clone(),
             state_folder: options.state_folder(),
@@ -257,6 +284,7 @@ impl JobPlan {
             exceptions,
             transactional_id: options
                 .transactional_id
+                .clone()
                 .unwrap_or_else(|| kafka.transactional_id(&name)),
             name,
             source,
@@ -275,11 +303,17 @@ impl JobPlan {
             report_every: options.report_every.filter(|&count| count > 0),
             dry_run: options.dry_run,
             notices: Default::default(),
-        })
+        };
+        plan.check_group(&options).map(|()| plan)
     }
 
     /// Checks that the job knows where its servers are.
     pub fn check_runnable(&self) -> Result<()> {
+        if matches!(self.source, SourceSettings::Topics(_)) && !self.kafka.has_way_in() {
+            return Err(Fault::settings(
+                "the source names no broker; write kafka://host:9092/topic, or put metadata.broker.list in sqdata_kafka_producer.conf",
+            ));
+        }
         if self.dry_run {
             return Ok(());
         }
@@ -307,14 +341,9 @@ impl Settled {
         location: Location,
         format: Format,
         key_subject: Option<String>,
-    ) -> Result<Target> {
-        if format == Format::Capture && matches!(location, Location::Kafka(_)) {
-            return Err(Fault::settings(
-                "changes are recorded to a file, and Rowcast does not support that form in Kafka; write JSON or AVRO there",
-            ));
-        }
+    ) -> Target {
         let key_subject = self.options.key_subject.clone().or(key_subject);
-        Ok(Target {
+        Target {
             alias: alias.to_owned(),
             location,
             format,
@@ -322,7 +351,7 @@ impl Settled {
             unkeyed: Placement::Scattered,
             key_subject,
             schema_id: self.options.schema_id,
-        })
+        }
     }
 }
 

@@ -9,6 +9,7 @@ pub mod custom;
 mod described;
 mod files;
 mod given;
+mod group;
 mod ibm;
 mod job_name;
 mod kafka;
@@ -31,6 +32,7 @@ pub use consume::ConsumeArguments;
 pub use described::{Descriptions, read_description};
 pub use files::read_text;
 pub use given::{Given, usage_message};
+pub use group::Group;
 pub use ibm::TopicNames;
 pub use kafka::{Delivery, KafkaPlan};
 pub use options::{JobArguments, ScriptArguments, SubjectStrategy, Unmapped};
@@ -115,6 +117,10 @@ pub struct JobPlan {
     pub workers: usize,
     /// After how many changes the counts are logged.
     pub report_every: Option<u64>,
+    /// Where metrics and the status page are served.
+    pub listen: Option<rowcast_network::Address>,
+    /// The group that elects the instance that works.
+    pub standby: Option<Group>,
     /// Whether to print records rather than send them.
     pub dry_run: bool,
     /// The warnings that the job has given.

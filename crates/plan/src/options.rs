@@ -13,7 +13,7 @@ use crate::{Descriptions, Given, connect_cdc::ConnectOptions, ibm::IbmOptions};
 #[derive(Clone, Parser)]
 #[allow(rustdoc::broken_intra_doc_links)]
 pub struct JobArguments {
-    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, a capture file, or an unload or a folder of them
+    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, kafka://host[:port]/TOPIC, a capture file, or an unload or a folder of them
     #[arg(id = "SOURCE")]
     pub source: String,
     /// kafka://host[:port][,host…]/TOPIC[/key | /root_key | /N], or a file; a * stands for schema.table
@@ -194,6 +194,19 @@ pub(crate) struct JobOptions {
     /// The least time between two commits, in milliseconds
     #[arg(long, value_name = "MS", default_value_t = 100, value_parser = value_parser!(u64).range(..=10_000))]
     pub commit_interval: u64,
+
+    /// Serve metrics, health and a status page here; a port alone is on loopback
+    #[arg(long, value_name = "[HOST:]PORT", help_heading = "Operating")]
+    pub listen: Option<String>,
+    /// Work only when elected among the instances that are started with this
+    #[arg(long, help_heading = "Operating")]
+    pub standby: bool,
+    /// The consumer group of the standbys, or of those who share a kafka:// source [default: rowcast-JOB]
+    #[arg(long, value_name = "NAME", help_heading = "Operating")]
+    pub group: Option<String>,
+    /// After how long a member of that group that is silent counts as gone [default: 8]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u16).range(4..=1800), help_heading = "Operating")]
+    pub session_timeout: Option<u16>,
 
     #[command(flatten)]
     pub from: SourceOptions,

@@ -67,6 +67,7 @@ impl PublishArguments {
                 &url.subscription,
                 &self.from,
                 (false, false),
+                None,
                 environment,
             )?;
             let selects = !(self.from.tables.is_empty() && self.from.exclude_tables.is_empty());

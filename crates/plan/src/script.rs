@@ -179,5 +179,5 @@ fn target(
     let avro =
         if is_file && settled.registry.is_none() { Format::Container } else { Format::Confluent };
     let format = settled.format.filter(|_| !takes_exceptions).or(found.format).unwrap_or(avro);
-    report.check(place, settled.target(&found.alias, location, format, found.key_subject.clone()))
+    Some(settled.target(&found.alias, location, format, found.key_subject.clone()))
 }

@@ -7,6 +7,7 @@ use rowcast_diagnostic::nearest;
 use rowcast_fault::{Fault, Result, redact};
 use rowcast_format::{Format, Header, Lettering, Style};
 use rowcast_kafka::{TopicSettings, ZooKeeper, check_topic_name};
+use rowcast_network::Address;
 use rowcast_security::ServiceUrl;
 
 use crate::{
@@ -38,6 +39,7 @@ impl Settled {
         for (option, name) in [
             ("--commit-stream-topic", &options.commit_stream_topic),
             ("--dead-letter-topic", &options.dead_letter_topic),
+            ("--group", &options.group),
             ("--instance", &options.ibm.instance),
             ("--subscription", &options.ibm.subscription),
             ("--topic-prefix", &options.ibm.topic_prefix),
@@ -46,6 +48,7 @@ impl Settled {
         }
         options.job.as_deref().map(job_name::check).transpose()?;
         options.from.selection()?;
+        options.listen.as_deref().map(listen).transpose()?;
         options
             .checkpoint_topic
             .as_deref()
@@ -123,6 +126,19 @@ pub fn patterns(option: &str, lists: &[String]) -> Result<Vec<TablePattern>> {
         return Err(Fault::settings(format!("{option} is empty; name a table, or leave it out")));
     }
     Ok(patterns)
+}
+
+pub(crate) fn listen(text: &str) -> Result<Address> {
+    let text = text.trim().trim_start_matches("http://").trim_end_matches('/');
+    let text = match text {
+        _ if text.starts_with(':') => format!("0.0.0.0{text}"),
+        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => format!("127.0.0.1:{text}"),
+        _ => text.to_owned(),
+    };
+    let address = Address::parse(&text, 0).ok().filter(|address| address.port != 0);
+    address.ok_or_else(|| {
+        Fault::settings("--listen takes a port from 1 to 65535, or HOST:PORT, as in 0.0.0.0:9464")
+    })
 }
 
 fn pair(text: &str, option: &str, form: &str) -> Result<(String, String)> {

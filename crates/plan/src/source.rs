@@ -11,14 +11,18 @@ use rowcast_source::{
     file::FileSettings,
     postgres::{PostgresSettings, PostgresUrl},
     remote::{PublisherUrl, SUBSCRIBER_ADVICE, SubscriberSettings},
+    topics::TopicSettings,
 };
 
-use crate::{Environment, files::path_of, options::SourceOptions, settled::patterns};
+use crate::{
+    Environment, Placement, TopicUrl, files::path_of, options::SourceOptions, settled::patterns,
+};
 
 pub(crate) enum Origin {
     Postgres(PostgresUrl),
     Publisher(PublisherUrl),
     File(PathBuf),
+    Topics(TopicUrl),
 }
 
 impl Origin {
@@ -31,9 +35,12 @@ impl Origin {
         } else if lower.starts_with("file://") || !may_be_url {
             path_of(text, environment).map(Self::File)
         } else if lower.starts_with("kafka://") {
-            Err(Fault::settings(
-                "Kafka is not a source; name a postgres:// or cdc:// URL first, or a file of the topic's JSON records",
-            ))
+            match TopicUrl::parse_as("source", text)? {
+                TopicUrl { placement: Placement::Partition(_), .. } => Err(Fault::settings(
+                    "source URL: a group shares all of a topic's partitions; leave the number out",
+                )),
+                url => Ok(Self::Topics(url)),
+            }
         } else {
             PostgresUrl::parse(text, environment).map(Self::Postgres)
         }
@@ -44,15 +51,18 @@ impl Origin {
         match self {
             Self::Postgres(url) => url.database.clone(),
             Self::Publisher(url) => url.subscription.clone(),
+            Self::Topics(url) => url.topic().replace('*', ""),
             Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         }
     }
 
+    /// `topics` are those of a job whose source is this one.
     pub fn settings(
         self,
         job: &str,
         options: &SourceOptions,
         (until_idle, dry_run): (bool, bool),
+        topics: Option<TopicSettings>,
         environment: Environment,
     ) -> Result<SourceSettings> {
         let SourceOptions {
@@ -92,6 +102,9 @@ impl Origin {
             );
         }
         Ok(match self {
+            Self::Topics(_) => SourceSettings::Topics(Box::new(topics.ok_or_else(|| {
+                Fault::settings("topics need no publisher; give the kafka:// URL to the engine")
+            })?)),
             Self::File(path) => SourceSettings::File(FileSettings { path }),
             Self::Publisher(url) => {
                 let settings = tls_settings(

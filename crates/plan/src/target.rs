@@ -129,8 +129,16 @@ fn brokers(list: &str) -> Result<Vec<Address>> {
 impl TopicUrl {
     /// Reads one.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_as("target", text)
+    }
+
+    pub(crate) fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    pub(crate) fn parse_as(role: &str, text: &str) -> Result<Self> {
         let refuse = |fault: Fault| {
-            fault.at("target URL").with_fix("write it as kafka://host:9092/topic/key")
+            fault.at(format!("{role} URL")).with_fix("write it as kafka://host:9092/topic/key")
         };
         let rest = text.trim().split_once("://").filter(|(s, _)| s.eq_ignore_ascii_case("kafka"));
         let (_, rest) =

@@ -41,7 +41,28 @@ impl Agreed {
     }
 }
 
+/// What agreeing would come to.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Trial {
+    /// The registry has a schema that fits.
+    Found(Agreed),
+    /// One would be added, for this reason, and the registry says that it may.
+    Compatible(String),
+    /// The same, but the registry cannot be asked.
+    Untried(String),
+}
+
 impl Registry {
+    /// Does as [`Self::agree`] does, but registers nothing.
+    pub fn try_agreeing(&mut self, wanted: &Wanted) -> Result<Trial> {
+        let nothing = Trial::Found(Agreed::new(0, String::new()));
+        self.trial = Some(nothing);
+        match (self.agree(wanted), self.trial.take()) {
+            (agreed, None | Some(Trial::Found(_))) => agreed.map(Trial::Found),
+            (agreed, Some(trial)) => agreed.map(|_| trial),
+        }
+    }
+
     /// What this registry calls the subject.
     pub fn subject_of(&mut self, wanted: &Wanted) -> Result<String> {
         let vendor = self.vendor().map_err(|fault| {
@@ -148,6 +169,14 @@ impl Registry {
         self.add(subject, fit.evolved(), &fit.describe())
     }
 
+    fn is_compatible(&mut self, subject: &str, schema: &str) -> Result<Option<bool>> {
+        let mut subjects = self.subjects()?;
+        match subjects.versions(subject)?.is_empty() {
+            true => Ok(Some(true)),
+            false => subjects.is_compatible(subject, schema),
+        }
+    }
+
     fn add(&mut self, subject: &str, schema: String, why: &str) -> Result<Agreed> {
         let by_hand = "have a schema that the table fits registered there, or pin the id of one";
         if !self.settings.auto_register {
@@ -158,7 +187,18 @@ impl Registry {
             };
             return self.subjects()?.look_up(subject, &schema)?.ok_or_else(forbidden);
         }
-        self.subjects()?.register(subject, &schema)?.map_err(|refusal| match refusal {
+        let added = match self.trial {
+            None => self.subjects()?.register(subject, &schema)?,
+            Some(_) => match self.is_compatible(subject, &schema)? {
+                Some(false) => Err(Refusal::Incompatible("is_compatible: false".into())),
+                known => {
+                    let trial = if known.is_some() { Trial::Compatible } else { Trial::Untried };
+                    self.trial = Some(trial(why.into()));
+                    Ok(Agreed::new(0, schema))
+                }
+            },
+        };
+        added.map_err(|refusal| match refusal {
             Refusal::Incompatible(words) => Fault::fatal(format!(
                 "{why}, and the registry rejects that change as incompatible; relax the subject's \
                  compatibility level, or give the table a new subject. It said {words}"

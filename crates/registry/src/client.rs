@@ -8,7 +8,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_security::ServiceUrl;
 use serde_json::Value;
 
-use crate::{Access, access::Caller, confluent, hortonworks};
+use crate::{Access, Trial, access::Caller, confluent, hortonworks};
 
 const CREDENTIALS: &str = "check the user and password in its URL or in basic.auth.user.info, or the bearer.auth.* or sasl.kerberos.* settings";
 const PATH_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -41,6 +41,8 @@ pub struct RegistrySettings {
 pub struct Registry {
     pub(crate) settings: RegistrySettings,
     caller: Caller,
+    /// Set while nothing may be registered: what would have been.
+    pub(crate) trial: Option<Trial>,
 }
 
 pub(crate) struct Answer {
@@ -51,7 +53,7 @@ pub(crate) struct Answer {
 impl Registry {
     /// Reads its keys and certificates, and connects on first use.
     pub fn new(settings: RegistrySettings) -> Result<Self> {
-        Ok(Self { caller: Caller::new(&settings.access, &settings.urls)?, settings })
+        Ok(Self { caller: Caller::new(&settings.access, &settings.urls)?, settings, trial: None })
     }
 
     pub(crate) fn vendor(&mut self) -> Result<Vendor> {

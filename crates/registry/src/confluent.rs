@@ -68,6 +68,16 @@ impl Subjects for Confluent<'_> {
         found(self.call(subject, "", Some(schema))?, None, Some(schema))
     }
 
+    fn is_compatible(&mut self, subject: &str, schema: &str) -> Result<Option<bool>> {
+        let path = format!("compatibility/subjects/{}/versions/latest", path_segment(subject));
+        let answer = self.0.call_as(Vendor::Confluent, &path, Some(json!({"schema": schema})))?;
+        match answer.body["is_compatible"].as_bool() {
+            None if answer.is_not_found() => Ok(Some(true)),
+            None => Err(answer.unexpected(Vendor::Confluent)),
+            known => Ok(known),
+        }
+    }
+
     fn register(&mut self, subject: &str, schema: &str) -> Result<Result<Agreed, Refusal>> {
         let answer = self.call(subject, "/versions", Some(schema))?;
         Ok(match answer.status {

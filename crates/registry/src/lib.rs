@@ -11,6 +11,6 @@ mod subjects;
 mod wire;
 
 pub use access::{Access, Login, TLS_ADVICE};
-pub use agreement::{Agreed, Wanted};
+pub use agreement::{Agreed, Trial, Wanted};
 pub use client::{Registry, RegistrySettings, Vendor};
 pub use wire::SchemaKey;

@@ -20,6 +20,10 @@ pub(crate) trait Subjects {
     fn look_up(&mut self, subject: &str, schema: &str) -> Result<Option<Agreed>>;
     /// Doing it again gives the same id.
     fn register(&mut self, subject: &str, schema: &str) -> Result<Result<Agreed, Refusal>>;
+    /// Whether that would succeed; `None` if the registry cannot be asked.
+    fn is_compatible(&mut self, _subject: &str, _schema: &str) -> Result<Option<bool>> {
+        Ok(None)
+    }
 }
 
 impl Registry {

@@ -1,23 +1,27 @@
 //! Where changes come from, and the seam that every source fits.
 //!
 //! Invariant: a source forgets nothing until it is told a position that a committed checkpoint
-//! holds. It knows nothing of Kafka or of formats.
+//! holds. It knows nothing of the targets.
 
 // The pipeline drives a source from one thread, so these futures need not be `Send`.
 #![allow(async_fn_in_trait)]
 
 pub mod compare;
+mod examination;
 pub mod file;
+mod json;
 pub mod postgres;
 pub mod remote;
 mod settings;
+pub mod topics;
 
 use std::{sync::Arc, time::Duration};
 
+pub use examination::{Backlog, Examined, Finding, Findings, Verdict};
 use rowcast_change::{ChangeBatch, Position, Progress, Table};
 use rowcast_fault::Result;
 use serde::{Deserialize, Serialize};
-pub use settings::{Removal, SourceSettings, SourceUser};
+pub use settings::{Gauge, Removal, SourceSettings, SourceUser};
 
 /// [`Capture::read`] returns within about this long when there is nothing to read.
 pub const READ_WAIT: Duration = Duration::from_millis(200);
@@ -31,7 +35,7 @@ pub struct Bookmark {
     pub progress: Progress,
 }
 
-/// A source, for the life of a job. Every start and recovery calls the three steps in order.
+/// A source, for the life of a job. Every start and recovery calls its steps in order.
 pub trait Source {
     /// A connection, and what it found.
     type Survey;
@@ -40,6 +44,11 @@ pub trait Source {
 
     /// Connects, checks what can be checked, and lists the job's tables. Changes nothing.
     async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)>;
+
+    /// For a source that several instances read: waits until this one has a part of it.
+    async fn share(&mut self, _: &mut Self::Survey) -> Result<Option<topics::Share>> {
+        Ok(None)
+    }
 
     /// Checks the stored bookmark against the source, and gives the one to commit before
     /// [`Self::open`]. Does nothing that would hold the source's log back, or that would change
@@ -53,7 +62,7 @@ pub trait Source {
     /// Starts reading from the bookmark that [`Self::resume`] gave.
     async fn open(&mut self, survey: Self::Survey, bookmark: &Bookmark) -> Result<Self::Capture>;
 
-    /// Removes what a dry run needed.
+    /// Removes what a dry run needed, and leaves a group.
     async fn clean_up(&mut self) -> Result<()>;
 }
 

@@ -2,14 +2,16 @@
 //!
 //! Invariant: this is the only place that lists the kinds of source.
 
-use rowcast_fault::Result;
+use rowcast_change::Progress;
+use rowcast_fault::{Fault, Result};
 
 use crate::{
-    Bookmark, Source,
+    Backlog, Bookmark, Examined, Findings, Source,
     compare::{CompareSettings, CompareSource},
     file::{FileSettings, FileSource},
-    postgres::{PostgresSettings, PostgresSource, Remover},
+    postgres::{self, PostgresGauge, PostgresSettings, PostgresSource, Remover},
     remote::{Subscriber, SubscriberSettings},
+    topics::{TopicGauge, TopicSettings, TopicSource},
 };
 
 /// A source's settings.
@@ -23,6 +25,8 @@ pub enum SourceSettings {
     Compare(CompareSettings),
     /// A publisher.
     Remote(SubscriberSettings),
+    /// Topics, shared with the other members of a group.
+    Topics(Box<TopicSettings>),
 }
 
 /// What is to be done with a source, of whatever kind.
@@ -41,6 +45,39 @@ pub enum Removal {
     Compare(CompareSettings),
     /// A publisher.
     Remote(Subscriber),
+    /// A group.
+    Topics(Box<TopicSettings>),
+}
+
+/// Measures how far a job is behind, and never disturbs it. It keeps its connection.
+pub enum Gauge {
+    /// Of a database.
+    Postgres(Box<PostgresGauge>),
+    /// Of a group.
+    Topics(Box<TopicGauge>),
+    /// Of a source that cannot tell.
+    Blind,
+}
+
+impl Gauge {
+    /// Takes what is committed.
+    pub async fn read(&mut self, progress: &Progress) -> Result<Backlog> {
+        match self {
+            Self::Postgres(gauge) => gauge.read(progress).await,
+            Self::Topics(gauge) => gauge.read().await,
+            Self::Blind => Ok(Backlog::default()),
+        }
+    }
+}
+
+/// Finds a source's tables.
+struct Surveyor<'a>(&'a mut Option<Examined>);
+
+impl SourceUser for Surveyor<'_> {
+    async fn use_source(self, mut source: impl Source) -> Result<()> {
+        *self.0 = Some(Examined { tables: source.survey().await?.1, ..Examined::default() });
+        Ok(())
+    }
 }
 
 impl SourceSettings {
@@ -51,6 +88,51 @@ impl SourceSettings {
             Self::File(settings) => user.use_source(FileSource::new(settings)).await,
             Self::Compare(settings) => user.use_source(CompareSource::new(settings)).await,
             Self::Remote(settings) => user.use_source(Subscriber::new(settings)).await,
+            Self::Topics(settings) => user.use_source(TopicSource::new(*settings)?).await,
+        }
+    }
+
+    /// Connects to nothing yet.
+    pub fn gauge(&self) -> Gauge {
+        match self.clone() {
+            Self::Postgres(settings) => Gauge::Postgres(PostgresGauge::new(settings).into()),
+            Self::Topics(settings) => Gauge::Topics(TopicGauge::new(*settings).into()),
+            Self::File(_) | Self::Compare(_) | Self::Remote(_) => Gauge::Blind,
+        }
+    }
+
+    /// Tries all that a job needs of the source, and changes nothing. `None` if its tables stay unknown.
+    pub async fn examine(
+        &self,
+        stored: Option<&Bookmark>,
+        findings: &mut Findings,
+    ) -> Option<Examined> {
+        match self {
+            Self::Postgres(settings) => postgres::examine(settings, stored, findings).await,
+            Self::Topics(settings) => settings.examine(findings).await,
+            Self::File(_) | Self::Compare(_) | Self::Remote(_) => {
+                let mut found = None;
+                let surveyed = self.clone().for_run(true, true).hand_to(Surveyor(&mut found)).await;
+                let count = found.as_ref().map_or(0, |found| found.tables.len());
+                findings
+                    .note("source", surveyed.map(|()| format!("it can be read; tables: {count}")));
+                found
+            }
+        }
+    }
+
+    /// Moves a stopped job's bookmark on to a place, or to `now`, and names the place that it comes
+    /// to. Unless it `is_meant`, the source is left as it is.
+    pub async fn reset(&self, bookmark: &mut Bookmark, to: &str, is_meant: bool) -> Result<String> {
+        match self {
+            Self::Postgres(settings) => postgres::reset(settings, bookmark, to, is_meant).await,
+            Self::Topics(settings) => Err(Fault::settings(format!(
+                "this job's position is the offsets of its group; {}",
+                settings.how_to_reset(None)
+            ))),
+            Self::File(_) | Self::Compare(_) | Self::Remote(_) => Err(Fault::settings(
+                "only a position in a database can be moved; `rowcast drop` starts this job over",
+            )),
         }
     }
 
@@ -66,7 +148,7 @@ impl SourceSettings {
             Self::Compare(settings) => {
                 (settings.until_idle, settings.dry_run) = (until_idle, dry_run)
             }
-            Self::File(_) => {}
+            Self::File(_) | Self::Topics(_) => {}
         }
         self
     }
@@ -77,6 +159,7 @@ impl SourceSettings {
             Self::Postgres(settings) => Removal::Postgres(Remover::connect(settings).await?.into()),
             Self::File(_) => Removal::File,
             Self::Compare(settings) => Removal::Compare(settings),
+            Self::Topics(settings) => Removal::Topics(settings),
             Self::Remote(settings) => {
                 let subscriber = Subscriber::new(settings);
                 subscriber.check_stopped().await?;
@@ -93,6 +176,7 @@ impl Removal {
             Self::Postgres(remover) => remover.remove(bookmark).await,
             Self::File => Ok(Vec::new()),
             Self::Compare(settings) => settings.remove_state(),
+            Self::Topics(settings) => settings.remove_group().await,
             Self::Remote(subscriber) => subscriber.remove(bookmark).await,
         }
     }

@@ -6,6 +6,7 @@
 mod data_sets;
 mod envelopes;
 mod measure;
+mod operating;
 mod parsing;
 mod scale;
 mod scripts;
@@ -63,6 +64,12 @@ pub enum Case {
     LargeValue,
     /// Thirty minutes of load, with a recovery each minute
     Soak,
+    /// A job that is scraped, beside one without --listen
+    Metrics,
+    /// The processor time and memory of a job with nothing to do
+    Idle,
+    /// How soon a standby delivers
+    Takeover,
 }
 
 struct Bench {
@@ -99,6 +106,9 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::ManyTables => bench.many_tables()?,
             Case::LargeValue => bench.large_value()?,
             Case::Soak => bench.soak()?,
+            Case::Metrics => bench.metrics()?,
+            Case::Idle => bench.idle()?,
+            Case::Takeover => bench.takeover()?,
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));

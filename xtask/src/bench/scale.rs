@@ -31,13 +31,18 @@ const ORDER: &str = "INSERT INTO orders (note) SELECT md5(n::text) FROM generate
 
 impl Bench {
     /// A new database, and its name, which is the job's too.
-    fn database(&self, schema: &str) -> Result<(String, String)> {
+    pub(super) fn database(&self, schema: &str) -> Result<(String, String)> {
         let name = format!("scale_{:08x}", fastrand::u32(..));
         let url = Postgres::create_database(&self.postgres.url, &name)?;
         sql(&url, schema).map(|_| (url, name))
     }
 
-    fn job(&self, (url, name): &(String, String), brokers: &str, options: &[&str]) -> Command {
+    pub(super) fn job(
+        &self,
+        (url, name): &(String, String),
+        brokers: &str,
+        options: &[&str],
+    ) -> Command {
         let mut job = Command::new(&self.binary);
         job.args(["replicate", url, &format!("kafka://{brokers}/{name}.*/key"), "--job", name])
             .args(options);

@@ -12,6 +12,6 @@ mod writer;
 pub use container::Container;
 pub use fit::Fit;
 pub(crate) use json::AvroJsonWriter;
-pub use reader::AvroReader;
+pub use reader::{AvroReader, decimal_text};
 pub use schema::AvroSchema;
 pub use writer::{AvroWriter, Framing};

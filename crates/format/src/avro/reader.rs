@@ -3,10 +3,12 @@
 //! Invariant: apache-avro does the reading, so what is shown is what a consumer would find.
 
 use apache_avro::{
-    Schema, reader::datum::GenericDatumReader, schema::ResolvedSchema, types::Value as Avro,
+    BigDecimal, Schema, reader::datum::GenericDatumReader, schema::ResolvedSchema,
+    types::Value as Avro,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rowcast_change::{ChangeBatch, Number};
+use num_bigint::BigInt;
+use rowcast_change::ChangeBatch;
 use rowcast_fault::{Fault, Result};
 use serde_json::{Value, json};
 
@@ -44,6 +46,12 @@ impl AvroReader {
     }
 }
 
+/// The digits of a number in two's complement. `None` if they are more than PostgreSQL could hold.
+pub fn decimal_text(bytes: &[u8], scale: i64) -> Option<String> {
+    let is_sound = bytes.len() <= 1 << 16 && scale.unsigned_abs() <= 1 << 17;
+    is_sound.then(|| BigDecimal::new(BigInt::from_signed_bytes_be(bytes), scale).to_plain_string())
+}
+
 /// `top` is where a record that is only named is looked for.
 fn plain(value: Avro, schema: &Schema, top: &Schema) -> Result<Value> {
     Ok(match (value, schema) {
@@ -67,12 +75,8 @@ fn plain(value: Avro, schema: &Schema, top: &Schema) -> Result<Value> {
         }
         (Avro::Decimal(decimal), Schema::Decimal(size)) => {
             let bytes = Vec::<u8>::try_from(decimal).map_err(unreadable)?;
-            let sign = bytes.first().map_or(0, |&first| i128::from(first as i8 >> 7));
-            let units = bytes.iter().fold(sign, |units, &byte| units << 8 | i128::from(byte));
-            let mut text = String::new();
-            Number::parse(&format!("{units}e-{}", size.scale))
-                .inspect(|number| number.write(&mut text));
-            json!(text)
+            let too_long = || Fault::fatal("cannot read Avro back: a decimal has too many digits");
+            json!(decimal_text(&bytes, size.scale as i64).ok_or_else(too_long)?)
         }
         // Through its shortest text, or 0.1 would show as 0.10000000149011612.
         (Avro::Float(value), _) => {

@@ -3,16 +3,16 @@
 //! Invariant: after a commit whose reply was lost, this epoch starts no other transaction. The
 //! lost request might still arrive, and would commit half of the next one.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use rowcast_fault::{Fault, Result, failpoint};
 
 use crate::{
-    Appender, Cluster, Partition, ProducerIdentity, Stamp,
+    Appender, Cluster, Partition, ProducerIdentity, Stamp, Term,
     code::Code,
-    link::Link,
-    retry::{Setback, check, check_on, retrying},
-    wire::{AddPartitions, EndTransaction, FindCoordinator, InitProducer, Request},
+    coordinator::Coordinator,
+    retry::{Setback, check_on, retrying},
+    wire::{AddOffsets, AddPartitions, CommitOffsets, EndTransaction, InitProducer},
 };
 
 /// What the coordinator thinks of an epoch.
@@ -24,44 +24,10 @@ pub enum Standing {
     Superseded,
 }
 
-struct Coordinator {
-    cluster: Rc<Cluster>,
-    transactional_id: Arc<str>,
-    link: RefCell<Option<Rc<Link>>>,
-}
-
 impl Coordinator {
-    fn new(cluster: &Rc<Cluster>) -> Self {
-        let transactional_id = cluster.transactional_id.clone().unwrap_or_default();
-        Self { cluster: cluster.clone(), transactional_id, link: RefCell::default() }
-    }
-
-    /// Taken, not borrowed: unless [`Self::check`] puts it back, the next attempt looks it up.
-    async fn find(&self) -> Result<Rc<Link>, Setback> {
-        if let Some(link) = self.link.take() {
-            return Ok(link);
-        }
-        let request = FindCoordinator { transactional_id: &self.transactional_id };
-        let (code, address) = self.cluster.ask_any(&request).await?;
-        check(code).map(|()| self.cluster.link(&address))
-    }
-
-    fn check(&self, link: Rc<Link>, code: Code) -> Result<(), Setback> {
-        if matches!(code, Code::NONE | Code::CONCURRENT_TRANSACTIONS) {
-            self.link.replace(Some(link));
-        }
-        check(code)
-    }
-
-    async fn ask<R: Request>(&self, request: &R) -> Result<(Rc<Link>, R::Reply), Setback> {
-        let link = self.find().await?;
-        let reply = link.request(request).await?;
-        Ok((link, reply))
-    }
-
     async fn next_epoch(&self) -> Result<ProducerIdentity> {
         let request = InitProducer {
-            transactional_id: Some(&self.transactional_id),
+            transactional_id: Some(&self.key),
             timeout_milliseconds: self.cluster.client.settings.transaction_timeout.as_millis()
                 as i32,
         };
@@ -70,7 +36,7 @@ impl Coordinator {
             self.check(link, code).map(|()| identity)
         });
         identity.await.map_err(|fault| {
-            let fault = fault.at(format!("cannot take transactional id {}", self.transactional_id));
+            let fault = fault.at(format!("cannot take transactional id {}", self.key));
             match fault.is_transient() {
                 true => fault.with_fix(
                     "a cluster of fewer than three brokers needs a lower \
@@ -90,6 +56,8 @@ pub struct Transactor {
     checkpoint: Appender,
     /// Whether the coordinator has been told of the present transaction.
     begun: bool,
+    /// Of the group whose offsets it commits.
+    group: Option<Coordinator>,
 }
 
 impl Transactor {
@@ -99,7 +67,12 @@ impl Transactor {
         let identity = coordinator.next_epoch().await?;
         failpoint::reach("fenced");
         let checkpoint = Appender::new(cluster, checkpoint, Stamp::Transactional(identity));
-        Ok(Self { coordinator, identity, checkpoint, begun: false })
+        Ok(Self { coordinator, identity, checkpoint, begun: false, group: None })
+    }
+
+    /// The same, for an id that this producer will not use.
+    pub async fn shut_out(cluster: &Rc<Cluster>, transactional_id: &str) -> Result<()> {
+        Coordinator::of_transactions(cluster, transactional_id).next_epoch().await.map(drop)
     }
 
     /// Aborts the open transaction, if any, of an epoch that will not be used again.
@@ -107,7 +80,7 @@ impl Transactor {
     /// This fences nobody: the coordinator refuses it if the epoch is not the current one.
     pub async fn abort(cluster: &Rc<Cluster>, identity: ProducerIdentity) -> Result<Standing> {
         let coordinator = Coordinator::new(cluster);
-        let transactional_id = &coordinator.transactional_id;
+        let transactional_id = &coordinator.key;
         let request = EndTransaction { transactional_id, identity, commit: false };
         retrying(async |_| match coordinator.ask(&request).await? {
             (_, code) if code.is_fenced() => Ok(Standing::Superseded),
@@ -128,7 +101,7 @@ impl Transactor {
             partitions.push(self.checkpoint.partition.clone());
         }
         partitions.sort();
-        let transactional_id = &self.coordinator.transactional_id;
+        let transactional_id = &self.coordinator.key;
         let request =
             AddPartitions { transactional_id, identity: self.identity, partitions: &partitions };
         retrying(async |_| {
@@ -152,6 +125,39 @@ impl Transactor {
         Ok(())
     }
 
+    /// Makes a group's offsets part of the transaction. It is refused if the term has been replaced.
+    ///
+    /// Takes `self`, since a request with an unclear outcome could land in the next transaction.
+    pub async fn add_offsets(mut self, term: &Term, offsets: &[(Partition, i64)]) -> Result<Self> {
+        let Self { coordinator, identity, group, .. } = &mut self;
+        let (transactional_id, identity, seat) = (&*coordinator.key, *identity, &term.seat);
+        let group =
+            group.get_or_insert_with(|| Coordinator::of_group(&coordinator.cluster, &seat.group));
+        let added = async {
+            retrying(async |_| {
+                let request = AddOffsets { transactional_id, identity, group: &seat.group };
+                let (link, code) = coordinator.ask(&request).await?;
+                coordinator.check(link, code)
+            })
+            .await?;
+            retrying(async |_| {
+                let (link, request) = (
+                    group.find().await?,
+                    CommitOffsets { transactional_id, identity, seat, offsets },
+                );
+                let codes =
+                    link.lease().await?.request_now(&request).await.map_err(Setback::GiveUp)?;
+                match codes.into_iter().find(|&(_, code)| code != Code::NONE) {
+                    Some((partition, code)) => check_on(code, "Read", &partition.topic),
+                    None => group.check(link, Code::NONE),
+                }
+            })
+            .await
+        };
+        added.await.map_err(|fault| fault.at(format!("cannot commit to group {}", seat.group)))?;
+        Ok(self)
+    }
+
     /// Writes the checkpoint record and commits. Every other batch must have been acknowledged.
     ///
     /// Takes `self`, so that an epoch with an unclear outcome cannot be used again.
@@ -162,7 +168,7 @@ impl Transactor {
         failpoint::reach("records-written");
         self.checkpoint.append(Some(key), value).await?;
         failpoint::reach("checkpoint-written");
-        let transactional_id = &self.coordinator.transactional_id;
+        let transactional_id = &self.coordinator.key;
         let request = EndTransaction { transactional_id, identity: self.identity, commit: true };
         let committed = retrying(async |_| {
             let link = self.coordinator.find().await?;
@@ -173,26 +179,6 @@ impl Transactor {
         failpoint::reach("committed");
         self.begun = false;
         Ok(self)
-    }
-}
-
-impl Cluster {
-    /// Those of the ACLs for a checkpoint that are seen to be missing without changing anything.
-    pub async fn missing_acls(&self, checkpoint_topic: &Arc<str>) -> Result<Vec<String>> {
-        let mut missing = Vec::new();
-        if let Some(transactional_id) = &self.transactional_id
-            && self.ask_any(&FindCoordinator { transactional_id }).await?.0
-                == Code::ID_NOT_AUTHORIZED
-        {
-            missing.push(format!("Write and Describe on TransactionalId {transactional_id}"));
-        }
-        let topics = self.metadata(std::slice::from_ref(checkpoint_topic)).await?.topics;
-        if topics.iter().any(|(_, code, _)| *code == Code::TOPIC_NOT_AUTHORIZED) {
-            missing.push(format!(
-                "Read, Write and Describe on Topic {checkpoint_topic}, with Create unless it exists"
-            ));
-        }
-        Ok(missing)
     }
 }
 

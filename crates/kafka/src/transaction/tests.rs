@@ -1,5 +1,7 @@
 //! Commits and recoveries, as a job makes them, against a broker that cannot be relied on.
 
+use std::cell::RefCell;
+
 use rowcast_network::Address;
 use tokio::task::LocalSet;
 

@@ -85,6 +85,8 @@ impl Request for AllTopics {
 pub(crate) struct CreateTopics<'a> {
     pub names: &'a [Arc<str>],
     pub settings: &'a TopicSettings,
+    /// Whether the controller only says what it would do.
+    pub is_trial: bool,
 }
 
 impl Request for CreateTopics<'_> {
@@ -111,7 +113,7 @@ impl Request for CreateTopics<'_> {
         CreateTopicsRequest {
             topics: self.names.iter().map(topic).collect(),
             timeout_ms: CONTROLLER_TIMEOUT,
-            validate_only: Some(Boolean(false)),
+            validate_only: Some(Boolean(self.is_trial)),
             tagged_fields: None,
         }
         .write_versioned(out, version)

@@ -5,7 +5,9 @@
 
 mod admin;
 mod greeting;
+mod groups;
 mod login;
+mod offsets;
 mod records;
 mod transactions;
 
@@ -15,8 +17,11 @@ pub(crate) use admin::{
     AllTopics, CreateTopics, DeleteTopic, DescribeTopics, Metadata, MetadataReply,
 };
 pub(crate) use greeting::{Greeting, greet};
+pub use groups::Assignment;
+pub(crate) use groups::{DeleteGroup, Heartbeat, JoinGroup, LeaveGroup, Seat, SyncGroup};
 pub(crate) use login::{SaslAuthenticate, SaslHandshake};
-pub(crate) use records::{Fetch, Fetched, ListOffset, Produce};
+pub(crate) use offsets::{AddOffsets, CommitOffsets, FetchOffsets};
+pub(crate) use records::{Fetch, FetchMany, Fetched, ListOffset, Produce};
 use rowcast_fault::{Fault, Result};
 use rskafka::{
     messenger::{self, RequestError},
@@ -49,8 +54,12 @@ type Read<T> = Result<(T, i32), ReadVersionedError>;
 pub(crate) trait Request: Sync {
     type Reply;
     const KEY: ApiKey;
-    /// Lowest and highest. None of them is a flexible version.
+    /// Lowest and highest.
     const VERSIONS: (i16, i16);
+    /// Whether all of them have tagged fields. If not, none has.
+    const IS_FLEXIBLE: bool = false;
+    /// How long a broker may hold the reply back on purpose.
+    const HELD_FOR: std::time::Duration = std::time::Duration::ZERO;
     fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written;
     fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply>;
 }
@@ -63,7 +72,8 @@ impl<R: Request> RequestBody for Outgoing<'_, R> {
     const API_KEY: ApiKey = R::KEY;
     const API_VERSION_RANGE: ApiVersionRange =
         ApiVersionRange::new(ApiVersion(Int16(R::VERSIONS.0)), ApiVersion(Int16(R::VERSIONS.1)));
-    const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion = ApiVersion(Int16(i16::MAX));
+    const FIRST_TAGGED_FIELD_IN_REQUEST_VERSION: ApiVersion =
+        ApiVersion(Int16(if R::IS_FLEXIBLE { 0 } else { i16::MAX }));
 }
 
 impl<R: Request> WriteVersionedType<Vec<u8>> for Outgoing<'_, R> {
@@ -94,7 +104,7 @@ impl<S: AsyncRead + AsyncWrite + Send + 'static> Messenger<S> {
         match tokio::task::unconstrained(self.0.request(Outgoing(request))).await {
             Ok(reply) => Ok(reply.0),
             Err(RequestError::NoVersionMatch { api_key }) => Err(Fault::settings(format!(
-                "it has no version of {api_key:?} that Rowcast speaks; use Kafka 2.4 or later"
+                "it has no version of {api_key:?} that Rowcast speaks; use Kafka 2.4 or later, or 2.5 as a source"
             ))),
             Err(RequestError::Poisoned(cause)) => Err(Fault::transient(match &*cause {
                 RequestError::ReadFramedMessageError(cause)
@@ -135,6 +145,32 @@ fn put_nullable(out: &mut Vec<u8>, text: Option<&str>) -> Result<(), WriteError>
 
 fn put_length(out: &mut Vec<u8>, length: usize) -> Result<(), WriteError> {
     Int32(length.try_into()?).write(out)
+}
+
+/// Writes topics and their partitions' numbers, each followed by `rest`. A topic's are all together.
+fn put_topics<T>(
+    out: &mut Vec<u8>,
+    all: &[T],
+    partition: impl Fn(&T) -> &crate::Partition,
+    rest: impl Fn(&mut Vec<u8>, &T) -> Result<(), WriteError>,
+) -> Result<(), WriteError> {
+    let topics = all.chunk_by(|a, b| partition(a).topic == partition(b).topic);
+    put_length(out, topics.clone().count())?;
+    for topic in topics {
+        put_string(out, &partition(&topic[0]).topic)?;
+        put_length(out, topic.len())?;
+        for one in topic {
+            Int32(partition(one).index).write(out)?;
+            rest(out, one)?;
+        }
+    }
+    Ok(())
+}
+
+/// A reply that has nothing else.
+fn bare_code(input: &mut Input) -> Read<Code> {
+    let throttle = input.int32()?;
+    Ok((input.code()?, throttle))
 }
 
 /// Reads rskafka's primitives as Rust's.

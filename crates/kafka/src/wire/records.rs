@@ -40,18 +40,12 @@ impl Request for Produce<'_> {
         put_nullable(out, self.transactional_id)?;
         ALL_REPLICAS.write(out)?;
         REPLICATION_TIMEOUT.write(out)?;
-        let topics = self.batches.chunk_by(|a, b| a.0.topic == b.0.topic);
-        put_length(out, topics.clone().count())?;
-        for batches in topics {
-            put_string(out, &batches[0].0.topic)?;
-            put_length(out, batches.len())?;
-            for (partition, batch) in batches {
-                Int32(partition.index).write(out)?;
-                put_length(out, batch.len())?;
-                out.extend_from_slice(batch);
-            }
-        }
-        Ok(())
+        Ok(put_topics(
+            out,
+            self.batches,
+            |(partition, _)| partition,
+            |out, (_, batch)| put_length(out, batch.len()).map(|()| out.extend_from_slice(batch)),
+        )?)
     }
 
     fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
@@ -126,6 +120,29 @@ pub(crate) struct Fetched {
 impl Request for Fetch<'_> {
     type Reply = (Code, Fetched);
     const KEY: ApiKey = ApiKey::Fetch;
+    const VERSIONS: (i16, i16) = FetchMany::VERSIONS;
+
+    fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
+        FetchMany { from: &[(self.partition.clone(), self.offset)], how: self.how }
+            .write(out, version)
+    }
+
+    fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {
+        let (partitions, throttle) = FetchMany::read(input, version)?;
+        let (_, code, fetched) = only(partitions)?;
+        Ok(((code, fetched), throttle))
+    }
+}
+
+pub(crate) struct FetchMany<'a> {
+    /// The broker fills its reply in this order.
+    pub from: &'a [(Partition, i64)],
+    pub how: Fetching,
+}
+
+impl Request for FetchMany<'_> {
+    type Reply = Vec<(Partition, Code, Fetched)>;
+    const KEY: ApiKey = ApiKey::Fetch;
     /// The first that may be sent zstd.
     const VERSIONS: (i16, i16) = (10, 10);
 
@@ -137,22 +154,29 @@ impl Request for Fetch<'_> {
         let (least_bytes, no_session, unknown) = (1, 0, -1);
         numbers(out, &[NORMAL_CONSUMER.0, wait_milliseconds, least_bytes, most_bytes])?;
         Int8(is_committed.into()).write(out)?;
-        let (session_epoch, topics, partitions, leader_epoch) = (unknown, 1, 1, unknown);
-        numbers(out, &[no_session, session_epoch, topics])?;
-        put_string(out, &self.partition.topic)?;
-        numbers(out, &[partitions, self.partition.index, leader_epoch])?;
-        let (first_offset, forgotten_topics) = (Int64(unknown.into()), 0);
-        Int64(self.offset).write(out)?;
-        first_offset.write(out)?;
-        Ok(numbers(out, &[most_bytes, forgotten_topics])?)
+        let (session_epoch, leader_epoch, first_offset) = (unknown, unknown, Int64(unknown.into()));
+        numbers(out, &[no_session, session_epoch])?;
+        put_topics(
+            out,
+            self.from,
+            |(partition, _)| partition,
+            |out, (_, offset)| {
+                Int32(leader_epoch).write(out)?;
+                Int64(*offset).write(out)?;
+                first_offset.write(out)?;
+                Int32(most_bytes).write(out)
+            },
+        )?;
+        let forgotten_topics = 0;
+        Ok(put_length(out, forgotten_topics)?)
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
         let (throttle, _code, _session) = (input.int32()?, input.code()?, input.int32()?);
         let topics = input.list(|input| {
-            let _topic = input.string()?;
+            let topic = Arc::<str>::from(input.string()?);
             input.list(|input| {
-                let (_index, code, _high_watermark) =
+                let (index, code, _high_watermark) =
                     (input.int32()?, input.code()?, input.int64()?);
                 let (stable_offset, _first_offset) = (input.int64()?, input.int64()?);
                 let fetched = Fetched {
@@ -160,9 +184,9 @@ impl Request for Fetch<'_> {
                     aborted: input.list(|input| Ok((input.int64()?, input.int64()?)))?,
                     records: NullableBytes::read(input)?.0.unwrap_or_default().into(),
                 };
-                Ok((code, fetched))
+                Ok((Partition { topic: topic.clone(), index }, code, fetched))
             })
         })?;
-        Ok((only(only(topics)?)?, throttle))
+        Ok((topics.into_iter().flatten().collect(), throttle))
     }
 }

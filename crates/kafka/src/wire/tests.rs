@@ -55,7 +55,8 @@ fn produce_groups_partitions_under_their_topics() {
 
 #[test]
 fn coordinator_requests_read_as_intended() {
-    let request: oracle::FindCoordinatorRequest = sent(&FindCoordinator { transactional_id: "t" });
+    let request: oracle::FindCoordinatorRequest =
+        sent(&FindCoordinator { key: "t", is_group: false });
     assert_eq!((request.key.as_str(), request.key_type), ("t", 1));
 
     let request: oracle::InitProducerIdRequest =
@@ -146,4 +147,56 @@ fn a_login_keeps_its_lifetime() {
         .with_session_lifetime_ms(60_000);
     let (reply, _) = received::<SaslAuthenticate>(&reply);
     assert_eq!((&reply.message[..], reply.session_milliseconds), (&b"yes"[..], 60_000));
+}
+
+#[test]
+fn group_requests_read_as_intended_and_members_speak_the_consumers_protocol() {
+    let seat = &Seat { group: "g".into(), generation: 4, member: "m".into() };
+    let session_timeout = std::time::Duration::from_secs(8);
+    let join: oracle::JoinGroupRequest =
+        sent(&JoinGroup { seat, session_timeout, topics: &["a".into()], held_in: 3 });
+    assert_eq!((join.session_timeout_ms, join.protocol_type.as_str()), (8000, "consumer"));
+    let metadata = join.protocols[0].metadata.clone();
+    let subscription = oracle::ConsumerProtocolSubscription::decode(&mut metadata.slice(2..), 0);
+    assert_eq!(subscription.unwrap().topics[0].as_str(), "a");
+    let member = oracle::join_group_response::JoinGroupResponseMember::default()
+        .with_member_id(StrBytes::from("m"))
+        .with_metadata(metadata);
+    let reply =
+        oracle::JoinGroupResponse::default().with_generation_id(5).with_members(vec![member]);
+    let ((_, joined), _) = received::<JoinGroup>(&reply);
+    assert_eq!((joined.generation, joined.members), (5, vec![("m".to_owned(), 3)]));
+
+    let share =
+        Assignment { partitions: vec![partition("a", 0), partition("a", 2)], slots: vec![1, 3] };
+    let sync: oracle::SyncGroupRequest =
+        sent(&SyncGroup { seat, assignments: &[("m".into(), share.clone())] });
+    let bytes = sync.assignments[0].assignment.clone();
+    let theirs = oracle::ConsumerProtocolAssignment::decode(&mut bytes.slice(2..), 0).unwrap();
+    assert_eq!(theirs.assigned_partitions[0].partitions, [0, 2]);
+    let reply = oracle::SyncGroupResponse::default().with_assignment(bytes);
+    assert_eq!(received::<SyncGroup>(&reply).0, (Code::NONE, share));
+}
+
+#[test]
+fn offsets_are_committed_under_a_generation_and_read_when_stable() {
+    use oracle::offset_fetch_response::{OffsetFetchResponsePartition, OffsetFetchResponseTopic};
+    let seat = &Seat { group: "g".into(), generation: 4, member: "m".into() };
+    let offsets = &[(partition("a", 0), 7), (partition("b", 1), 1 << 40)];
+    let commit: oracle::TxnOffsetCommitRequest =
+        sent(&CommitOffsets { transactional_id: "t", identity: IDENTITY, seat, offsets });
+    assert_eq!((commit.generation_id, commit.member_id.as_str()), (4, "m"));
+    assert_eq!(commit.topics[1].partitions[0].committed_offset, 1 << 40);
+
+    let fetch: oracle::OffsetFetchRequest =
+        sent(&FetchOffsets { group: "g", partitions: &[partition("a", 2)], must_be_stable: true });
+    assert!(fetch.require_stable && fetch.topics.unwrap()[0].partition_indexes == [2]);
+    let one =
+        OffsetFetchResponsePartition::default().with_partition_index(2).with_committed_offset(9);
+    let topic = OffsetFetchResponseTopic::default()
+        .with_name(StrBytes::from("a").into())
+        .with_partitions(vec![one]);
+    let ((_, found), _) =
+        received::<FetchOffsets>(&oracle::OffsetFetchResponse::default().with_topics(vec![topic]));
+    assert_eq!(found, [(partition("a", 2), (9, Code::NONE))]);
 }

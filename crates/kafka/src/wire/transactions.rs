@@ -10,7 +10,9 @@ use super::*;
 use crate::{Partition, ProducerIdentity};
 
 pub(crate) struct FindCoordinator<'a> {
-    pub transactional_id: &'a str,
+    /// A group's id, or a transactional id.
+    pub key: &'a str,
+    pub is_group: bool,
 }
 
 impl Request for FindCoordinator<'_> {
@@ -19,9 +21,8 @@ impl Request for FindCoordinator<'_> {
     const VERSIONS: (i16, i16) = (2, 2);
 
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
-        const TRANSACTION: Int8 = Int8(1);
-        put_string(out, self.transactional_id)?;
-        Ok(TRANSACTION.write(out)?)
+        put_string(out, self.key)?;
+        Ok(Int8((!self.is_group).into()).write(out)?)
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
@@ -68,14 +69,7 @@ impl Request for AddPartitions<'_> {
 
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
         put_producer(out, self.transactional_id, self.identity)?;
-        let topics = self.partitions.chunk_by(|a, b| a.topic == b.topic);
-        put_length(out, topics.clone().count())?;
-        for partitions in topics {
-            put_string(out, &partitions[0].topic)?;
-            put_length(out, partitions.len())?;
-            partitions.iter().try_for_each(|partition| Int32(partition.index).write(out))?;
-        }
-        Ok(())
+        Ok(put_topics(out, self.partitions, |partition| partition, |_, _| Ok(()))?)
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
@@ -104,12 +98,15 @@ impl Request for EndTransaction<'_> {
     }
 
     fn read(input: &mut Input, _: ApiVersion) -> Read<Self::Reply> {
-        let throttle = input.int32()?;
-        Ok((input.code()?, throttle))
+        bare_code(input)
     }
 }
 
-fn put_producer(out: &mut Vec<u8>, transactional_id: &str, identity: ProducerIdentity) -> Written {
+pub(super) fn put_producer(
+    out: &mut Vec<u8>,
+    transactional_id: &str,
+    identity: ProducerIdentity,
+) -> Written {
     put_string(out, transactional_id)?;
     Int64(identity.id).write(out)?;
     Ok(Int16(identity.epoch).write(out)?)

@@ -144,10 +144,14 @@ impl Binding {
         {
             let (name, declared) = (&field.column.name, &field.declared);
             let differs = match index.map(|index| &source.columns[index]) {
-                _ if source.inferred && (index.is_some() || field.nullable) => true,
+                _ if source.inferred
+                    && (index.is_some() || field.nullable || source.from_deletes) =>
+                {
+                    true
+                }
                 None if source.inferred => {
                     return Err(refuse(format!(
-                        "no line of the file has column {name}, which is NOT NULL; add it, or check its spelling"
+                        "no record so far has column {name}, which is NOT NULL; add it, or check its spelling"
                     )));
                 }
                 None => {
@@ -238,7 +242,7 @@ impl Description {
 /// How to make a source send whole old rows.
 pub(super) fn full_images(source: &Table) -> String {
     match source.inferred {
-        true => "give each update and delete in the file a whole before_image".to_owned(),
+        true => "give each update and delete a whole before_image".to_owned(),
         false => format!("on PostgreSQL, run: ALTER TABLE {} REPLICA IDENTITY FULL", source.name),
     }
 }

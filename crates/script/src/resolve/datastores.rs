@@ -264,10 +264,11 @@ impl Resolver<'_> {
     }
 
     fn open_source(&mut self, source: &syntax::Datastore) {
-        if !matches!(source.format, Some(Format::Capture | Format::Json)) {
+        let is_topic = source.location.text.trim().to_ascii_lowercase().starts_with("kafka://");
+        if !is_topic && !matches!(source.format, Some(Format::Capture | Format::Json)) {
             self.report.unsupported(
                 source.alias.place,
-                "a source OF AVRO",
+                "a source OF AVRO that is no topic",
                 "save the records as JSON Lines, or read a publisher",
             );
         }

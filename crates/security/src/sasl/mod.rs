@@ -49,6 +49,11 @@ pub type SaslSettings = Login<Box<TokenSettings>, KerberosSettings>;
 pub type Sasl = Login<Arc<Tokens>, Arc<Kerberos>>;
 
 impl<T, K> Login<T, K> {
+    /// Who logs in, if that takes a password.
+    pub fn user(&self) -> Option<&str> {
+        if let Self::Password { user, .. } = self { Some(user) } else { None }
+    }
+
     /// As SASL spells it.
     pub fn mechanism(&self) -> &'static str {
         match self {

@@ -10,16 +10,11 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use rowcast_change::{Cell, Change, ChangeBatch, Event, Position, Span, Table, TableId};
+use rowcast_change::{Change, ChangeBatch, Event, Position, Table};
 use rowcast_fault::{Fault, Result};
-use serde_json::value::RawValue;
 
-use super::{
-    Events,
-    inference::{DEEPEST_ARRAY, Inference},
-    line::{Line, Members, Text},
-    place, unreadable,
-};
+use super::{Events, place, unreadable};
+use crate::json::{Inference, Line};
 
 const LONGEST_LINE: u64 = 256 << 20;
 
@@ -36,7 +31,6 @@ pub(super) struct Lines {
     checksum: crc32fast::Hasher,
     /// For lines that give no time.
     opened: i64,
-    places: Vec<usize>,
 }
 
 struct LineReader {
@@ -79,12 +73,10 @@ impl LineReader {
 impl Lines {
     pub fn new(file: BufReader<File>) -> Result<(Self, Vec<Arc<Table>>)> {
         let mut text = LineReader { file, bytes: Vec::new(), number: 0, offset: 0 };
-        let (mut inference, mut places) = (Inference::default(), Vec::new());
+        let mut inference = Inference::default();
         let mut learn = || {
             while text.advance()? {
-                Line::parse(text.line())?
-                    .map(|line| inference.learn(&line, &mut places))
-                    .transpose()?;
+                Line::parse(text.line())?.map(|line| inference.learn(&line)).transpose()?;
             }
             Ok(())
         };
@@ -106,43 +98,21 @@ impl Lines {
             checksum: crc32fast::Hasher::new(),
             opened: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros()
                 as i64,
-            places,
         };
         Ok((lines, tables))
     }
 
     fn take_line(&mut self, batch: &mut ChangeBatch) -> Result<()> {
-        let changed = || Fault::fatal("the file was changed while it was read; run the job again");
         // Blank lines and remarks make no position, so they may come and go between runs.
         let Some(line) = Line::parse(self.text.line())? else { return Ok(()) };
         let commit = place(self.changes, self.checksum.clone().finalize())?;
         self.changes += 1;
         self.checksum.update(self.text.line());
-        let number = self.inference.table_of(&line)?;
-        let (table, width) =
-            (&mut self.inference.tables[number], *self.widths.get(number).ok_or_else(changed)?);
-        let mut row = |image: &Members, unchanged: &[Text]| -> Result<Span> {
-            let mut cells = vec![Cell::Absent; width];
-            table.place(image, &mut self.places)?;
-            for (&index, (_, value)) in self.places.iter().zip(&image.0) {
-                *cells.get_mut(index).ok_or_else(changed)? = cell(value, 0, batch)?;
-            }
-            for index in unchanged.iter().filter_map(|name| table.find(&name.0)) {
-                *cells.get_mut(index).ok_or_else(changed)? = Cell::Unchanged;
-            }
-            Ok(batch.add_cells(&cells))
-        };
-        let before = line.before.as_ref().map(|image| row(image, &[])).transpose()?;
-        let after = line.after.as_ref().map(|image| row(image, &line.unchanged)).transpose()?;
-        batch.events.extend(self.unannounced[number].take().map(Event::Layout));
-        batch.events.push(Event::Change(Change {
-            time: line.time.unwrap_or(self.opened),
-            transaction: line.transaction,
-            position: Position { commit, ordinal: 1 },
-            before,
-            after,
-            ..Change::new(number as TableId, line.operation)
-        }));
+        let widths = |number: usize| self.widths.get(number).copied();
+        let change = self.inference.change(&line, widths, self.opened, batch)?;
+        batch.events.extend(self.unannounced[change.table as usize].take().map(Event::Layout));
+        let position = Position { commit, ordinal: 1 };
+        batch.events.push(Event::Change(Change { position, ..change }));
         batch.events.push(Event::Boundary(Position::at(place(
             self.changes,
             self.checksum.clone().finalize(),
@@ -163,32 +133,4 @@ impl Events for Lines {
         taken.map_err(|fault| self.text.locate(fault))?;
         Ok(self.text.bytes.len())
     }
-}
-
-fn cell(value: &RawValue, depth: usize, batch: &mut ChangeBatch) -> Result<Cell> {
-    let (text, malformed) = (value.get(), |_| {
-        Fault::fatal("a string in it has an escape that is no character; correct it")
-    });
-    Ok(match text.as_bytes().first() {
-        None | Some(b'n') => Cell::Null,
-        Some(b't' | b'f') => Cell::Boolean(text == "true"),
-        Some(b'"') => {
-            Cell::Text(batch.add_text(&serde_json::from_str::<Text>(text).map_err(malformed)?.0))
-        }
-        Some(b'[') if depth < DEEPEST_ARRAY => {
-            let elements: Vec<&RawValue> = serde_json::from_str(text).map_err(malformed)?;
-            let cells: Vec<_> = elements
-                .iter()
-                .map(|element| cell(element, depth + 1, batch))
-                .collect::<Result<_>>()?;
-            Cell::Array(batch.add_cells(&cells))
-        }
-        Some(b'{' | b'[') => Cell::Text(batch.add_text(text)),
-        _ if let Ok(integer) = text.parse() => Cell::Integer(integer),
-        _ if text.contains(['e', 'E']) => match text.parse::<f64>() {
-            Ok(float) if float.is_finite() => Cell::Float64(float),
-            _ => Cell::Text(batch.add_text(text)),
-        },
-        _ => Cell::Decimal(batch.add_text(text)),
-    })
 }

@@ -4,8 +4,6 @@
 //! goes on after what was committed, however the file has grown, and notices if it is another file.
 
 mod framed;
-mod inference;
-mod line;
 mod lines;
 
 use std::{

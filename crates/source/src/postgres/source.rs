@@ -10,19 +10,19 @@ use std::{
 };
 
 use rowcast_change::{Position, Progress, Table, TableId};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::Result;
 
 use super::{
     PostgresSettings, PostgresUrl,
     capture::{Layouts, PostgresCapture, Stream, Subscription, Watch},
     catalog::Catalog,
-    client::{Connection, Mode, malformed},
+    client::{Connection, Mode},
     settings::publication_pair,
     setup::{
         Listed, Partitions, Publications, Scope, State, failover, identity, newcomer,
         publication::{self, DRY_RUN_PREFIX},
         server,
-        slot::{self, Lifetime, Slot, WAYS_OUT},
+        slot::{self, Lifetime, Slot},
     },
     snapshot::{Snapshot, TableCopy, Way},
 };
@@ -85,7 +85,8 @@ impl PostgresSource {
             survey.scope.tables(&survey.listed).iter().map(|t| t.id).collect();
         let (named, name) = (self.settings.slot.is_some(), &state.slot);
         match Slot::find(&mut survey.sql, name).await? {
-            Some(slot) if named && survey.publications.exist() => {
+            Some(slot) if named || !self.settings.dry_run => {
+                slot.check_adoptable(named, &survey.publications)?;
                 if !self.settings.dry_run {
                     slot.check_holder(&self.application)?;
                     tracing::warn!(
@@ -96,16 +97,6 @@ impl PostgresSource {
                 let position = Some(Position::at(slot.position()?));
                 Ok(Progress::new(position, tables))
             }
-            Some(_) if named => Err(Fault::settings(format!(
-                "slot {name} exists, but publication {} does not, and a slot cannot use a \
-                 publication younger than its changes; pass --publication with the one it was read by",
-                survey.publications.main_name()
-            ))),
-            Some(_) if !self.settings.dry_run => Err(Fault::settings(format!(
-                "slot {name} exists, but the job has no checkpoint; check its Kafka cluster and its \
-                 --state-dir. Or choose another --job, or pass --slot {name} to go on from the \
-                 slot's position, without any rows that were still to be copied"
-            ))),
             // A consumer could not tell that a row without a key had come twice, so such a table joins at its copy.
             _ => {
                 let mut progress = Progress::new(None, survey.keyed.clone());
@@ -216,10 +207,9 @@ impl Source for PostgresSource {
     }
 
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
-        let database = "SELECT oid FROM pg_database WHERE datname = current_database()";
         let mut state = State {
             system: server::system_identifier(&mut survey.replication).await?,
-            database: survey.sql.field(database, 0).await?.parse().map_err(|_| malformed("id"))?,
+            database: server::database(&mut survey.sql).await?,
             timeline: server::timeline(&mut survey.replication).await?,
             slot: self.settings.slot_name(),
             created_slot: true,
@@ -233,12 +223,7 @@ impl Source for PostgresSource {
             Some(stored) => {
                 let earlier = State::of(&stored)?;
                 earlier.check_matches(&state)?;
-                if !survey.publications.exist() {
-                    return Err(Fault::fatal(format!(
-                        "publication {} is gone, so changes may be missing; {WAYS_OUT}",
-                        survey.publications.main_name()
-                    )));
-                }
+                survey.publications.check_there()?;
                 if let Some(position) = stored.progress.position {
                     server::check_descends(
                         &mut survey.replication,

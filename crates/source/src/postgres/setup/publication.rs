@@ -12,7 +12,7 @@ use rowcast_change::TableId;
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
 
-use super::Listed;
+use super::{Listed, slot::WAYS_OUT};
 use crate::postgres::client::{Connection, identifier, literal};
 
 const OPERATIONS: [&str; 2] = ["insert, update, delete, truncate", "insert, truncate"];
@@ -101,6 +101,17 @@ impl Publications {
         self.found.first().is_some_and(|found| found.name == self.names[0])
     }
 
+    /// For a job that has a checkpoint.
+    pub fn check_there(&self) -> Result<()> {
+        match self.exist() {
+            true => Ok(()),
+            false => Err(Fault::fatal(format!(
+                "publication {} is gone, so changes may be missing; {WAYS_OUT}",
+                self.main_name()
+            ))),
+        }
+    }
+
     pub fn adopted(&self) -> bool {
         self.exist() && self.found[0].comment.as_ref() != Some(&self.comment)
     }
@@ -136,16 +147,15 @@ impl Publications {
         }
     }
 
-    /// Makes the job's own publications hold exactly these tables.
-    pub async fn arrange(
+    /// What makes the job's own publications hold exactly these tables, and what marks them as its own.
+    pub fn statements(
         &self,
-        connection: &mut Connection,
         tables: &[&Listed],
         inserts_only: &BTreeSet<TableId>,
         listed: &BTreeMap<TableId, Listed>,
-    ) -> Result<()> {
+    ) -> (Vec<String>, Vec<String>) {
         if self.adopted() {
-            return Ok(());
+            return Default::default();
         }
         let (mut statements, mut comments) = (Vec::new(), Vec::new());
         for (index, plain_name) in self.names.iter().enumerate() {
@@ -170,6 +180,18 @@ impl Publications {
                 }
             }
         }
+        (statements, comments)
+    }
+
+    /// Runs them.
+    pub async fn arrange(
+        &self,
+        connection: &mut Connection,
+        tables: &[&Listed],
+        inserts_only: &BTreeSet<TableId>,
+        listed: &BTreeMap<TableId, Listed>,
+    ) -> Result<()> {
+        let (statements, comments) = self.statements(tables, inserts_only, listed);
         if statements.is_empty() {
             return Ok(());
         }

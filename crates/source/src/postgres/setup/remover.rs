@@ -18,7 +18,7 @@ use crate::{
 
 /// A connection to the source of a job that is not running.
 pub struct Remover {
-    connection: Connection,
+    pub(in crate::postgres) connection: Connection,
     settings: PostgresSettings,
 }
 

@@ -64,6 +64,12 @@ pub(crate) async fn system_identifier(connection: &mut Connection) -> Result<Str
     Ok(connection.field("IDENTIFY_SYSTEM", 0).await?)
 }
 
+/// The object id of the connection's database.
+pub(crate) async fn database(connection: &mut Connection) -> Result<u32> {
+    let query = "SELECT oid FROM pg_database WHERE datname = current_database()";
+    connection.field(query, 0).await?.parse().map_err(|_| malformed("id"))
+}
+
 /// Each promotion, and each restore to a point in time, starts another. Needs a replication connection.
 pub(crate) async fn timeline(connection: &mut Connection) -> Result<u32> {
     connection.field("IDENTIFY_SYSTEM", 1).await?.parse().map_err(|_| malformed("timeline"))

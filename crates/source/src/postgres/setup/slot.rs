@@ -9,6 +9,7 @@ use rowcast_fault::{Fault, Result, failpoint};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
+use super::Publications;
 use crate::postgres::client::{Connection, identifier, literal, lsn_text, malformed, parse_lsn};
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -77,6 +78,32 @@ impl Slot {
                 )))
             }
             _ => Ok(()),
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.holder.is_some()
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.lost
+    }
+
+    /// For a job that has no checkpoint.
+    pub fn check_adoptable(&self, is_named: bool, publications: &Publications) -> Result<()> {
+        let name = &self.name;
+        match (is_named, publications.exist()) {
+            (true, true) => Ok(()),
+            (true, false) => Err(Fault::settings(format!(
+                "slot {name} exists, but publication {} does not, and a slot cannot use a \
+                 publication younger than its changes; pass --publication with the one it was read by",
+                publications.main_name()
+            ))),
+            (false, _) => Err(Fault::settings(format!(
+                "slot {name} exists, but the job has no checkpoint; check its Kafka cluster and its \
+                 --state-dir. Or choose another --job, or pass --slot {name} to go on from the \
+                 slot's position, without any rows that were still to be copied"
+            ))),
         }
     }
 

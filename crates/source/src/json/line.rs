@@ -17,10 +17,10 @@ const MICROSECONDS_FROM_1900_TO_1970: i128 = 2_208_988_800_000_000;
 
 /// A string, copied only if it has escapes.
 #[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An object's members, in order.
-pub(super) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+pub(crate) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
@@ -45,24 +45,24 @@ impl<'a> Visitor<'a> for Members<'a> {
 
 impl<'a> Members<'a> {
     /// In any letter case. A null is as good as left out.
-    fn raw(&self, name: &str) -> Option<&'a str> {
+    pub fn raw(&self, name: &str) -> Option<&'a str> {
         let found = self.0.iter().find(|(own, _)| own.0.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value.get()).filter(|value| *value != "null")
     }
 
-    fn get<T: Deserialize<'a>>(&self, name: &str, kind: &str) -> Result<Option<T>> {
+    pub fn get<T: Deserialize<'a>>(&self, name: &str, kind: &str) -> Result<Option<T>> {
         let value = self.raw(name).map(serde_json::from_str).transpose();
         value.map_err(|_| {
             Fault::fatal(format!("its {name} is not {kind}; write a line as {EXAMPLE}"))
         })
     }
 
-    fn text(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
+    pub fn text(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
         Ok(self.get::<Text>(name, "a string")?.map(|text| text.0))
     }
 }
 
-pub(super) struct Line<'a> {
+pub(crate) struct Line<'a> {
     pub table: Cow<'a, str>,
     pub operation: Operation,
     pub time: Option<i64>,
@@ -100,6 +100,10 @@ impl<'a> Line<'a> {
         {
             members = serde_json::from_str(value).unwrap_or(members);
         }
+        Self::of(&members).map(Some)
+    }
+
+    pub fn of(members: &Members<'a>) -> Result<Self> {
         let missing =
             |name: &str| Fault::fatal(format!("it has no {name}; write a line as {EXAMPLE}"));
         let table = members
@@ -128,10 +132,10 @@ impl<'a> Line<'a> {
                 ));
             }
         };
-        Ok(Some(Self {
+        Ok(Self {
             table,
             operation,
-            time: time(&members)?,
+            time: time(members)?,
             transaction: members
                 .raw("txid")
                 .and_then(|number| number.trim_matches('"').parse().ok())
@@ -139,7 +143,7 @@ impl<'a> Line<'a> {
             before,
             after,
             unchanged: members.get("unchanged", "a list of names")?.unwrap_or_default(),
-        }))
+        })
     }
 }
 

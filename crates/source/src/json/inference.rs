@@ -1,6 +1,6 @@
-//! Works out a JSON Lines file's tables from all of its lines.
+//! Works out tables from the changes that have been seen of them.
 //!
-//! Invariant: a column's type holds every value that the file has for it. Names that differ only
+//! Invariant: a column's type holds every value that has been seen in it. Names that differ only
 //! in letter case are one name, unless one image has both.
 
 use rowcast_change::{Column, ColumnType, Operation, Table, TableId, TableName};
@@ -15,9 +15,10 @@ const MOST_TABLES: usize = 100_000;
 pub(super) const DEEPEST_ARRAY: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Inference {
+pub(crate) struct Inference {
     by_name: FxHashMap<String, usize>,
-    pub tables: Vec<Inferred>,
+    pub(super) tables: Vec<Inferred>,
+    pub(super) places: Vec<usize>,
 }
 
 pub(super) struct Inferred {
@@ -26,6 +27,7 @@ pub(super) struct Inferred {
     pub columns: Vec<(String, Option<ColumnType>)>,
     by_upper_name: FxHashMap<String, Vec<usize>>,
     lacks_before_images: bool,
+    has_new_rows: bool,
 }
 
 impl Inference {
@@ -34,7 +36,7 @@ impl Inference {
         let index = *self.by_name.entry(line.table.trim().to_uppercase()).or_insert(next);
         if index >= MOST_TABLES {
             return Err(Fault::fatal(format!(
-                "the file has more than {MOST_TABLES} tables; split it"
+                "there are more than {MOST_TABLES} tables; split the source"
             )));
         }
         if index == next {
@@ -44,20 +46,28 @@ impl Inference {
                 columns,
                 by_upper_name,
                 lacks_before_images: false,
+                has_new_rows: false,
             });
         }
         Ok(index)
     }
 
-    pub fn learn(&mut self, line: &Line, places: &mut Vec<usize>) -> Result<()> {
-        let table = self.table_of(line)?;
-        let table = &mut self.tables[table];
+    /// Gives the line's table, and whether its layout has changed.
+    pub fn learn(&mut self, line: &Line) -> Result<(usize, bool)> {
+        let number = self.table_of(line)?;
+        let (table, mut has_widened) = (&mut self.tables[number], false);
+        let outline =
+            |table: &Inferred| (table.columns.len(), table.lacks_before_images, table.has_new_rows);
+        let before = outline(table);
         table.lacks_before_images |= line.operation == Operation::Update && line.before.is_none();
+        table.has_new_rows |= line.after.is_some();
         for image in [&line.after, &line.before].into_iter().flatten() {
-            table.place(image, places)?;
-            for (&index, (_, value)) in places.iter().zip(&image.0) {
+            table.place(image, &mut self.places)?;
+            for (&index, (_, value)) in self.places.iter().zip(&image.0) {
                 let kind = &mut table.columns[index].1;
-                *kind = wider(kind.take(), type_of(value, 0));
+                let wide = wider(kind.clone(), type_of(value, 0));
+                has_widened |= wide != *kind;
+                *kind = wide;
             }
         }
         // No line need have a value for it, and it must not be taken for NULL.
@@ -66,25 +76,33 @@ impl Inference {
                 table.add(&name.0)?;
             }
         }
-        Ok(())
+        Ok((number, has_widened || outline(table) != before))
     }
 
     pub fn layouts(&self) -> impl Iterator<Item = Table> {
-        self.tables.iter().zip(0..).map(|(table, id): (_, TableId)| {
-            let column = |(name, kind): &(String, Option<ColumnType>)| {
-                Column::new(name.clone(), kind.clone().unwrap_or(ColumnType::Text))
-            };
-            let columns = table.columns.iter().map(column).collect();
-            Table {
-                id,
-                name: table.name.clone(),
-                columns,
-                key: Vec::new(),
-                before_images: !table.lacks_before_images,
-                root_key: Vec::new(),
-                inferred: true,
-            }
-        })
+        (0..self.tables.len()).map(|number| Table { from_deletes: false, ..self.layout(number) })
+    }
+
+    pub fn layout(&self, number: usize) -> Table {
+        let table = &self.tables[number];
+        let column = |(name, kind): &(String, Option<ColumnType>)| {
+            Column::new(name.clone(), kind.clone().unwrap_or(ColumnType::Text))
+        };
+        Table {
+            id: number as TableId,
+            name: table.name.clone(),
+            columns: table.columns.iter().map(column).collect(),
+            key: Vec::new(),
+            before_images: !table.lacks_before_images,
+            root_key: Vec::new(),
+            inferred: true,
+            from_deletes: !table.has_new_rows,
+        }
+    }
+
+    /// The column of that name, in any letter case.
+    pub fn find(&self, number: usize, name: &str) -> Option<usize> {
+        self.tables[number].find(name)
     }
 }
 

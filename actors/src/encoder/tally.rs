@@ -1,0 +1,32 @@
+//! Counts one transaction's changes, by table.
+//!
+//! Invariant: a run of changes to one table costs one look-up.
+
+use std::sync::Arc;
+
+use rowcast_change::TableId;
+use rowcast_monitor::Counts;
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub tables: Vec<(Arc<str>, Counts)>,
+    /// The source's, of the latest change.
+    pub latest_time: Option<i64>,
+    places: FxHashMap<TableId, usize>,
+    last: Option<(TableId, usize)>,
+}
+
+impl Tally {
+    pub fn of(&mut self, table: TableId, name: impl FnOnce() -> Arc<str>) -> &mut Counts {
+        let place = match self.last {
+            Some((last, place)) if last == table => place,
+            _ => *self.places.entry(table).or_insert_with(|| {
+                self.tables.push((name(), Counts::default()));
+                self.tables.len() - 1
+            }),
+        };
+        self.last = Some((table, place));
+        &mut self.tables[place].1
+    }
+}

@@ -1,0 +1,222 @@
+//! Compares the job's keys and partitions with those of records that a topic already has.
+//!
+//! Invariant: a record that cannot be judged counts neither way, and the line says how many were.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_format::{Envelope, Format};
+use rowcast_kafka::{Access, Cluster, KeyHash, Partition, Partitioner, Record, Topic};
+use rowcast_plan::{JobPlan, Placement, Routing};
+use rowcast_source::{Findings, topics::Schemas};
+use serde_json::value::RawValue;
+
+use super::Planned;
+
+const MOST_PARTITIONS: u32 = 32;
+const PARTITIONERS: [(&str, KeyHash); 3] = [
+    ("consistent_random", KeyHash::Crc32),
+    ("murmur2_random", KeyHash::Murmur2),
+    ("fnv1a_random", KeyHash::Fnv1a),
+];
+
+type Object<'a> = BTreeMap<String, &'a RawValue>;
+
+fn member<'a>(object: &Object<'a>, name: &str) -> Option<&'a str> {
+    let found = object.iter().find(|(own, _)| own.eq_ignore_ascii_case(name));
+    found.map(|(_, value)| value.get()).filter(|value| *value != "null")
+}
+
+fn text(json: &str) -> String {
+    serde_json::from_str(json).unwrap_or_else(|_| json.to_owned())
+}
+
+/// Whether the job would give a record's row the key that it has. `None` if that does not show.
+fn has_our_key(
+    plan: &JobPlan,
+    (stream, header): &Planned,
+    key: &[u8],
+    value: &str,
+) -> Option<bool> {
+    let (target, table) = (&plan.targets[stream.target], &stream.table);
+    let shape = plan
+        .shape_of(stream, if target.has_tombstones { Envelope::Key } else { stream.envelope })
+        .ok()?;
+    let message: Object = serde_json::from_str(value).unwrap_or_default();
+    let named = ["object_name", "sv_sending_table"]
+        .iter()
+        .find_map(|name| member(&message, name))
+        .map(text);
+    if stream.shares_topic
+        && named.is_none_or(|name| {
+            !name.eq_ignore_ascii_case(&stream.object_name)
+                && !name.eq_ignore_ascii_case(shape.short_name())
+        })
+    {
+        return None;
+    }
+    let has_own_keys =
+        matches!(&plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
+    let names = table.key.iter().map(|&index| plan.style.name(&table.columns[index]));
+    match plan.placement_of(stream)? {
+        Placement::RootKeyed => None,
+        _ if has_own_keys || member(&message, "change_op") == Some("\"T\"") => None,
+        // The same schema id means the same bytes for the same values.
+        _ if target.has_tombstones && target.format.is_avro() => {
+            Some(header.as_ref().is_some_and(|header| key.starts_with(header)))
+        }
+        _ if target.has_tombstones && target.format == Format::Csv => None,
+        _ if target.has_tombstones => {
+            let theirs: Object = serde_json::from_slice(key).unwrap_or_default();
+            let members = names
+                .map(|name| Some(format!("{}:{}", serde_json::json!(name), theirs.get(&name)?)));
+            Some(
+                members
+                    .collect::<Option<Vec<_>>>()
+                    .is_some_and(|all| format!("{{{}}}", all.join(",")).as_bytes() == key),
+            )
+        }
+        Placement::TableKeyed => Some(key == shape.short_name().as_bytes()),
+        Placement::Keyed if !table.key.is_empty() => {
+            let images = ["after_image", "before_image", "record", "after", "before"];
+            let row =
+                images.iter().find_map(|name| serde_json::from_str(member(&message, name)?).ok());
+            let row = row.unwrap_or(message);
+            let parts = names.map(|name| Some(text(member(&row, &name)?) + "\0"));
+            Some(parts.collect::<Option<String>>()?.as_bytes() == key)
+        }
+        _ => Some(key.is_empty()),
+    }
+}
+
+async fn sample(cluster: &Cluster, topic: &Topic) -> Result<Vec<(u32, Record)>> {
+    let mut sample = Vec::new();
+    for index in 0..topic.partitions.min(MOST_PARTITIONS) {
+        let records = cluster
+            .last_records(&Partition { topic: topic.name.clone(), index: index as i32 })
+            .await?;
+        sample.extend(records.into_iter().rev().take(50).map(|record| (index, record)));
+    }
+    Ok(sample)
+}
+
+async fn check_bytes(
+    plan: &JobPlan,
+    sample: &[(u32, Record)],
+    planned: &[&Planned],
+) -> Result<usize> {
+    let (mut schemas, mut judged) = (Schemas::new(plan.registry.clone())?, 0);
+    for (index, record) in sample {
+        let value =
+            schemas.text(record.value.as_deref().unwrap_or_default()).await.unwrap_or_default();
+        let key = record.key.as_deref().unwrap_or_default();
+        match planned.iter().filter_map(|one| has_our_key(plan, one, key, &value)).max() {
+            Some(true) => judged += 1,
+            None => {}
+            Some(false) => {
+                let fix = match key {
+                    [] => "leave /key out of the target",
+                    [.., 0] if key[0] != 0 => {
+                        "end the target in /key, and give it the same columns with --key or KEY IS"
+                    }
+                    [0, ..] => {
+                        "pass --format avro-tombstone or --envelope row, and name the keys' subject with --key-subject"
+                    }
+                    [b'{', ..] => "pass --envelope row, and the same columns with --key",
+                    _ => "pass --message-key table, or make the key with SETURLKEY in a script",
+                };
+                return Err(Fault::settings(format!(
+                    "partition {index} has the key \"{:.100}\" at offset {}, and the job would give that row another; {fix}, or write to a new topic",
+                    key.escape_ascii().to_string(),
+                    record.offset
+                )));
+            }
+        }
+    }
+    Ok(judged)
+}
+
+fn check_partitions(plan: &JobPlan, topic: &Topic, sample: &[(u32, Record)]) -> Result<usize> {
+    // A truncate goes to every partition under one key.
+    let mut places = BTreeMap::<_, BTreeSet<_>>::new();
+    for (index, record) in sample {
+        record.key.iter().for_each(|key| places.entry(&key[..]).or_default().extend([*index]));
+    }
+    let is_truncate = |key: &[u8], all: usize| {
+        all > 1 && !key.ends_with(b"\0") && all == topic.partitions.min(MOST_PARTITIONS) as usize
+    };
+    places.retain(|key, found| !is_truncate(key, found.len()));
+    let misplaced = |partitioner: Partitioner| {
+        let is_elsewhere = |key, index| {
+            partitioner.partition(Some(key), topic.partitions).is_some_and(|ours| ours != index)
+        };
+        places
+            .iter()
+            .filter(|(key, found)| found.iter().any(|index| is_elsewhere(key, *index)))
+            .count()
+    };
+    match misplaced(plan.kafka.producer.partitioner.unwrap_or(Partitioner::IfKeyed(KeyHash::Crc32)))
+    {
+        0 => Ok(places.len()),
+        count => {
+            let fits =
+                PARTITIONERS.iter().find(|(_, hash)| misplaced(Partitioner::IfKeyed(*hash)) == 0);
+            let fix = match fits {
+                Some((name, _)) => format!("set partitioner={name} in the producer's properties"),
+                None => "no partitioner puts them all there, as happens when partitions are added; let consumers catch up before the job starts".into(),
+            };
+            Err(Fault::settings(format!(
+                "{count} of {} keys are on another partition than the job would choose; {fix}",
+                places.len()
+            )))
+        }
+    }
+}
+
+pub(super) async fn compare(
+    plan: &JobPlan,
+    cluster: &Rc<Cluster>,
+    topic: &Topic,
+    planned: &[&Planned],
+    findings: &mut Findings,
+) {
+    let (keys, partitions) =
+        (format!("keys of {}", topic.name), format!("partitions of {}", topic.name));
+    if cluster.allows(&Access::Read(topic.name.clone())).await == Ok(false) {
+        return findings.doubt(
+            keys,
+            "not compared; that takes the ACL Read on the topic, which the job does not need",
+        );
+    }
+    let Some(sample) =
+        findings.need(&keys, sample(cluster, topic).await).filter(|sample| !sample.is_empty())
+    else {
+        return;
+    };
+    match check_bytes(plan, &sample, planned).await {
+        Ok(0) => findings.doubt(
+            keys,
+            "not compared, since the latest records do not show what their keys were made of",
+        ),
+        judged => findings.note(
+            keys,
+            judged.map(|count| {
+                format!("{count} of the latest records have the keys that the job would give them")
+            }),
+        ),
+    }
+    let is_fixed = planned
+        .iter()
+        .any(|(stream, _)| matches!(plan.placement_of(stream), Some(Placement::Partition(_))));
+    match check_partitions(plan, topic, &sample) {
+        _ if is_fixed => {}
+        Ok(0) => {}
+        judged => findings.note(
+            partitions,
+            judged.map(|count| format!("{count} keys are where the job would put them")),
+        ),
+    }
+}

@@ -1,0 +1,181 @@
+//! `rowcast check`: tries everything that a job needs.
+//!
+//! Invariant: it fences nobody, joins no group, and leaves no topic, schema, slot or file.
+
+mod keys;
+mod topics;
+
+use std::{fs, io::ErrorKind, path::Path, rc::Rc};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_monitor::Server;
+use rowcast_plan::{JobPlan, Location, Routing, Stream};
+use rowcast_registry::{Registry, Trial};
+use rowcast_source::{Examined, Findings};
+
+use super::{brokers::Brokers, stored::stored_checkpoint};
+use crate::{
+    encoder::{Mapper, Router},
+    transport::Proxy,
+};
+
+/// One stream, and what its keys would start with if they are Avro and that is known.
+type Planned = (Stream, Option<Vec<u8>>);
+
+/// Gives a finding for each thing tried.
+pub fn check(plan: JobPlan) -> Result<Findings> {
+    plan.check_runnable()?;
+    super::on_actor_thread(async || {
+        let (plan, mut findings) = (Rc::new(plan), Findings::default());
+        let kafka = match plan.has_topics() && plan.kafka.proxy.is_none() {
+            true => findings
+                .need("broker log-in", async { Brokers::open(&plan)?.connect().await }.await),
+            false => None,
+        };
+        if let Some(kafka) = &kafka {
+            let brokers = Vec::from_iter(kafka.writer.addresses().iter().map(ToString::to_string));
+            findings.good("broker log-in", brokers.join(", "));
+        }
+        let may_read = match &kafka {
+            Some(kafka) => topics::check_own(&plan, kafka, &mut findings).await,
+            None => !plan.has_checkpoint_topic(),
+        };
+        let stored = match may_read {
+            true => findings.need("checkpoint", stored_checkpoint(&plan, kafka.as_ref()).await),
+            false => None,
+        };
+        let bookmark = stored.map(|stored| stored.and_then(|stored| stored.bookmark));
+        bookmark.iter().for_each(|bookmark| {
+            findings.good(
+                "checkpoint",
+                if bookmark.is_some() {
+                    "the job will go on from it"
+                } else {
+                    "none yet; the job is new"
+                },
+            )
+        });
+        check_host(&plan, &mut findings);
+        let Some(examined) = plan.source.examine(bookmark.flatten().as_ref(), &mut findings).await
+        else {
+            findings.doubt("targets", "not tried, since the source's tables are not known");
+            return Ok(findings);
+        };
+        let Some(streams) = findings.need("mapping", streams(&plan, &examined).await) else {
+            return Ok(findings);
+        };
+        findings
+            .good("mapping", "the tables suit the job's keys, filters, descriptions and envelope");
+        let planned = check_schemas(&plan, streams, &mut findings);
+        if let Some(kafka) = &kafka {
+            topics::check_data(&plan, kafka, (&planned, &examined), &mut findings).await;
+        } else if let Some(proxy) = plan
+            .kafka
+            .proxy
+            .as_ref()
+            .and_then(|settings| findings.need("REST proxy", Proxy::open(settings)))
+        {
+            for name in topics::by_topic(&plan, &planned).into_keys() {
+                let subject = format!("topic {name}");
+                let topic = proxy.call(move |proxy| proxy.topic(&name)).await?;
+                findings
+                    .note(subject, topic.map(|topic| format!("partitions: {}", topic.partitions)));
+            }
+        }
+        for (stream, _) in planned
+            .iter()
+            .filter(|(stream, _)| matches!(plan.location_of(stream), Location::File(_)))
+        {
+            let path = plan.name_of(stream)?;
+            findings.note(
+                format!("file {path}"),
+                check_folder(Path::new(&path).parent().unwrap_or(Path::new(""))),
+            );
+        }
+        Ok(findings)
+    })
+}
+
+async fn streams(plan: &JobPlan, examined: &Examined) -> Result<Vec<Stream>> {
+    let plan = Rc::new(JobPlan { dry_run: true, ..plan.clone() });
+    let mut mapper = Mapper::new(plan.clone(), &examined.tables).await?;
+    let mut streams = Vec::from_iter(mapper.streams().cloned());
+    if let Routing::Script(program) = &plan.routing {
+        let is_new = |stream: &Stream| {
+            !program.redirects(stream.target)
+                && streams
+                    .iter()
+                    .all(|known| (known.target, known.table.id) != (stream.target, stream.table.id))
+        };
+        streams.extend(Vec::from_iter(plan.described_streams().into_iter().filter(is_new)));
+    }
+    Router::new(plan, None, None, &mut mapper, 0, Default::default()).await?;
+    mapper.misfit.map_or(Ok(streams), Err)
+}
+
+fn check_host(plan: &JobPlan, findings: &mut Findings) {
+    if plan.has_state() {
+        findings.note("state folder", check_folder(&plan.state_folder));
+    }
+    match plan.listen.as_ref().map(|address| (address, Server::bind(address))) {
+        Some((address, Ok(_))) => findings.good("port", format!("{address} is free")),
+        // The job itself may have it.
+        Some((_, Err(fault))) => findings.doubt("port", fault),
+        None => {}
+    }
+}
+
+/// Only trying tells, what with read-only mounts and access lists.
+fn check_folder(folder: &Path) -> Result<String> {
+    let there = folder.ancestors().find(|one| one.exists()).unwrap_or(Path::new("."));
+    let probe = there.join(format!(".rowcast-check-{:016x}", fastrand::u64(..)));
+    match fs::File::create_new(&probe).and_then(|_| fs::remove_file(&probe)) {
+        Ok(()) => Ok(format!("{} can be written in", there.display())),
+        Err(error) => Err(Fault::settings(format!(
+            "cannot write in {}: {error}; name another folder{}",
+            there.display(),
+            if error.kind() == ErrorKind::PermissionDenied {
+                ", or chown it to the job's user"
+            } else {
+                ""
+            }
+        ))),
+    }
+}
+
+fn check_schemas(plan: &JobPlan, streams: Vec<Stream>, findings: &mut Findings) -> Vec<Planned> {
+    let mut registry = plan
+        .registry
+        .clone()
+        .and_then(|settings| findings.need("registry", Registry::new(settings)));
+    let mut check = |stream: &Stream| {
+        let format = plan.targets[stream.target].format;
+        let schemas =
+            findings.need("registry", format.is_registered().then(|| plan.schemas_of(stream))?)?;
+        let mut header = None;
+        for wanted in [Some(schemas.value), schemas.key].into_iter().flatten() {
+            let trial = match plan.pinned(&wanted) {
+                Some(agreed) => Ok(Trial::Found(agreed)),
+                None => registry.as_mut()?.try_agreeing(&wanted),
+            };
+            // One outage is one line.
+            registry.take_if(|_| trial.as_ref().is_err_and(Fault::is_transient));
+            let subject = format!("subject {}", wanted.subject);
+            header = None;
+            match findings.need(&subject, trial)? {
+                Trial::Found(agreed) => {
+                    findings.good(subject, format!("schema {} fits", agreed.id));
+                    header = Some(agreed.header);
+                }
+                Trial::Compatible(why) => findings.good(subject, format!("{why}, so the job will register a schema, which is compatible")),
+                Trial::Untried(why) => findings.doubt(subject, format!("{why}, so the job will register a schema; this registry cannot try it first")),
+            }
+        }
+        header
+    };
+    streams
+        .into_iter()
+        .map(|stream| (check(&stream), stream))
+        .map(|(header, stream)| (stream, header))
+        .collect()
+}

@@ -1,0 +1,247 @@
+//! Tries a job's topics and ACLs.
+//!
+//! Invariant: a missing ACL comes with the command that grants it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Access, Topic, TopicSettings};
+use rowcast_plan::{Delivery, JobPlan, Location};
+use rowcast_source::{Examined, Findings, SourceSettings};
+
+use super::{Planned, keys};
+use crate::{
+    encoder::check_topic,
+    session::{brokers::Connected, ownership},
+};
+
+/// Of a topic that is created with no other.
+const USUAL_SIZE_LIMIT: usize = 1_048_588;
+
+/// Makes the commands that mend things.
+struct Tools<'a>(&'a JobPlan, &'a Connected);
+
+impl Tools<'_> {
+    fn command(&self, tool: &str, arguments: &str) -> String {
+        let broker =
+            self.0.kafka.client.brokers.first().cloned().or(self.1.writer.addresses().pop());
+        let broker = broker.map(|broker| broker.to_string()).unwrap_or_default();
+        format!("{tool}.sh --bootstrap-server {broker} {arguments}")
+    }
+
+    fn grant(&self, operations: &[&str], resource: &str) -> String {
+        let user =
+            self.0.kafka.client.sasl.as_ref().and_then(|login| login.user()).unwrap_or("NAME");
+        let operations =
+            String::from_iter(operations.iter().map(|one| format!(" --operation {one}")));
+        self.command(
+            "kafka-acls",
+            &format!(
+                "--add --allow-principal {}{operations} {resource}",
+                quoted(&format!("User:{user}"))
+            ),
+        )
+    }
+
+    async fn need(&self, access: Access, is_prefix: bool) -> Result<&'static str> {
+        let (operation, option, name) = match &access {
+            Access::Write(topic) => ("Write", "topic", topic),
+            Access::Read(topic) => ("Read", "topic", topic),
+            Access::Transact(id) => ("Write", "transactional-id", id),
+            Access::Join(group) => ("Read", "group", group),
+        };
+        let is_checkpoint_reader =
+            matches!(&access, Access::Read(topic) if **topic == self.0.checkpoint_topic);
+        let cluster = if is_checkpoint_reader { &self.1.reader } else { &self.1.writer };
+        if cluster.allows(&access).await? {
+            return Ok(operation);
+        }
+        let resource = match name.strip_suffix('0').filter(|_| is_prefix) {
+            Some(start) => format!("--{option} {} --resource-pattern-type prefixed", quoted(start)),
+            None => format!("--{option} {}", quoted(name)),
+        };
+        Err(Fault::settings(format!(
+            "{operation} is not allowed; run: {}",
+            self.grant(&[operation], &resource)
+        )))
+    }
+
+    /// Notes all but success. The inner `None` is a topic that the job would create.
+    async fn topic(
+        &self,
+        name: &Arc<str>,
+        is_read: bool,
+        settings: &TopicSettings,
+        findings: &mut Findings,
+    ) -> Option<Option<Topic>> {
+        let (subject, mut is_allowed) = (format!("topic {name}"), true);
+        for access in
+            [Some(Access::Write(name.clone())), is_read.then(|| Access::Read(name.clone()))]
+                .into_iter()
+                .flatten()
+        {
+            is_allowed &= findings.need(&subject, self.need(access, false).await).is_some();
+        }
+        let tried = self.1.writer.try_topic(name, settings);
+        let tried = if is_allowed { tried.await } else { return None };
+        let tried =
+            tried.map_err(|fault| {
+                let mut create = format!("--create --topic {name}");
+                create.extend(settings.partitions.map(|count| format!(" --partitions {count}")));
+                create.extend(settings.configs.iter().map(|(key, value)| {
+                    format!(" --config {}", quoted(&format!("{key}={value}")))
+                }));
+                if fault.is_transient() {
+                    fault
+                } else {
+                    fault.with_fix(format!("or run: {}", self.command("kafka-topics", &create)))
+                }
+            });
+        findings.need(subject, tried)
+    }
+}
+
+/// For a shell.
+fn quoted(word: &str) -> String {
+    match word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-:=".contains(&byte)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+fn describe(topic: Option<&Topic>) -> String {
+    match topic {
+        Some(Topic { partitions, size_limit: Some(limit), .. }) => {
+            format!("may be written; partitions: {partitions}; records of up to {limit} bytes")
+        }
+        Some(Topic { partitions, .. }) => format!("may be written; partitions: {partitions}"),
+        None => "the job will create it".into(),
+    }
+}
+
+/// What the job needs for itself. Tells whether its checkpoint can be read.
+pub(super) async fn check_own(plan: &JobPlan, kafka: &Connected, findings: &mut Findings) -> bool {
+    let (tools, read) = (
+        Tools(plan, kafka),
+        if let SourceSettings::Topics(read) = &plan.source { Some(read) } else { None },
+    );
+    if plan.kafka.delivery == Delivery::ExactlyOnce {
+        let id = if read.is_some() {
+            ownership::slot_id(plan, 0)
+        } else {
+            plan.transactional_id.clone()
+        };
+        let allowed = tools.need(Access::Transact(id.as_str().into()), read.is_some()).await;
+        findings.note(format!("transactional id {id}"), allowed.map(|_| "may be used"));
+    }
+    if let Some(group) =
+        plan.standby.as_ref().map(|group| &group.name).or(read.map(|read| &read.group))
+    {
+        let allowed = tools.need(Access::Join(group.as_str().into()), false).await;
+        findings.note(format!("group {group}"), allowed.map(|_| "may be joined"));
+    }
+    let others = [(&plan.commit_stream, true), (&plan.dead_letter_topic, false)];
+    for (name, is_read) in
+        others.into_iter().filter_map(|(name, is_read)| Some((name.as_deref()?, is_read)))
+    {
+        if let Some(topic) =
+            tools.topic(&name.into(), is_read, &plan.topic_settings, findings).await
+        {
+            findings.good(format!("topic {name}"), describe(topic.as_ref()));
+        }
+    }
+    if !plan.has_checkpoint_topic() {
+        return true;
+    }
+    let name = plan.checkpoint_topic.as_str().into();
+    let Some(topic) =
+        tools.topic(&name, true, &ownership::checkpoint_settings(plan), findings).await
+    else {
+        return false;
+    };
+    let suits = topic.iter().try_for_each(ownership::check_policy).map_err(|fault| {
+        let alter = format!("--alter --topic {name} --add-config cleanup.policy=compact");
+        fault.with_fix(format!("run: {}", tools.command("kafka-configs", &alter)))
+    });
+    findings.note(format!("topic {name}"), suits.map(|()| describe(topic.as_ref())));
+    true
+}
+
+pub(super) fn by_topic<'a>(
+    plan: &JobPlan,
+    planned: &'a [Planned],
+) -> BTreeMap<Arc<str>, Vec<&'a Planned>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for one in
+        planned.iter().filter(|(stream, _)| matches!(plan.location_of(stream), Location::Kafka(_)))
+    {
+        topics.entry(plan.name_of(&one.0).unwrap_or_default().into()).or_default().push(one);
+    }
+    topics
+}
+
+pub(super) async fn check_data(
+    plan: &JobPlan,
+    kafka: &Connected,
+    (planned, examined): (&[Planned], &Examined),
+    findings: &mut Findings,
+) {
+    let tools = Tools(plan, kafka);
+    for (name, planned) in by_topic(plan, planned) {
+        let Some(topic) = tools.topic(&name, false, &plan.topic_settings, findings).await else {
+            continue;
+        };
+        let suits = topic
+            .iter()
+            .flat_map(|topic| planned.iter().map(move |(stream, _)| (topic, stream)))
+            .try_for_each(|(topic, stream)| {
+                plan.placement_of(stream)
+                    .map_or(Ok(()), |placement| check_topic(plan, stream, topic, placement))
+            });
+        findings.note(
+            format!("topic {name}"),
+            suits.and(plan.check_not_read(&name)).map(|()| describe(topic.as_ref())),
+        );
+
+        let asked = plan.topic_settings.configs.iter().find(|(key, _)| key == "max.message.bytes");
+        let limit = match &topic {
+            Some(topic) => topic.size_limit,
+            None => asked.map_or(Some(USUAL_SIZE_LIMIT), |(_, limit)| limit.parse().ok()),
+        };
+        let is_source = |table: &&Arc<rowcast_change::Table>| {
+            planned
+                .iter()
+                .any(|(stream, _)| stream.object_name.eq_ignore_ascii_case(&table.name.to_string()))
+        };
+        let sizes = examined
+            .tables
+            .iter()
+            .filter(is_source)
+            .filter_map(|table| Some((*examined.largest_rows.get(&table.id)?, &table.name)));
+        if let Some((size, table)) = sizes.max() {
+            // Two images, in base64.
+            let enough = (size * 3).next_multiple_of(1 << 20);
+            let fix = match &topic {
+                _ if plan.kafka.producer.size_limit.is_some_and(|own| size > own as u64) => {
+                    Some(format!("set message.max.bytes={enough} in the producer's properties"))
+                }
+                _ if limit.is_none_or(|limit| size <= limit as u64) => None,
+                Some(_) => {
+                    let alter =
+                        format!("--alter --topic {name} --add-config max.message.bytes={enough}");
+                    Some(format!("run: {}", tools.command("kafka-configs", &alter)))
+                }
+                None => Some(format!("pass --topic-config max.message.bytes={enough}")),
+            };
+            if let Some(fix) = fix {
+                let cause = format!(
+                    "table {table} has a row of {size} bytes, which is too large unless it is cut or compressed"
+                );
+                findings.doubt(format!("size limit of {name}"), format!("{cause}; {fix}"));
+            }
+        }
+        if let Some(topic) = &topic {
+            keys::compare(plan, &kafka.reader, topic, &planned, findings).await;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Which of a job's standbys works.
+//!
+//! Invariant: the election only says who should try. What keeps two from writing is the fence, so a
+//! wrong or late answer here costs time and never a record.
+
+use std::time::Duration;
+
+use rowcast_change::Progress;
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Member, MemberSettings, Partition, Subject};
+use rowcast_plan::{Group, JobPlan};
+use tokio::time::{Instant, sleep};
+
+use super::{brokers::Brokers, stored::stored_checkpoint};
+
+const LOOK_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Election {
+    member: Member,
+    group: Group,
+}
+
+impl Election {
+    /// The group shares the checkpoint's one partition.
+    pub async fn join(plan: &JobPlan, group: &Group) -> Result<Self> {
+        let settings = MemberSettings {
+            group: group.name.clone(),
+            subject: Subject::Token(Partition {
+                topic: plan.checkpoint_topic.as_str().into(),
+                index: 0,
+            }),
+            session_timeout: group.session_timeout,
+        };
+        let member = Member::join(&Brokers::open(plan)?.connect().await?.writer, settings);
+        Ok(Self { member, group: group.clone() })
+    }
+
+    /// By the coordinator's word since the call.
+    pub async fn is_won(&self) -> Result<bool> {
+        Ok(!self.member.term().await?.assignment.partitions.is_empty())
+    }
+
+    pub async fn until_lost(&self) -> Result<()> {
+        self.member.until_it_holds(false).await
+    }
+
+    /// Waits until this instance should take the job. `replaced` is how it last lost it, if to a rival.
+    pub async fn wait_for_turn(&self, plan: &JobPlan, replaced: Option<Fault>) -> Result<()> {
+        let (mut gauge, mut last_read) =
+            (plan.source.gauge(), replaced.as_ref().map(|_| Instant::now()));
+        let (mut brokers, mut has_told) = (Brokers::open(plan)?, false);
+        let mut tell = || {
+            if !std::mem::replace(&mut has_told, true) {
+                tracing::info!("job {}: standing by, in group {}", plan.name, self.group.name);
+            }
+        };
+        loop {
+            if !self.is_won().await? {
+                tell();
+                self.member.until_it_holds(true).await?;
+                continue;
+            }
+            // An owner that was started without --standby is in no election. Only the source knows if it lives.
+            let looked = async {
+                match stored_checkpoint(plan, Some(&brokers.connect().await?)).await? {
+                    Some(stored) if !stored.owner.elected => {
+                        gauge.read(&Progress::default()).await.map(Some)
+                    }
+                    _ => Ok(None),
+                }
+            };
+            match looked.await.map(|backlog| backlog.map(|backlog| backlog.is_read)) {
+                Ok(Some(Some(true))) => last_read = Some(Instant::now()),
+                Ok(Some(Some(false)))
+                    if last_read.is_some_and(|at| at.elapsed() < self.group.session_timeout) => {}
+                Ok(None | Some(Some(false))) => return Ok(()),
+                Ok(Some(None)) => return replaced.map_or(Ok(()), Err),
+                Err(fault) if fault.is_transient() => tracing::debug!("{fault}; looking again"),
+                Err(fault) => return Err(fault),
+            }
+            tell();
+            sleep(LOOK_PAUSE).await;
+        }
+    }
+
+    pub async fn leave(self) {
+        self.member.leave().await;
+    }
+}

@@ -1,0 +1,47 @@
+# Prometheus rules for jobs that are started with --listen. A job's name is the label `pipeline`.
+
+groups:
+  - name: rowcast
+    rules:
+      - alert: RowcastNotWorking
+        # Also true of a job whose every instance has gone, for a day.
+        expr: |
+          max by (pipeline) (max_over_time(rowcast_build_info[1d]))
+          unless max by (pipeline) (rowcast_phase{phase="running"}) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of job {{ $labels.pipeline }} is delivering.
+          description: See its log or status page. Meanwhile the source keeps its log.
+
+      - alert: RowcastLagging
+        expr: |
+          max by (pipeline) (rowcast_lag_seconds) > 300
+          unless max by (pipeline) (rowcast_snapshot_tables_left) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.pipeline }} is {{ $value | humanizeDuration }} behind.
+          description: The status page shows which stage holds it back.
+
+      - alert: RowcastRetainsLog
+        expr: max by (pipeline) (rowcast_retained_bytes) > 10 * 2 ^ 30
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The source keeps {{ $value | humanize1024 }}B of log for job {{ $labels.pipeline }}.
+          description: Its disk may fill, or the slot be invalidated. Look for a long transaction.
+
+      - alert: RowcastRecoversOften
+        expr: sum by (pipeline) (increase(rowcast_recoveries_total[15m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.pipeline }} keeps going back to its checkpoint.
+          description: The status page lists the recent errors.
+
+      - alert: RowcastSetsChangesAside
+        expr: sum by (pipeline) (increase(rowcast_rejected_changes_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Job {{ $labels.pipeline }} has set changes aside.
+          description: They are in its dead-letter topic or exception target, with their causes.

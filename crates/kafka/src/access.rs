@@ -1,0 +1,78 @@
+//! Finds out what a principal may do, which takes no ACL on the cluster.
+//!
+//! Invariant: nothing is changed. A broker checks ACLs first, so each request is one that it would
+//! refuse anyway: for a partition, a producer or a member that cannot exist.
+
+use std::{rc::Rc, sync::Arc};
+
+use rowcast_fault::Result;
+
+use crate::{
+    BatchBuilder, Cluster, Fetching, Partition, ProducerIdentity, Stamp,
+    code::Code,
+    wire::{EndTransaction, Fetch, FindCoordinator, Heartbeat, Produce, Seat},
+};
+
+/// What a job does, and to what.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// Write, on a topic.
+    Write(Arc<str>),
+    /// Read, on a topic.
+    Read(Arc<str>),
+    /// Write, on a transactional id.
+    Transact(Arc<str>),
+    /// Read, on a group.
+    Join(Arc<str>),
+}
+
+impl Cluster {
+    /// Whether the principal has the ACL.
+    pub async fn allows(self: &Rc<Self>, access: &Access) -> Result<bool> {
+        let nowhere = |topic: &Arc<str>| Partition { topic: topic.clone(), index: i32::MAX };
+        Ok(match access {
+            Access::Write(topic) => {
+                let mut batch = BatchBuilder::default();
+                batch.push(Some(b""), None);
+                let batches =
+                    &[(nowhere(topic), batch.seal(Stamp::Anonymous, Default::default(), 0))];
+                let reply = self.ask_any(&Produce { transactional_id: None, batches }).await?;
+                let mut codes = reply.iter().flat_map(|(_, partitions)| partitions);
+                codes.all(|(_, code, _)| *code != Code::TOPIC_NOT_AUTHORIZED)
+            }
+            Access::Read(topic) => {
+                let fetch =
+                    Fetch { partition: &nowhere(topic), offset: 0, how: Fetching::COMMITTED };
+                self.ask_any(&fetch).await?.0 != Code::TOPIC_NOT_AUTHORIZED
+            }
+            Access::Transact(transactional_id) => {
+                let identity = ProducerIdentity { id: i64::MAX, epoch: 0 };
+                let abort = EndTransaction { transactional_id, identity, commit: false };
+                self.ask_any(&abort).await? != Code::ID_NOT_AUTHORIZED
+            }
+            Access::Join(group) => {
+                let seat =
+                    Seat { group: group.to_string(), generation: -1, member: "(check)".into() };
+                self.ask_any(&Heartbeat(&seat)).await? != Code::GROUP_NOT_AUTHORIZED
+            }
+        })
+    }
+
+    /// Those of the ACLs for a checkpoint that are seen to be missing without changing anything.
+    pub async fn missing_acls(&self, checkpoint_topic: &Arc<str>) -> Result<Vec<String>> {
+        let mut missing = Vec::new();
+        if let Some(transactional_id) = &self.transactional_id
+            && self.ask_any(&FindCoordinator { key: transactional_id, is_group: false }).await?.0
+                == Code::ID_NOT_AUTHORIZED
+        {
+            missing.push(format!("Write and Describe on TransactionalId {transactional_id}"));
+        }
+        let topics = self.metadata(std::slice::from_ref(checkpoint_topic)).await?.topics;
+        if topics.iter().any(|(_, code, _)| *code == Code::TOPIC_NOT_AUTHORIZED) {
+            missing.push(format!(
+                "Read, Write and Describe on Topic {checkpoint_topic}, with Create unless it exists"
+            ));
+        }
+        Ok(missing)
+    }
+}

@@ -1,0 +1,85 @@
+//! Consumer groups: who has which partition, and how far each has been read.
+//!
+//! Invariant: a member may be wrong about what it has, after a freeze for instance. So nothing here
+//! keeps two from writing; fencing does, and the generation that a commit of offsets names.
+
+mod assign;
+mod member;
+
+use std::{rc::Rc, sync::Arc};
+
+pub use member::{Member, MemberSettings, Subject, Term};
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    Cluster, Partition,
+    code::Code,
+    coordinator::Coordinator,
+    retry::{check_on, retrying},
+    wire::{DeleteGroup, FetchOffsets},
+};
+
+/// Whether a topic's name fits a pattern, which may have one `*`. Kafka's own are read only by name.
+pub fn topic_matches(pattern: &str, topic: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, _)) if topic.starts_with("__") && !start.starts_with("__") => false,
+        Some((start, end)) => topic.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == topic,
+    }
+}
+
+impl Cluster {
+    /// Those of all topics that match, in order.
+    pub async fn partitions_of(&self, pattern: &str) -> Result<Vec<Partition>> {
+        let topics = match pattern.contains('*') {
+            true => self.all_topics().await?,
+            false => {
+                let named = [Arc::from(pattern)];
+                let found = retrying(async |_| Ok(self.metadata(&named).await?.topics)).await?;
+                Vec::from_iter(found.into_iter().map(|(name, _, all)| (name.into(), all.len())))
+            }
+        };
+        let matching = topics.into_iter().filter(|(topic, _)| topic_matches(pattern, topic));
+        let partitions = matching.flat_map(|(topic, count)| {
+            (0..count as i32).map(move |index| Partition { topic: topic.clone(), index })
+        });
+        Ok(partitions.collect())
+    }
+
+    /// The group's offset for each partition. With `must_be_stable`, it waits for commits that are under way.
+    pub async fn group_offsets(
+        self: &Rc<Self>,
+        group: &str,
+        partitions: &[Partition],
+        must_be_stable: bool,
+    ) -> Result<Vec<Option<i64>>> {
+        let coordinator = Coordinator::of_group(self, group);
+        let offsets = retrying(async |_| {
+            let request = FetchOffsets { group, partitions, must_be_stable };
+            let (link, (code, found)) = coordinator.ask(&request).await?;
+            coordinator.check(link, code)?;
+            let found = std::collections::HashMap::<_, _>::from_iter(found);
+            let offset = |partition: &Partition| {
+                let left_out = || Fault::transient(format!("the answer leaves out {partition}"));
+                let &(offset, code) = found.get(partition).ok_or_else(left_out)?;
+                check_on(code, "Read", &partition.topic).map(|()| (offset >= 0).then_some(offset))
+            };
+            partitions.iter().map(offset).collect()
+        });
+        offsets.await.map_err(|fault| fault.at(format!("cannot read the offsets of group {group}")))
+    }
+
+    /// Deletes a group and its offsets, and tells whether it was there. Refuses while it has members.
+    pub async fn delete_group(self: &Rc<Self>, group: &str) -> Result<bool> {
+        let coordinator = Coordinator::of_group(self, group);
+        let deleted = retrying(async |_| match coordinator.ask(&DeleteGroup(group)).await? {
+            (_, Code::UNKNOWN_GROUP) => Ok(false),
+            (_, Code::GROUP_NOT_EMPTY) => Err(Fault::fatal(
+                "it has members; stop them first, and give one that was killed time to be missed",
+            )
+            .into()),
+            (link, code) => coordinator.check(link, code).map(|()| true),
+        });
+        deleted.await.map_err(|fault| fault.at(format!("cannot delete group {group}")))
+    }
+}

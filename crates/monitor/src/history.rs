@@ -1,0 +1,51 @@
+//! What the board has shown lately.
+//!
+//! Invariant: it keeps a fixed number of points, so a job's memory does not grow with its age.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::Board;
+
+pub(crate) const LOOKS_A_SECOND: u32 = 4;
+pub(crate) const MOST_POINTS: usize = 900;
+/// A mailbox has few places, so one look says little. A level is mostly of the last five seconds.
+const WEIGHT: f64 = 0.1;
+
+/// One second.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Point {
+    pub changes_a_second: f64,
+    pub lag_seconds: f64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    pub points: VecDeque<Point>,
+    pub levels: BTreeMap<&'static str, f64>,
+    /// The time and the count of the last point.
+    last: Option<(i64, u64)>,
+    looks: u32,
+}
+
+impl History {
+    pub fn look(&mut self, board: &Board, now: i64) {
+        self.levels.values_mut().for_each(|level| *level *= 1.0 - WEIGHT);
+        for (name, level) in board.fullest() {
+            *self.levels.entry(name).or_default() += level * WEIGHT;
+        }
+        self.looks = (self.looks + 1) % LOOKS_A_SECOND;
+        if self.looks > 0 {
+            return;
+        }
+        let readings = board.readings();
+        let (changes, lag_seconds) = (readings.committed.changes(), readings.lag_seconds(now));
+        drop(readings);
+        if let Some((then, before)) = self.last.replace((now, changes)) {
+            let changes_a_second = (changes - before) as f64 * 1e6 / (now - then).max(1) as f64;
+            self.points.push_back(Point { changes_a_second, lag_seconds });
+        }
+        if self.points.len() > MOST_POINTS {
+            self.points.pop_front();
+        }
+    }
+}

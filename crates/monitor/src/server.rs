@@ -1,0 +1,191 @@
+//! Answers HTTP requests, one to a connection.
+//!
+//! Invariant: a client gets limited bytes and time, and when there are too many the oldest gives
+//! way. So slow ones cannot keep a health probe out.
+
+use std::{
+    cell::RefCell, collections::VecDeque, io, net::TcpListener, rc::Rc, sync::Arc,
+    thread::JoinHandle, time::Duration,
+};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_network::Address;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    sync::oneshot,
+    task::{LocalSet, spawn_local},
+    time::{sleep, timeout},
+};
+
+use crate::{
+    Board,
+    history::{History, LOOKS_A_SECOND},
+    metrics, now, page,
+};
+
+const MOST_BYTES: usize = 16 << 10;
+const MOST_CLIENTS: usize = 64;
+const PATIENCE: Duration = Duration::from_secs(5);
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// It serves until it is dropped.
+#[derive(Debug)]
+pub struct Server {
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+struct Site {
+    job: String,
+    board: Arc<Board>,
+    history: RefCell<History>,
+}
+
+/// A status, a media type and a body.
+type Answer = (&'static str, &'static str, String);
+
+impl Server {
+    /// Takes the port.
+    pub fn bind(address: &Address) -> Result<TcpListener> {
+        TcpListener::bind((&*address.host, address.port)).map_err(|error| {
+            let fix = match error.kind() {
+                io::ErrorKind::AddrInUse => "stop what has the port, or choose another",
+                io::ErrorKind::PermissionDenied => "choose a port from 1024 up",
+                _ => "name an address of this host, such as 127.0.0.1, or 0.0.0.0 for all",
+            };
+            Fault::settings(format!("--listen {address}: {error}; {fix}"))
+        })
+    }
+
+    /// Starts its thread.
+    pub fn start(listener: TcpListener, job: &str, board: Arc<Board>) -> Result<Self> {
+        let (job, (stop, stopped)) = (job.to_owned(), oneshot::channel());
+        let start = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            listener.set_nonblocking(true)?;
+            let listener = {
+                let _inside = runtime.enter();
+                tokio::net::TcpListener::from_std(listener)?
+            };
+            std::thread::Builder::new().name("monitor".into()).spawn(move || {
+                let site = Rc::new(Site { job, board, history: RefCell::default() });
+                LocalSet::new().block_on(&runtime, async {
+                    spawn_local(site.clone().keep_history());
+                    spawn_local(site.accept(listener));
+                    stopped.await.ok();
+                });
+            })
+        };
+        let thread = start().map_err(|error| Fault::fatal(format!("cannot listen: {error}")))?;
+        Ok(Self { running: Some((stop, thread)) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            thread.join().ok();
+        }
+    }
+}
+
+impl Site {
+    async fn keep_history(self: Rc<Self>) {
+        loop {
+            sleep(Duration::from_secs(1) / LOOKS_A_SECOND).await;
+            self.history.borrow_mut().look(&self.board, now());
+        }
+    }
+
+    async fn accept(self: Rc<Self>, listener: tokio::net::TcpListener) {
+        let mut clients = VecDeque::<tokio::task::JoinHandle<_>>::new();
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    clients.retain(|client| !client.is_finished());
+                    if clients.len() >= MOST_CLIENTS {
+                        clients.pop_front().inspect(|oldest| oldest.abort());
+                    }
+                    clients.push_back(spawn_local(self.clone().serve(stream)));
+                    tokio::task::yield_now().await;
+                }
+                Err(error) => {
+                    tracing::debug!("--listen: {error}");
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    async fn serve(self: Rc<Self>, mut stream: TcpStream) -> io::Result<()> {
+        let refusal = |status, cause: &str| ((status, TEXT, format!("{cause}\n")), true);
+        let ((status, media_type, body), has_body) = match timeout(PATIENCE, read(&mut stream))
+            .await
+        {
+            Ok(Ok((method, path))) if method == "GET" || method == "HEAD" => {
+                (self.answer(path.split('?').next().unwrap_or_default()), method == "GET")
+            }
+            Ok(Ok(_)) => refusal("405 Method Not Allowed", "Nothing can be changed here; use GET."),
+            Ok(Err(cause)) => refusal("400 Bad Request", &cause),
+            Err(_) => refusal("408 Request Timeout", "The request did not come within 5 seconds."),
+        };
+        let head = format!(
+            "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\n\
+             Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\nConnection: close\r\n\
+             Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'\r\n\r\n",
+            body.len()
+        );
+        let reply = async {
+            stream.write_all((head + if has_body { &body } else { "" }).as_bytes()).await?;
+            stream.shutdown().await?;
+            // Closing with bytes unread would reset the connection, and lose the reply.
+            tokio::io::copy(&mut stream.take(1 << 20), &mut tokio::io::sink()).await.map(drop)
+        };
+        timeout(PATIENCE, reply).await?
+    }
+
+    fn answer(&self, path: &str) -> Answer {
+        let readings = || self.board.readings().clone();
+        let (job, history) = (&self.job, &self.history.borrow());
+        match path {
+            "/" => (
+                "200 OK",
+                "text/html; charset=utf-8",
+                page::write(job, &readings(), history, now()),
+            ),
+            "/metrics" => {
+                ("200 OK", metrics::MEDIA_TYPE, metrics::write(job, &readings(), history, now()))
+            }
+            "/health/live" | "/healthz" | "/livez" => ("200 OK", TEXT, "live\n".into()),
+            "/health/ready" | "/readyz" => {
+                let phase = self.board.readings().phase;
+                let status = if phase.is_ready() { "200 OK" } else { "503 Service Unavailable" };
+                (status, TEXT, format!("{}\n", phase.name()))
+            }
+            _ => (
+                "404 Not Found",
+                TEXT,
+                "There are /, /metrics, /health/live and /health/ready.\n".into(),
+            ),
+        }
+    }
+}
+
+/// Gives the method and the path, or what is wrong.
+async fn read(stream: &mut TcpStream) -> Result<(String, String), String> {
+    let (mut bytes, mut stream) = (Vec::new(), stream.take(MOST_BYTES as u64));
+    while stream.read_buf(&mut bytes).await.map_err(|error| error.to_string())? > 0 {
+        let mut headers = [httparse::EMPTY_HEADER; 100];
+        let mut request = httparse::Request::new(&mut headers);
+        let parsed =
+            request.parse(&bytes).map_err(|error| format!("This is no HTTP request: {error}."));
+        if parsed?.is_complete() {
+            return Ok((
+                request.method.unwrap_or_default().into(),
+                request.path.unwrap_or_default().into(),
+            ));
+        }
+    }
+    Err(format!("The request is cut short, or longer than {} KiB.", MOST_BYTES >> 10))
+}

@@ -1,0 +1,10 @@
+//! Changes that are written in JSON, whose tables are worked out from their values.
+//!
+//! Invariant: files and topics are read by the same rules.
+
+mod inference;
+mod line;
+mod rows;
+
+pub(crate) use inference::Inference;
+pub(crate) use line::{Line, Members, Text};

@@ -1,0 +1,257 @@
+//! Topics as a source, shared among the members of a consumer group.
+//!
+//! Invariant: the position is the group's offsets, which commit in the transaction that holds what
+//! was made of their records. A position here only counts the records of one pipeline.
+
+mod capture;
+mod gauge;
+mod interpreter;
+mod raw;
+mod schemas;
+mod share;
+mod types;
+mod vendors;
+
+use std::{collections::HashMap, rc::Rc, sync::Arc, time::Duration};
+
+pub use capture::TopicCapture;
+pub use gauge::TopicGauge;
+use interpreter::Interpreter;
+use rowcast_change::{Progress, Table, TableSelection};
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{
+    Client, ClientSettings, Cluster, Member, MemberSettings, Partition, ReadTo, Subject,
+};
+use rowcast_network::Address;
+use rowcast_registry::RegistrySettings;
+pub use schemas::Schemas;
+use serde_json::json;
+pub use share::Share;
+
+use crate::{Bookmark, Source};
+
+/// What a job reads.
+#[derive(Debug, Clone)]
+pub struct TopicSettings {
+    /// The cluster, which is the targets' too.
+    pub client: ClientSettings,
+    /// A topic's name, which may have a `*`.
+    pub pattern: String,
+    /// The group's id.
+    pub group: String,
+    /// After how long a member that is silent counts as gone.
+    pub session_timeout: Duration,
+    /// For records in Avro.
+    pub registry: Option<RegistrySettings>,
+    /// The tables whose truncates the job would pass on.
+    pub truncates_of: Option<TableSelection>,
+    /// Whether to finish at what the topics held at the start.
+    pub until_idle: bool,
+    /// Whether to read all from the start, in no group.
+    pub dry_run: bool,
+}
+
+impl TopicSettings {
+    async fn connect(&self) -> Result<Rc<Cluster>> {
+        Cluster::connect(&Client::open(&self.client)?, &self.client.brokers, None).await
+    }
+
+    async fn partitions(&self, cluster: &Cluster) -> Result<Vec<Partition>> {
+        let (partitions, pattern) = (cluster.partitions_of(&self.pattern).await?, &self.pattern);
+        match partitions.is_empty() {
+            false => Ok(partitions),
+            true => Err(Fault::settings(format!(
+                "no source topic is called {pattern}; start the job that writes it first, or grant this one's principal the ACL Read on it"
+            ))),
+        }
+    }
+
+    pub(crate) fn how_to_reset(&self, partition: Option<&Partition>) -> String {
+        let brokers = Vec::from_iter(self.client.brokers.iter().map(Address::to_string)).join(",");
+        let topics = match partition {
+            Some(Partition { topic, index }) => format!("--topic {topic}:{index}"),
+            None if self.pattern.contains('*') => "--topic TOPIC".into(),
+            None => format!("--topic {}", self.pattern),
+        };
+        format!(
+            "with all members stopped, run: kafka-consumer-groups.sh --bootstrap-server {brokers} --group {} --reset-offsets {topics} --execute",
+            self.group
+        )
+    }
+
+    pub(crate) async fn remove_group(&self) -> Result<Vec<String>> {
+        let was_there = self.connect().await?.delete_group(&self.group).await?;
+        Ok(Vec::from_iter(was_there.then(|| format!("dropped group {}", self.group))))
+    }
+}
+
+/// Topics, as one member's source.
+pub struct TopicSource {
+    settings: Rc<TopicSettings>,
+    client: Arc<Client>,
+    /// All that the job has heard of.
+    addresses: Vec<Address>,
+    /// It outlasts recoveries, so that they do not disturb the other members.
+    member: Option<Member>,
+    /// Where `--until-idle` stops; set once.
+    ends: Option<HashMap<Partition, i64>>,
+}
+
+/// A connection, and the partitions to read.
+pub struct Survey {
+    cluster: Rc<Cluster>,
+    all: Vec<Partition>,
+    share: Option<Share>,
+    /// Each partition of this member's, and where it goes on.
+    starts: Vec<(Partition, i64)>,
+}
+
+impl TopicSource {
+    /// Reads keys and certificates, and connects to nothing yet.
+    pub fn new(settings: TopicSettings) -> Result<Self> {
+        let (client, addresses) =
+            (Client::open(&settings.client)?, settings.client.brokers.clone());
+        Ok(Self { settings: settings.into(), client, addresses, member: None, ends: None })
+    }
+
+    async fn connect(&mut self) -> Result<Rc<Cluster>> {
+        let cluster = Cluster::connect(&self.client, &self.addresses, None).await?;
+        self.addresses = cluster.addresses();
+        Ok(cluster)
+    }
+
+    /// Kafka forgets the offsets of a group that has had no member for a week.
+    async fn check_remembered(&self, Survey { cluster, all, .. }: &Survey) -> Result<()> {
+        let group = &self.settings.group;
+        // The other members' commits are waited for only if nothing shows without that.
+        for must_be_stable in [false, true] {
+            if cluster.group_offsets(group, all, must_be_stable).await?.iter().any(Option::is_some)
+            {
+                return Ok(());
+            }
+        }
+        Err(Fault::fatal(format!(
+            "the job has run before, but group {group} has no offsets: they have expired or were deleted, and reading from the start \
+             would repeat changes. `rowcast drop` starts the job over; or, {} --to-datetime TIME",
+            self.settings.how_to_reset(None)
+        )))
+    }
+}
+
+impl Source for TopicSource {
+    type Survey = Survey;
+    type Capture = TopicCapture;
+
+    async fn survey(&mut self) -> Result<(Survey, Vec<Arc<Table>>)> {
+        let cluster = self.connect().await?;
+        let all = self.settings.partitions(&cluster).await?;
+        if self.settings.until_idle && self.ends.is_none() {
+            let mut ends = HashMap::new();
+            for partition in &all {
+                ends.insert(
+                    partition.clone(),
+                    cluster.offsets(partition, ReadTo::Stable).await?.end,
+                );
+            }
+            self.ends = Some(ends);
+        }
+        Ok((Survey { cluster, all, share: None, starts: Vec::new() }, Vec::new()))
+    }
+
+    async fn share(&mut self, survey: &mut Survey) -> Result<Option<Share>> {
+        let TopicSettings { group, pattern, session_timeout, dry_run, .. } =
+            (*self.settings).clone();
+        if dry_run {
+            return Ok(None);
+        }
+        let member = match self.member.take() {
+            Some(member) => member,
+            None => {
+                let (group, subject) = (group.clone(), Subject::Topics(pattern));
+                Member::join(
+                    &self.connect().await?,
+                    MemberSettings { group, subject, session_timeout },
+                )
+            }
+        };
+        let member = self.member.insert(member);
+        loop {
+            let term = member.term().await?;
+            if !term.assignment.partitions.is_empty() {
+                return Ok(Some(survey.share.insert(Share::new(term)).clone()));
+            }
+            drop(term);
+            tracing::info!("group {group} has more members than partitions, so this one waits");
+            member.until_it_holds(true).await?;
+        }
+    }
+
+    async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
+        let TopicSettings { group, pattern, .. } = &*self.settings;
+        let source = json!({"kind": "topics", "group": group, "topics": pattern});
+        if let Some(stored) = &stored {
+            if stored.source["kind"] != source["kind"] {
+                return Err(Fault::settings(
+                    "the job's checkpoint is of another kind of source than topics; choose another --job",
+                ));
+            } else if stored.source["group"] != source["group"] {
+                return Err(Fault::settings(format!(
+                    "the job's position is in group {}; pass --group with that, or choose another --job",
+                    stored.source["group"]
+                )));
+            }
+        }
+        let (own, offsets) = match &survey.share {
+            Some(share) => {
+                let own = &share.term.assignment.partitions;
+                (own, survey.cluster.group_offsets(group, own, true).await?)
+            }
+            None => (&survey.all, vec![None; survey.all.len()]),
+        };
+        if stored.is_some_and(|stored| stored.source == source)
+            && offsets.iter().all(Option::is_none)
+        {
+            self.check_remembered(survey).await?;
+        }
+        for (partition, offset) in own.iter().zip(offsets) {
+            let start = match offset {
+                Some(offset) => offset,
+                None => survey.cluster.offsets(partition, ReadTo::Stable).await?.start,
+            };
+            if offset.is_none() && start > 0 {
+                tracing::warn!(
+                    "{partition} is new to the job, and has nothing left before offset {start}"
+                );
+            }
+            survey.starts.push((partition.clone(), start));
+        }
+        survey.share.iter().for_each(|share| share.start_at(&survey.starts));
+        Ok(Bookmark { source, progress: Progress::default() })
+    }
+
+    async fn open(&mut self, survey: Survey, _: &Bookmark) -> Result<TopicCapture> {
+        let Survey { cluster, all, share, starts } = survey;
+        if share.is_some() {
+            let (own, all) = (starts.len(), all.len().max(starts.len()));
+            tracing::info!("reading {own} of {all} partitions, in group {}", self.settings.group);
+        }
+        let interpreter = Interpreter::new(Schemas::new(self.settings.registry.clone())?);
+        Ok(TopicCapture::new(
+            (cluster, self.settings.clone()),
+            starts,
+            (&all, self.ends.as_ref()),
+            share,
+            interpreter,
+        ))
+    }
+
+    async fn clean_up(&mut self) -> Result<()> {
+        if let Some(member) = self.member.take() {
+            member.leave().await;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,70 @@
+//! Gives a record's key or value as JSON, whether it is that or a registry's Avro.
+//!
+//! Invariant: a schema is fetched once.
+
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    rc::Rc,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use rowcast_fault::{Fault, Result};
+use rowcast_format::AvroReader;
+use rowcast_registry::{Registry, RegistrySettings, SchemaKey};
+
+use super::types::Types;
+use crate::file::off_thread;
+
+const MOST_SCHEMAS: usize = 10_000;
+
+/// Knows the schemas that it has met.
+pub struct Schemas {
+    registry: Option<Arc<Mutex<Registry>>>,
+    known: HashMap<SchemaKey, (AvroReader, Rc<Types>)>,
+}
+
+impl Schemas {
+    /// Without a registry, Avro is refused.
+    pub fn new(registry: Option<RegistrySettings>) -> Result<Self> {
+        let registry = registry.map(Registry::new).transpose()?;
+        Ok(Self {
+            registry: registry.map(|registry| Arc::new(registry.into())),
+            known: HashMap::new(),
+        })
+    }
+
+    /// The bytes as text, which is JSON if they were Avro.
+    pub async fn text<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+        Ok(self.read(bytes).await?.0)
+    }
+
+    /// Also gives the types that an Avro schema names.
+    pub(super) async fn read<'a>(
+        &mut self,
+        bytes: &'a [u8],
+    ) -> Result<(Cow<'a, str>, Option<Rc<Types>>)> {
+        let Some((key, datum)) = SchemaKey::split(bytes) else {
+            let text =
+                str::from_utf8(bytes).map_err(|_| Fault::fatal("it is neither text nor Avro"))?;
+            return Ok((text.into(), None));
+        };
+        if !self.known.contains_key(&key) {
+            let registry = self.registry.clone().ok_or_else(|| {
+                Fault::settings("it looks like Avro; pass --registry, or in a script add OPTIONS CONFLUENT REPOSITORY")
+            })?;
+            let fetch = move || registry.lock().unwrap_or_else(PoisonError::into_inner).schema(key);
+            let schema = off_thread(fetch).await??.ok_or_else(|| {
+                Fault::fatal(
+                    "the registry does not have the schema that it names; check --registry",
+                )
+            })?;
+            if self.known.len() >= MOST_SCHEMAS {
+                self.known.clear();
+            }
+            self.known.insert(key, (AvroReader::new(&schema)?, Types::of(&schema).into()));
+        }
+        let (reader, types) = &self.known[&key];
+        Ok((reader.to_json(datum)?.to_string().into(), Some(types.clone())))
+    }
+}

@@ -1,0 +1,30 @@
+//! `rowcast check`: prints one line for each thing that a job needs.
+
+use rowcast_fault::{Fault, Result, Severity};
+use rowcast_source::{Finding, Verdict};
+
+use crate::{job_arguments::NamedJob, terminal::print};
+
+pub fn run(job: NamedJob) -> Result<()> {
+    let plan = job.plan("check")?;
+    let (name, mut faults) = (plan.name.clone(), Vec::new());
+    for Finding { verdict, subject, text } in rowcast_actors::check(plan)?.0 {
+        let mark = match verdict {
+            Verdict::Good => "ok  ",
+            Verdict::Doubtful => "warn",
+            Verdict::Bad(severity) => {
+                faults.push(severity);
+                "FAIL"
+            }
+        };
+        print(format!("{mark}  {subject}: {text}").replace(char::is_control, " "))?;
+    }
+    let severity =
+        if faults.contains(&Severity::Settings) { Severity::Settings } else { Severity::Fatal };
+    match faults.len() {
+        0 => print(format_args!("job {name} can run")),
+        count => {
+            Err(Fault::new(severity, format!("job {name} cannot run; checks that failed: {count}")))
+        }
+    }
+}

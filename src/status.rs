@@ -1,0 +1,115 @@
+//! `rowcast status`: prints where a job stands.
+//!
+//! Invariant: the JSON always has the same members. What is not known is null.
+
+use clap::Args;
+use indicatif::{HumanBytes, HumanCount};
+use rowcast_actors::Status;
+use rowcast_fault::{Fault, Result};
+use serde_json::{Value, json};
+
+use crate::{job_arguments::NamedJob, terminal::print};
+
+#[derive(Args)]
+pub struct StatusArguments {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    job: NamedJob,
+}
+
+pub fn run(StatusArguments { json, job }: StatusArguments) -> Result<()> {
+    let plan = job.plan("status")?;
+    let status = rowcast_actors::status(&plan)?;
+    print(if json {
+        as_json(&plan.name, &status).to_string()
+    } else {
+        as_text(&plan.name, &status)
+    })?;
+    status.backlog.trouble.map_or(Ok(()), |trouble| Err(Fault::fatal(trouble)))
+}
+
+fn position(Status { progress, backlog, .. }: &Status) -> Option<String> {
+    backlog.position.clone().or(progress.position.map(|position| format!("{:#x}", position.commit)))
+}
+
+fn as_of(status: &Status) -> Option<String> {
+    Some(jiff::Timestamp::from_microsecond(status.as_of?).ok()?.to_string())
+}
+
+fn as_json(job: &str, status: &Status) -> Value {
+    let Status { progress, backlog, .. } = status;
+    let left = backlog.to_copy.iter().map(|(id, name, rows)| {
+        json!({"table": name, "estimated_rows": rows, "begun": progress.place(*id).is_some()})
+    });
+    json!({
+        "job": job,
+        "running": backlog.is_read,
+        "process": status.process,
+        "elected": status.elected,
+        "position": position(status),
+        "changes_into_transaction": progress.position.map(|position| position.ordinal),
+        "as_of": as_of(status),
+        "lag_bytes": backlog.bytes,
+        "lag_records": backlog.records,
+        "lag_seconds": status.lag_seconds(),
+        "retained_bytes": backlog.retained_bytes,
+        "snapshot": {
+            "tables": progress.tables.union(&progress.to_copy).count(),
+            "tables_left": progress.to_copy.len(),
+            "left": Value::from_iter(left),
+        },
+        "trouble": backlog.trouble,
+    })
+}
+
+fn as_text(job: &str, status: &Status) -> String {
+    let Status { progress, backlog, process, .. } = status;
+    let state = backlog.is_read.map(|is_read| match (is_read, status.elected) {
+        (true, true) => format!("running as process {process}, elected among standbys"),
+        (true, false) => format!("running as process {process}"),
+        (false, _) => "not reading the source".into(),
+    });
+    let inside =
+        progress.position.filter(|position| position.ordinal > 0 && backlog.records.is_none());
+    let inside =
+        inside.map(|position| format!(", {} changes into that transaction", position.ordinal));
+    let behind = backlog.bytes.map(|bytes| HumanBytes(bytes).to_string());
+    let behind = behind.or(backlog.records.map(|count| format!("{} offsets", HumanCount(count))));
+    let lag = behind.map(|behind| match status.lag_seconds() {
+        Some(0.0) => format!("{behind}, 0 s"),
+        Some(seconds) => format!("{behind}, at most {seconds:.1} s"),
+        None => behind,
+    });
+    let all = progress.tables.union(&progress.to_copy).count();
+    let left = backlog.to_copy.iter().map(|(id, name, rows)| {
+        let state = if progress.place(*id).is_some() { "begun" } else { "waiting" };
+        format!(
+            "\n{:14}{}: {state}, about {} rows",
+            "",
+            name.replace(char::is_control, "?"),
+            HumanCount(*rows)
+        )
+    });
+    let snapshot = match progress.to_copy.len() {
+        0 => "nothing left to copy".into(),
+        count => format!("{} of {all} tables copied{}", all - count, String::from_iter(left)),
+    };
+    let lines = [
+        ("job", Some(job.to_owned())),
+        ("state", state),
+        (
+            "position",
+            Some(position(status).unwrap_or("none yet".into()) + &inside.unwrap_or_default()),
+        ),
+        ("as of", as_of(status)),
+        ("lag", lag),
+        ("log retained", backlog.retained_bytes.map(|bytes| HumanBytes(bytes).to_string())),
+        ("snapshot", Some(snapshot).filter(|_| backlog.records.is_none())),
+    ];
+    Vec::from_iter(
+        lines.into_iter().filter_map(|(name, value)| Some(format!("{name:14}{}", value?))),
+    )
+    .join("\n")
+}
