@@ -15,7 +15,7 @@ fn bad_arguments_end_with_status_2_and_show_no_password() {
     for (arguments, cause) in [
         (&[source][..], "unrecognized subcommand"),
         (&["replicate", source], "required arguments"),
-        (&["replicate", target, source], "postgres://"),
+        (&["replicate", target, source], "target URL"),
         (&["replicate", source, source], "kafka://"),
         (&["replicate", source, target, source], "unexpected argument"),
         (&["replicate", source, target, &with_value], "unexpected value"),

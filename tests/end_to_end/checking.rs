@@ -135,7 +135,7 @@ fn keys_partitions_and_schemas_are_compared_with_what_is_there() -> Result<()> {
     fails(&["--producer-conf=java.conf", "--key=sku"], "would give that row another")?;
     world.sql("ALTER TABLE t ADD more int")?;
     assert_eq!(check(&["--producer-conf=java.conf"])?, (0, Vec::new()));
-    world.sql("ALTER TABLE t DROP sku, ADD sku boolean")?;
+    world.sql("ALTER TABLE t ALTER id TYPE text")?;
     fails(&["--producer-conf=java.conf"], "incompatible")?;
     assert_eq!(versions(), Some(json!([1])));
     Ok(())

@@ -102,6 +102,12 @@ fn members_that_join_leave_die_and_freeze_give_each_change_once_and_in_order() -
     third.signal(Signal::CONT)?;
     has(&mut fourth, 3)?;
     ledger.let_run()?;
+    let (source, group) = (
+        format!("kafka://{}/raw-{}", world.kafka, world.name),
+        format!("--group=rowcast-{}", world.name),
+    );
+    let mut other = world.folder.rowcast(&["replicate", &source, &world.target, &group]);
+    refusal(other.output()?, 2, &["another program or job"]);
     refusal(world.script("drop", LEDGER_SCRIPT)?.output()?, 1, &["has members"]);
 
     ledger.stop()?;
@@ -135,7 +141,7 @@ fn read_back(write: impl FnOnce(&World, &str) -> Result<()>, name: &str) -> Resu
     let story = values
         .map(|value| listed([&value["change_op"], &value["before_image"], &value["after_image"]]));
     let [old, new] =
-        ["12.50", "-0.05"].map(|price| format!("{{id:1,price:{price},added:2025-03-04}}"));
+        ["12.5", "-0.05"].map(|price| format!("{{id:1,price:{price},added:2025-03-04}}"));
     let expected = [format!("I null {old}"), format!("U {old} {new}"), format!("D {new} null")];
     assert_eq!(Vec::from_iter(story), expected, "{name}");
     Ok(())
@@ -213,7 +219,15 @@ fn a_foreign_record_a_gap_and_forgotten_offsets_stop_the_job_with_the_way_on() -
         1
     );
 
+    let later = format!("{topic}-later");
+    world.create_topic(&later, "1", &[])?;
+    world.administer("write", &later, &[&change(6), &change(7)])?;
+    world.administer("expire", &later, &["1"])?;
+    world.source += "*";
+    world.refuses(&[], 1, &[&later, "offsets 0 to 0 were deleted"]);
+
     groups_tool(&world, &format!("--delete --group rowcast-{}", world.name))?;
+    world.source = format!("kafka://{}/{topic}", world.kafka);
     world.refuses(&[], 1, &["has no offsets", "would repeat"]);
     Ok(())
 }

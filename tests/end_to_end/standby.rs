@@ -61,6 +61,22 @@ fn a_standby_leaves_the_job_to_an_instance_that_is_none_while_that_lives() -> Re
 }
 
 #[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_standby_goes_by_the_tables_as_they_are_when_it_takes_over() -> Result<()> {
+    let world = World::new("CREATE TABLE t (id int)")?;
+    let options = ["--standby", "--inserts-only=t"];
+    let mut first = world.follow(&options)?;
+    world.catch_up(&mut first)?;
+    let mut second = world.start(&options)?;
+    second.wait_for("standing by")?;
+    world.sql("ALTER TABLE t ADD PRIMARY KEY (id)")?;
+    assert!(first.end(Signal::TERM)?.success(), "{}", first.log());
+    second.wait_for("following slot")?;
+    world.sql("INSERT INTO t VALUES (1); DELETE FROM t")?;
+    world.wait_for_story(&mut second, &["t I {id:1}", "t D {id:1}"])
+}
+
+#[test]
 fn what_cannot_be_shared_between_hosts_is_refused() -> Result<()> {
     for (arguments, words) in [
         (

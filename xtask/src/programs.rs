@@ -74,9 +74,7 @@ const CHROMIUM: Need = Need {
     debian: &["chromium", "fonts-dejavu-core"],
     conda: &[],
 };
-/// Debian's package would start a server that listens on every address.
-const PROMTOOL: Need =
-    Need { program: "promtool", suits: |_| true, debian: &[], conda: &["prometheus"] };
+const PROMTOOL: Need = Need { program: "promtool", suits: |_| true, debian: &[], conda: &[] };
 
 const ZOOKEEPER: Need = Need {
     program: "zkServer.sh",
@@ -305,7 +303,26 @@ pub fn chromium(profile: &Path) -> Result<Command> {
 
 /// Prometheus's checker.
 pub fn promtool() -> Result<Command> {
-    Ok(Command::new(PROMTOOL.get()?))
+    if let Some(found) = PROMTOOL.find()? {
+        return Ok(Command::new(found));
+    }
+    // conda-forge's package lacks it. Debian's is only unpacked, since installing that would start a
+    // server that listens on every address.
+    let folder = cached("promtool", Path::new("/etc/os-release"), |folder| {
+        fs::create_dir_all(folder.join("partial"))?;
+        let apt = || {
+            let mut apt = Command::new("apt-get");
+            apt.current_dir(folder).arg(format!("-oDir::State::Lists={}", folder.display()));
+            apt.args(["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="]);
+            apt
+        };
+        apt().arg("update").read().context("put Prometheus's promtool on the PATH")?;
+        // Later releases have it in a package of its own.
+        let download = |package| apt().args(["download", package]).read();
+        download("promtool").or_else(|_| download("prometheus"))?;
+        Command::new("sh").current_dir(folder).args(["-c", "dpkg-deb --extract ./*.deb ."]).run()
+    })?;
+    Ok(Command::new(folder.join("usr/bin/promtool")))
 }
 
 /// librdkafka's command line.

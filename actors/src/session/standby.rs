@@ -8,6 +8,7 @@ use std::time::Duration;
 use rowcast_change::Progress;
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Member, MemberSettings, Partition, Subject};
+use rowcast_monitor::{Board, Phase};
 use rowcast_plan::{Group, JobPlan};
 use tokio::time::{Instant, sleep};
 
@@ -25,6 +26,7 @@ impl Election {
     pub async fn join(plan: &JobPlan, group: &Group) -> Result<Self> {
         let settings = MemberSettings {
             group: group.name.clone(),
+            purpose: plan.name.clone(),
             subject: Subject::Token(Partition {
                 topic: plan.checkpoint_topic.as_str().into(),
                 index: 0,
@@ -45,20 +47,35 @@ impl Election {
     }
 
     /// Waits until this instance should take the job. `replaced` is how it last lost it, if to a rival.
-    pub async fn wait_for_turn(&self, plan: &JobPlan, replaced: Option<Fault>) -> Result<()> {
+    pub async fn wait_for_turn(
+        &self,
+        plan: &JobPlan,
+        board: &Board,
+        replaced: Option<Fault>,
+    ) -> Result<()> {
         let (mut gauge, mut last_read) =
             (plan.source.gauge(), replaced.as_ref().map(|_| Instant::now()));
         let (mut brokers, mut has_told) = (Brokers::open(plan)?, false);
         let mut tell = || {
+            board.readings().enter(Phase::Standby);
             if !std::mem::replace(&mut has_told, true) {
                 tracing::info!("job {}: standing by, in group {}", plan.name, self.group.name);
             }
         };
         loop {
-            if !self.is_won().await? {
-                tell();
-                self.member.until_it_holds(true).await?;
-                continue;
+            match self.is_won().await {
+                Ok(true) => {}
+                Ok(false) => {
+                    tell();
+                    self.member.until_it_holds(true).await?;
+                    continue;
+                }
+                Err(fault) if fault.is_transient() => {
+                    tracing::warn!("{fault}; retrying");
+                    board.readings().set_back(&fault);
+                    continue;
+                }
+                Err(fault) => return Err(fault),
             }
             // An owner that was started without --standby is in no election. Only the source knows if it lives.
             let looked = async {

@@ -157,9 +157,8 @@ impl<S: Source> Supervisor<S> {
                     Mapper::new(plan.clone(), &self.source.survey().await?.1).await?;
                     self.election = Some(Election::join(&plan, group).await?);
                 }
-                control.board.readings().enter(Phase::Standby);
                 let Some(election) = &self.election else { return Ok(()) };
-                election.wait_for_turn(&plan, replaced.take()).await
+                election.wait_for_turn(&plan, &control.board, replaced.take()).await
             };
             tokio::select! {
                 turn = turn => turn?,
@@ -168,6 +167,8 @@ impl<S: Source> Supervisor<S> {
             tracing::info!("job {}: this instance is elected", plan.name);
             control.board.readings().enter(Phase::Starting);
             self.has_place = true;
+            // A table may have gained a key, or come or gone, while another instance worked.
+            self.source.forget();
             let ended = self.supervise().await;
             match self.tidy_up(ended).await {
                 Err(fault) if self.ownership.is_replaced.get() => replaced = Some(fault),

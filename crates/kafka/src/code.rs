@@ -57,7 +57,9 @@ impl Code {
         let fix = match self.0 {
             29 => "grant the job's principal the ACL Write on this topic",
             30 => "grant the job's principal the ACL Read on this group, and Delete to drop it",
-            23 => "the group is another program's; choose another --group",
+            23 => {
+                "the group's members are of another program or job, or read other topics; stop them first, or choose another --group"
+            }
             26 => {
                 "keep --session-timeout within the broker's group.min.session.timeout.ms and group.max.session.timeout.ms"
             }

@@ -11,7 +11,7 @@ use crate::{
     Cluster, Partition, ReadTo, Record,
     code::Code,
     record_reader::committed_records,
-    retry::{check_on, retrying},
+    retry::{Setback, check_on, retrying},
     wire::{AllTopics, Fetch, FetchMany, Fetched},
 };
 
@@ -80,6 +80,10 @@ impl Cluster {
                     if code == Code::OFFSET_OUT_OF_RANGE {
                         found.push((partition, None));
                         continue;
+                    }
+                    if code == Code::UNKNOWN_TOPIC {
+                        // One that is made anew under its name would have other records at these offsets.
+                        return Err(Setback::GiveUp(code.fault().at(&partition)));
                     }
                     check_on(code, "Read", &partition.topic)
                         .map_err(|cause| cause.at(&partition))?;

@@ -97,6 +97,7 @@ impl Layout {
             root_key,
             before_images: true,
             inferred: false,
+            from_topic: false,
             from_deletes: false,
         }
     }

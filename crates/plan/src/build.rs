@@ -226,8 +226,9 @@ impl JobPlan {
             ..options.from.clone()
         };
         let group = Group::new(&options, &name);
-        let topics =
-            read.map(|url| group.reading(&url, &options, &kafka, registry.clone())).transpose()?;
+        let topics = read
+            .map(|url| group.reading(&name, &url, &options, &kafka, registry.clone()))
+            .transpose()?;
         let source = origin.settings(
             &name,
             &from,

@@ -35,6 +35,7 @@ impl Group {
 
     pub(crate) fn reading(
         &self,
+        job: &str,
         url: &TopicUrl,
         options: &JobOptions,
         kafka: &KafkaPlan,
@@ -42,6 +43,7 @@ impl Group {
     ) -> Result<TopicSettings> {
         Ok(TopicSettings {
             client: kafka.client.clone(),
+            job: job.to_owned(),
             pattern: url.topic().to_owned(),
             group: self.name.clone(),
             session_timeout: self.session_timeout,

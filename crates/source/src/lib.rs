@@ -45,6 +45,9 @@ pub trait Source {
     /// Connects, checks what can be checked, and lists the job's tables. Changes nothing.
     async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)>;
 
+    /// Has the next survey choose afresh, as the first did.
+    fn forget(&mut self) {}
+
     /// For a source that several instances read: waits until this one has a part of it.
     async fn share(&mut self, _: &mut Self::Survey) -> Result<Option<topics::Share>> {
         Ok(None)

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rowcast_fault::Result;
+use rowcast_fault::{Fault, Result};
 use rowcast_network::Backoff;
 use tokio::{
     sync::{Notify, watch},
@@ -22,7 +22,7 @@ use crate::{
     Assignment, Cluster, Partition,
     code::Code,
     coordinator::Coordinator,
-    retry::Setback,
+    retry::{PATIENCE, Setback},
     wire::{Heartbeat, JoinGroup, LeaveGroup, Seat, SyncGroup},
 };
 
@@ -47,6 +47,8 @@ pub enum Subject {
 pub struct MemberSettings {
     /// The group's id.
     pub group: String,
+    /// What its members are for. The coordinator admits none whose purpose differs from theirs.
+    pub purpose: String,
     /// What it shares.
     pub subject: Subject,
     /// After how long a member that is silent counts as gone.
@@ -80,6 +82,8 @@ struct Shared {
     held_in: Cell<i32>,
     news: watch::Sender<News>,
     asked: Notify,
+    /// Why the coordinator has not vouched for a term since it last did.
+    hindrance: RefCell<Option<Fault>>,
 }
 
 /// One member. Dropping it is leaving without a word.
@@ -97,16 +101,28 @@ impl Member {
             held_in: Cell::new(-1),
             news: watch::Sender::new(Ok(None)),
             asked: Notify::new(),
+            hindrance: RefCell::default(),
             settings,
         });
         Self { task: tokio::task::spawn_local(shared.clone().stay()), shared }
     }
 
-    /// The term that holds now.
+    /// The term that holds now. A transient fault means that the coordinator has long been out of reach.
     pub async fn term(&self) -> Result<Rc<Term>> {
         let asked = Instant::now();
         self.shared.asked.notify_one();
-        self.first(|term, vouched| vouched >= asked && !term.is_over()).await
+        loop {
+            let found = self.first(|term, vouched| vouched >= asked && !term.is_over());
+            match (timeout(PATIENCE, found).await, self.shared.hindrance.take()) {
+                (Ok(found), _) => return found,
+                (Err(_), Some(fault)) => {
+                    return Err(
+                        fault.at(format!("cannot join group {}", self.shared.settings.group))
+                    );
+                }
+                (Err(_), None) => {}
+            }
+        }
     }
 
     /// Waits until the latest term has partitions, or until it has none.
@@ -152,6 +168,7 @@ impl Shared {
                 Ok(()) => backoff = BACKOFF,
                 Err(Setback::Again(fault) | Setback::GiveUp(fault)) if fault.is_transient() => {
                     tracing::debug!("group {group}: {fault}; joining again");
+                    self.hindrance.replace(Some(fault));
                     sleep(backoff.next_pause()).await;
                 }
                 Err(Setback::Again(fault) | Setback::GiveUp(fault)) => break fault,
@@ -182,6 +199,7 @@ impl Shared {
         let (seat, session_timeout) = (self.seat.borrow().clone(), self.settings.session_timeout);
         let join = JoinGroup {
             seat: &seat,
+            purpose: &self.settings.purpose,
             session_timeout,
             topics: &topics,
             held_in: self.held_in.get(),
@@ -212,6 +230,7 @@ impl Shared {
     }
 
     fn vouch(&self, term: &Rc<Term>, when: Instant) {
+        self.hindrance.take();
         self.news.send_modify(|news| *news = Ok(Some((term.clone(), when))));
     }
 
@@ -225,7 +244,10 @@ impl Shared {
             match answered.and_then(|(link, code)| self.check(link, code)) {
                 Ok(()) => self.vouch(term, asked),
                 // The session outlasts a move of the coordinator.
-                Err(Setback::Again(_)) => continue,
+                Err(Setback::Again(fault)) => {
+                    self.hindrance.replace(Some(fault));
+                    continue;
+                }
                 Err(Setback::GiveUp(fault)) if fault.is_transient() => return Ok(()),
                 Err(refusal) => return Err(refusal),
             }

@@ -10,8 +10,6 @@ use rskafka::protocol::primitives::NullableBytes;
 use super::*;
 use crate::Partition;
 
-/// Only members that assign partitions in the same way may be in one group.
-const ASSIGNOR: &str = "rowcast";
 /// How long the coordinator waits for the other members to join again.
 const REBALANCE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -69,6 +67,7 @@ fn bytes(input: &mut Input) -> Result<Input, ReadError> {
 
 pub(crate) struct JoinGroup<'a> {
     pub seat: &'a Seat,
+    pub purpose: &'a str,
     pub session_timeout: Duration,
     pub topics: &'a [Arc<str>],
     /// The latest generation in which the member had a partition, or -1.
@@ -96,7 +95,8 @@ impl Request for JoinGroup<'_> {
         put_string(out, &self.seat.member)?;
         put_string(out, "consumer")?;
         put_length(out, 1)?;
-        put_string(out, ASSIGNOR)?;
+        // It stands for the assignor, on which the coordinator makes all members agree.
+        put_string(out, &format!("rowcast:{}", self.purpose))?;
         let mut subscription = vec![0, 0];
         put_length(&mut subscription, self.topics.len())?;
         self.topics.iter().try_for_each(|topic| put_string(&mut subscription, topic))?;

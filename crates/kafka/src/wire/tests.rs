@@ -154,8 +154,9 @@ fn group_requests_read_as_intended_and_members_speak_the_consumers_protocol() {
     let seat = &Seat { group: "g".into(), generation: 4, member: "m".into() };
     let session_timeout = std::time::Duration::from_secs(8);
     let join: oracle::JoinGroupRequest =
-        sent(&JoinGroup { seat, session_timeout, topics: &["a".into()], held_in: 3 });
+        sent(&JoinGroup { seat, purpose: "j", session_timeout, topics: &["a".into()], held_in: 3 });
     assert_eq!((join.session_timeout_ms, join.protocol_type.as_str()), (8000, "consumer"));
+    assert_eq!(join.protocols[0].name.as_str(), "rowcast:j");
     let metadata = join.protocols[0].metadata.clone();
     let subscription = oracle::ConsumerProtocolSubscription::decode(&mut metadata.slice(2..), 0);
     assert_eq!(subscription.unwrap().topics[0].as_str(), "a");

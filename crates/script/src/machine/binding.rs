@@ -225,7 +225,7 @@ impl Binding {
                 });
                 format!("table {name}, key ({})", Vec::from_iter(parts).join(", "))
             }
-            None if self.source.inferred => {
+            None if self.source.inferred && !self.source.from_topic => {
                 format!("table {name}, record {} of the file", (change.position.commit >> 32) + 1)
             }
             None => format!("table {name}"),

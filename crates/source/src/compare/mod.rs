@@ -51,6 +51,7 @@ pub static EXCEPTIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {
         root_key: Vec::new(),
         before_images: true,
         inferred: false,
+        from_topic: false,
         from_deletes: false,
     })
 });

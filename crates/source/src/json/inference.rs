@@ -96,6 +96,7 @@ impl Inference {
             before_images: !table.lacks_before_images,
             root_key: Vec::new(),
             inferred: true,
+            from_topic: false,
             from_deletes: !table.has_new_rows,
         }
     }

@@ -177,6 +177,7 @@ impl Catalog {
             root_key: Vec::new(),
             before_images: whole_row,
             inferred: false,
+            from_topic: false,
             from_deletes: false,
         }))
     }

@@ -206,6 +206,10 @@ impl Source for PostgresSource {
         ))
     }
 
+    fn forget(&mut self) {
+        self.scope = None;
+    }
+
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
         let mut state = State {
             system: server::system_identifier(&mut survey.replication).await?,

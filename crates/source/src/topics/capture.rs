@@ -137,12 +137,16 @@ impl TopicCapture {
         let Reading { partition, memory, has_siblings, .. } = &mut self.partitions[place];
         if record.value.is_none() && !memory.has_seen_any() {
             // Only its neighbours tell what a tombstone stands for.
-            let start = self.cluster.offsets(partition, ReadTo::Stable).await?.start;
-            let first = self.cluster.fetch(partition, start, Fetching::COMMITTED).await?;
-            if let Some(value) =
-                first.unwrap_or_default().0.iter().find_map(|one| one.value.as_ref())
-            {
-                self.interpreter.glance(value, memory).await?;
+            let mut at = self.cluster.offsets(partition, ReadTo::Stable).await?.start;
+            while !memory.has_seen_any() {
+                let found = self.cluster.fetch(partition, at, Fetching::COMMITTED).await?;
+                let (records, next) =
+                    found.ok_or_else(|| Fault::transient("its start has just been deleted"))?;
+                match records.iter().find_map(|one| one.value.as_ref()) {
+                    Some(value) => self.interpreter.glance(value, memory).await?,
+                    None if next > at => at = next,
+                    None => break,
+                }
             }
         }
         let Some((change, table)) =

@@ -201,7 +201,7 @@ impl Interpreter {
     ) -> Result<(Change, Arc<Table>)> {
         let (number, is_new) = self.inference.learn(line)?;
         if is_new || number == self.announced.len() {
-            let mut table = self.inference.layout(number);
+            let mut table = Table { from_topic: true, ..self.inference.layout(number) };
             // A key that is an object names the key's columns. Any other says nothing of them.
             let key = match self.schemas.text(record.key.as_deref().unwrap_or_default()).await {
                 Err(fault) if fault.is_transient() => return Err(fault),

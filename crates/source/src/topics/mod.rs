@@ -21,11 +21,12 @@ use rowcast_change::{Progress, Table, TableSelection};
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{
     Client, ClientSettings, Cluster, Member, MemberSettings, Partition, ReadTo, Subject,
+    topic_matches,
 };
 use rowcast_network::Address;
 use rowcast_registry::RegistrySettings;
 pub use schemas::Schemas;
-use serde_json::json;
+use serde_json::{Value, json};
 pub use share::Share;
 
 use crate::{Bookmark, Source};
@@ -35,6 +36,8 @@ use crate::{Bookmark, Source};
 pub struct TopicSettings {
     /// The cluster, which is the targets' too.
     pub client: ClientSettings,
+    /// The job's name.
+    pub job: String,
     /// A topic's name, which may have a `*`.
     pub pattern: String,
     /// The group's id.
@@ -106,6 +109,20 @@ pub struct Survey {
     starts: Vec<(Partition, i64)>,
 }
 
+impl Survey {
+    /// For each topic whose beginning is already gone, the last such partition. A new job may start
+    /// those where they now do. What goes later, it has missed.
+    async fn trimmed(&self) -> Result<Value> {
+        let mut trimmed = json!({});
+        for partition in &self.all {
+            if self.cluster.offsets(partition, ReadTo::Stable).await?.start > 0 {
+                trimmed[&*partition.topic] = partition.index.into();
+            }
+        }
+        Ok(trimmed)
+    }
+}
+
 impl TopicSource {
     /// Reads keys and certificates, and connects to nothing yet.
     pub fn new(settings: TopicSettings) -> Result<Self> {
@@ -144,7 +161,11 @@ impl Source for TopicSource {
 
     async fn survey(&mut self) -> Result<(Survey, Vec<Arc<Table>>)> {
         let cluster = self.connect().await?;
-        let all = self.settings.partitions(&cluster).await?;
+        let all = match self.settings.partitions(&cluster).await {
+            // They were there before, and a broker that has just come back may not know them yet.
+            Err(fault) if self.member.is_some() => Err(Fault::transient(fault.to_string())),
+            all => all,
+        }?;
         if self.settings.until_idle && self.ends.is_none() {
             let mut ends = HashMap::new();
             for partition in &all {
@@ -159,7 +180,7 @@ impl Source for TopicSource {
     }
 
     async fn share(&mut self, survey: &mut Survey) -> Result<Option<Share>> {
-        let TopicSettings { group, pattern, session_timeout, dry_run, .. } =
+        let TopicSettings { job, group, pattern, session_timeout, dry_run, .. } =
             (*self.settings).clone();
         if dry_run {
             return Ok(None);
@@ -167,10 +188,11 @@ impl Source for TopicSource {
         let member = match self.member.take() {
             Some(member) => member,
             None => {
+                let purpose = format!("{job}:{pattern}");
                 let (group, subject) = (group.clone(), Subject::Topics(pattern));
                 Member::join(
                     &self.connect().await?,
-                    MemberSettings { group, subject, session_timeout },
+                    MemberSettings { group, purpose, subject, session_timeout },
                 )
             }
         };
@@ -178,6 +200,8 @@ impl Source for TopicSource {
         loop {
             let term = member.term().await?;
             if !term.assignment.partitions.is_empty() {
+                // Topics may have been made while it waited.
+                survey.all = survey.cluster.partitions_of(&self.settings.pattern).await?;
                 return Ok(Some(survey.share.insert(Share::new(term)).clone()));
             }
             drop(term);
@@ -188,7 +212,7 @@ impl Source for TopicSource {
 
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
         let TopicSettings { group, pattern, .. } = &*self.settings;
-        let source = json!({"kind": "topics", "group": group, "topics": pattern});
+        let mut source = json!({"kind": "topics", "group": group, "topics": pattern});
         if let Some(stored) = &stored {
             if stored.source["kind"] != source["kind"] {
                 return Err(Fault::settings(
@@ -208,15 +232,25 @@ impl Source for TopicSource {
             }
             None => (&survey.all, vec![None; survey.all.len()]),
         };
-        if stored.is_some_and(|stored| stored.source == source)
-            && offsets.iter().all(Option::is_none)
-        {
+        let earlier = stored.as_ref().and_then(|stored| stored.source["topics"].as_str());
+        let has_read = |one: &Partition| earlier.is_some_and(|was| topic_matches(was, &one.topic));
+        if survey.all.iter().any(has_read) && offsets.iter().all(Option::is_none) {
             self.check_remembered(survey).await?;
         }
+        source["trimmed"] = match &stored {
+            Some(stored) => stored.source["trimmed"].clone(),
+            None => survey.trimmed().await?,
+        };
         for (partition, offset) in own.iter().zip(offsets) {
             let start = match offset {
                 Some(offset) => offset,
-                None => survey.cluster.offsets(partition, ReadTo::Stable).await?.start,
+                None if source["trimmed"][&*partition.topic].as_i64()
+                    >= Some(partition.index.into()) =>
+                {
+                    survey.cluster.offsets(partition, ReadTo::Stable).await?.start
+                }
+                // If that is gone, the first fetch says so.
+                None => 0,
             };
             if offset.is_none() && start > 0 {
                 tracing::warn!(

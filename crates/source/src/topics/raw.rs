@@ -48,7 +48,7 @@ impl RawChanges {
                     return Err(disordered());
                 };
                 let id = FIRST_ID + count as TableId;
-                let table = Arc::new(Table { id, ..Table::clone(&table) });
+                let table = Arc::new(Table { from_topic: true, id, ..Table::clone(&table) });
                 batch.events.push(Event::Layout(table.clone()));
                 self.known.entry(layout.into()).or_insert((table, decoder))
             }

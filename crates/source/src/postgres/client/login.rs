@@ -202,7 +202,7 @@ fn explain(error: Error, url: &PostgresUrl) -> Fault {
         }
         "3D000" => "check the database's name in the source URL".to_owned(),
         "42501" => format!(
-            "the user needs CONNECT on the database, and: ALTER ROLE {} REPLICATION",
+            "the user needs CONNECT on the database, and the right to replicate; run: ALTER ROLE {} REPLICATION",
             identifier(&url.user)
         ),
         "53300" => "raise max_connections or max_wal_senders".to_owned(),
