@@ -47,7 +47,8 @@ fn chromium_shows_the_page_and_promtool_takes_the_metrics_and_the_rules() -> Res
     job.wait_until("the gauges are read", || {
         let metrics = get(&port, "/metrics")?;
         Ok(metrics.contains("\nrowcast_retained_bytes{")
-            && metrics.contains(r#"of="partition producer""#))
+            && metrics.contains(r#"of="partition producer""#)
+            && metrics.contains(r#"of="decoder"} 0.0"#))
     })?;
     assert_eq!(get(&port, "/health/ready")?, "running\n");
 

@@ -48,7 +48,7 @@ impl Crew {
         let context = Context::<A>::new();
         let mailbox = Mailbox::new(context.address(), capacity);
         if let Some(board) = self.0.board.as_ref().filter(|_| capacity > 0) {
-            board.show_mailbox(role, mailbox.places(), capacity);
+            board.show_level(role, mailbox.gauge(capacity));
         }
         let actor = context.into_future(make(&mailbox));
         // actix stops an actor that nobody has the address of.

@@ -4,7 +4,10 @@
 //! which they were posted. actix's own bound holds only while each sender has one `send`
 //! outstanding, so here a message needs a place first, and gives it back when it is opened.
 
-use std::sync::{Arc, Weak};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use actix::{Actor, Addr, Context, Handler, Message};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -13,10 +16,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(crate) struct Letter<M> {
     message: M,
     _place: OwnedSemaphorePermit,
+    waiting: Arc<AtomicUsize>,
 }
 
 impl<M> Letter<M> {
     pub fn open(self) -> M {
+        self.waiting.fetch_sub(1, Relaxed);
         self.message
     }
 }
@@ -28,27 +33,31 @@ impl<M> Message for Letter<M> {
 pub(crate) struct Mailbox<A: Actor> {
     address: Addr<A>,
     places: Arc<Semaphore>,
+    /// The letters. A place that is held while its sender waits for the source is not among them.
+    waiting: Arc<AtomicUsize>,
 }
 
 /// A place in a mailbox, held before the message is ready.
 pub(crate) struct Place<'a, A: Actor> {
-    address: &'a Addr<A>,
+    mailbox: &'a Mailbox<A>,
     permit: OwnedSemaphorePermit,
 }
 
 impl<A: Actor<Context = Context<A>>> Mailbox<A> {
     pub(super) fn new(address: Addr<A>, capacity: usize) -> Self {
-        Self { address, places: Arc::new(Semaphore::new(capacity)) }
+        Self { address, places: Arc::new(Semaphore::new(capacity)), waiting: Arc::default() }
     }
 
-    pub(super) fn places(&self) -> Weak<Semaphore> {
-        Arc::downgrade(&self.places)
+    /// What tells how full it is, on any thread.
+    pub(super) fn gauge(&self, capacity: usize) -> impl Fn() -> Option<f64> + use<A> {
+        let waiting = self.waiting.clone();
+        move || Some(waiting.load(Relaxed) as f64 / capacity as f64)
     }
 
     /// Waits for room. Cancelling this loses nothing.
     pub async fn place(&self) -> Place<'_, A> {
         let permit = self.places.clone().acquire_owned().await;
-        Place { address: &self.address, permit: permit.expect("nothing closes the semaphore") }
+        Place { mailbox: self, permit: permit.expect("nothing closes the semaphore") }
     }
 
     /// A message to an actor that has ended is dropped; its crew is being torn down by then.
@@ -65,13 +74,19 @@ impl<A: Actor<Context = Context<A>>> Place<'_, A> {
     where
         A: Handler<Letter<M>>,
     {
+        let waiting = self.mailbox.waiting.clone();
+        waiting.fetch_add(1, Relaxed);
         #[expect(clippy::disallowed_methods, reason = "the place is the bound")]
-        self.address.do_send(Letter { message, _place: self.permit });
+        self.mailbox.address.do_send(Letter { message, _place: self.permit, waiting });
     }
 }
 
 impl<A: Actor> Clone for Mailbox<A> {
     fn clone(&self) -> Self {
-        Self { address: self.address.clone(), places: self.places.clone() }
+        Self {
+            address: self.address.clone(),
+            places: self.places.clone(),
+            waiting: self.waiting.clone(),
+        }
     }
 }

@@ -5,11 +5,10 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use rowcast_fault::Fault;
-use tokio::sync::Semaphore;
 
 use crate::Counts;
 
@@ -200,13 +199,6 @@ impl Board {
     /// Shows how full something is.
     pub fn show_level(&self, name: &'static str, level: impl Fn() -> Option<f64> + Send + 'static) {
         self.levels().push((name, Box::new(level)));
-    }
-
-    /// The same, for a mailbox that has these places.
-    pub fn show_mailbox(&self, role: &'static str, places: Weak<Semaphore>, capacity: usize) {
-        self.show_level(role, move || {
-            Some(1.0 - places.upgrade()?.available_permits() as f64 / capacity as f64)
-        });
     }
 
     /// For when a pipeline has ended.
