@@ -76,12 +76,12 @@ pub struct Table {
     /// another type than its column.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inferred: bool,
-    /// Whether it is read from a topic, where a position says nothing of which record it is.
-    #[serde(skip)]
-    pub from_topic: bool,
     /// Whether that was from deletes alone, which may have shown only the key.
     #[serde(skip)]
     pub from_deletes: bool,
+    /// Whether it is read from a topic, where a position says nothing of which record it is.
+    #[serde(skip)]
+    pub from_topic: bool,
 }
 
 /// One column.
