@@ -215,7 +215,17 @@ fn set_quota(round: &mut Round, _: &mut Rng) -> Result<String> {
     let before = pauses();
     set("8000")?;
     wait_until("the job is throttled", || Ok(pauses() > before))?;
-    set("1000000000").map(|_| String::new())
+    set("1000000000")?;
+    // A broker stays deaf for a pause that it has asked for, so the fault lasts until that ends.
+    let end = |line: &str| {
+        let (before, after) = line.split_once("throttles the job for ")?;
+        let pause = Duration::from_millis(after.split(' ').next()?.parse().ok()?);
+        Some(before.split(' ').next()?.parse::<jiff::Timestamp>().ok()? + pause)
+    };
+    let end = job.log().lines().filter_map(end).max().context("no pause is logged")?;
+    let left = Duration::try_from(end.duration_since(jiff::Timestamp::now())).unwrap_or_default();
+    sleep(left);
+    Ok(format!("the broker's pause had {:.1} s left", left.as_secs_f64()))
 }
 
 fn add_partitions(round: &mut Round, rng: &mut Rng) -> Result<String> {

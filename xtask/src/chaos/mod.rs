@@ -125,6 +125,12 @@ impl Servers {
             let seconds =
                 round.catch_up().with_context(|| format!("anomaly after: {name} {detail}"))?;
             println!("{seconds:5.1} s after: {name} {}", detail.trim());
+            if let Some(log) =
+                round.job.as_ref().filter(|_| seconds > MOST_SECONDS).map(|job| job.log())
+            {
+                let lines = Vec::from_iter(log.lines());
+                eprintln!("{}", lines[lines.len().saturating_sub(30)..].join("\n"));
+            }
             resumed.entry(name).or_default().push(seconds);
         }
         round.finish()
