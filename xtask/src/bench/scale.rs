@@ -26,8 +26,8 @@ const MOST_MULTIPLE: f64 = 5.0;
 const SOAK: Duration = Duration::from_secs(30 * 60);
 const MOST_GROWTH: f64 = 1.1;
 const ORDER: &str = "INSERT INTO orders (note) SELECT md5(n::text) FROM generate_series(1, 10) n;
-    UPDATE orders SET note = 'paid' WHERE id = currval('orders_id_seq');
-    DELETE FROM orders WHERE id = currval('orders_id_seq') - 1;";
+    UPDATE orders SET note = 'paid' WHERE id = (SELECT currval('orders_id_seq'));
+    DELETE FROM orders WHERE id = (SELECT currval('orders_id_seq')) - 1;";
 
 impl Bench {
     /// A new database, and its name, which is the job's too.
