@@ -2,11 +2,13 @@
 
 use std::{
     fs,
+    path::{Path, PathBuf},
+    sync::Mutex,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xtask::{
     command::{Background, Signal},
     programs,
@@ -15,13 +17,12 @@ use xtask::{
 };
 
 use super::{
-    Bench, CHANGES,
+    Bench, CHANGES, ROUNDS,
     measure::{median, usage},
     workload::Workload,
 };
 
-/// Two in a hundred is less than one pair differs by.
-const PAIRS: usize = 15;
+const MOST_METRICS_PERCENT: f64 = 2.0;
 const IDLE: Duration = Duration::from_secs(60);
 const TAKEOVERS: usize = 5;
 
@@ -29,31 +30,49 @@ fn scrape(port: &str) -> Result<String> {
     Ok(ureq::get(format!("http://127.0.0.1:{port}/metrics")).call()?.body_mut().read_to_string()?)
 }
 
+/// The processor time of the thread that serves a port, as a percentage of its whole job's.
+fn monitor_percent(port: &str) -> Option<f64> {
+    let folders = |path| Some(fs::read_dir(path).ok()?.flatten().map(|entry| entry.path()));
+    let read = |folder: &Path, name| fs::read_to_string(folder.join(name)).unwrap_or_default();
+    let arguments = format!("--listen\0{port}\0");
+    let job =
+        folders(PathBuf::from("/proc"))?.find(|one| read(one, "cmdline").contains(&arguments))?;
+    let (mut monitor, mut all) = (None, 0.0);
+    for thread in folders(job.join("task"))? {
+        let time: f64 = read(&thread, "schedstat").split(' ').next()?.parse().ok()?;
+        monitor = monitor.or((read(&thread, "comm") == "monitor\n").then_some(time));
+        all += time;
+    }
+    Some(monitor? / all * 100.0)
+}
+
 impl Bench {
+    /// Two runs differ by ten times the target, so the cost is taken within one.
     pub(super) fn metrics(&mut self) -> Result<()> {
         let (workload, brokers) =
             (Workload::mixed(&self.postgres, CHANGES, 100)?, [&*self.kafka.address; 2]);
-        println!(
-            "\n{CHANGES} changes as JSON, scraped each second: median of {PAIRS} rounds (least to most)"
-        );
-        let plain = || self.replicate(&workload, "json", |_| Ok(()));
-        let watched = || {
-            let port = free_port().to_string();
+        let round = || {
+            let (port, latest) = (free_port().to_string(), Mutex::new(None));
             self.replicate_to(&workload, brokers, &["--listen", &port], |_| {
                 wait_until("it listens", || Ok(scrape(&port).is_ok()))?;
-                while scrape(&port).is_ok() {
+                while let Some(percent) = scrape(&port).ok().and_then(|_| monitor_percent(&port)) {
+                    latest.lock().iter_mut().for_each(|latest| **latest = Some(percent));
                     sleep(Duration::from_secs(1));
                 }
                 Ok(())
-            })
+            })?;
+            latest.into_inner().ok().flatten().context("the monitor's thread was not found")
         };
-        // Each goes first in turn.
-        let rounds = (0..=PAIRS).map(|round| match round % 2 {
-            0 => Ok([plain()?, watched()?]),
-            _ => watched().and_then(|watched| Ok([plain()?, watched])),
-        });
-        let rounds = rounds.collect::<Result<Vec<_>>>()?;
-        self.report(&rounds, [("plain", 0.0), ("with --listen", 0.98)]);
+        let [least, percent, most] =
+            median((0..ROUNDS).map(|_| round()).collect::<Result<Vec<_>>>()?.into_iter());
+        println!(
+            "\n{CHANGES} changes as JSON, scraped each second: median of {ROUNDS} rounds (least to most)"
+        );
+        println!(
+            "  --listen takes {percent:.2}% of the job's processor time ({least:.2} to {most:.2})"
+        );
+        self.missed
+            .extend((percent >= MOST_METRICS_PERCENT).then(|| format!("metrics: {percent:.2}%")));
         Ok(())
     }
 
