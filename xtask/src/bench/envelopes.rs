@@ -91,8 +91,8 @@ impl Bench {
         Ok((measure(&mut job, || Ok(()))?, name))
     }
 
-    pub(super) fn envelopes(&mut self, groups: Groups) -> Result<()> {
-        let folder = self.record(&Workload::with_whole_rows(&self.postgres, CHANGES, 100)?)?;
+    pub(super) fn envelopes(&mut self, groups: Groups, changes: u64) -> Result<()> {
+        let folder = self.record(&Workload::with_whole_rows(&self.postgres, changes, 100)?)?;
         for group in groups {
             let run = |&(options, records): &(&str, u64)| {
                 let (run, name) = self.send(&folder, options)?;
@@ -100,14 +100,14 @@ impl Bench {
                     .args([&self.kafka.address, &name, "--count", "--bytes", "--delete"])
                     .read()?;
                 let (count, bytes) = counted.trim().split_once(' ').context("no count")?;
-                ensure!(count.parse() == Ok(CHANGES / 10 * records), "{options}: {count} records");
+                ensure!(count.parse() == Ok(changes / 10 * records), "{options}: {count} records");
                 Ok((run.seconds, bytes.parse::<f64>()?, run.peak_mebibytes))
             };
             let rounds = (0..=ROUNDS)
                 .map(|_| group.iter().map(run).collect())
                 .collect::<Result<Vec<Vec<_>>>>()?;
             println!(
-                "\n{CHANGES} changes from a capture file: median of {ROUNDS} rounds (least to most)"
+                "\n{changes} changes from a capture file: median of {ROUNDS} rounds (least to most)"
             );
             for (index, (options, _)) in group.iter().enumerate() {
                 let rate = |(seconds, bytes, _): (f64, f64, f64)| bytes / seconds / 1e6;
@@ -118,7 +118,7 @@ impl Bench {
                 let memory = rounds.iter().map(|round| round[index].2).fold(0.0, f64::max);
                 println!(
                     "  {options:52} {:7.0} changes/s  {:3.0} MB/s  ratio {ratio:.2} ({least:.2} to {most:.2})  {memory:.1} MiB",
-                    CHANGES as f64 / seconds,
+                    changes as f64 / seconds,
                     rate((seconds, bytes, memory))
                 );
                 self.missed.extend(

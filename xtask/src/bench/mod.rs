@@ -66,7 +66,7 @@ pub enum Case {
     LargeValue,
     /// Thirty minutes of load, with a recovery each minute
     Soak,
-    /// A job that is scraped, beside one without --listen
+    /// The share of a busy job that goes to --listen
     Metrics,
     /// The processor time and memory of a job with nothing to do
     Idle,
@@ -102,8 +102,9 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::Secured => bench.secured()?,
             Case::Decoding => bench.decoding()?,
             Case::Comparing => bench.comparing()?,
-            Case::Debezium => bench.envelopes(envelopes::DEBEZIUM)?,
-            Case::Envelopes => bench.envelopes(envelopes::VENDORS)?,
+            // With its schema, a record takes kilobytes.
+            Case::Debezium => bench.envelopes(envelopes::DEBEZIUM, CHANGES / 2)?,
+            Case::Envelopes => bench.envelopes(envelopes::VENDORS, CHANGES)?,
             Case::CommitStream => bench.commit_stream()?,
             Case::Consumer => bench.consumer()?,
             Case::ManyTables => bench.many_tables()?,
