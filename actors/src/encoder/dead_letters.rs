@@ -66,7 +66,7 @@ impl DeadLetters {
                 Record {
                     key: Some(name.as_bytes()),
                     value: Some(value.as_bytes()),
-                    ..Record::default()
+                    whole_table: false,
                 },
             )
         };

@@ -1,6 +1,5 @@
-//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries, PostgreSQL and Debezium.
+//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries and PostgreSQL.
 
-mod debezium;
 mod hortonworks;
 mod kafka;
 mod kdc;
@@ -17,7 +16,6 @@ use std::{
 };
 
 use anyhow::Result;
-pub use debezium::Debezium;
 pub use hortonworks::hortonworks_java;
 pub use kafka::{Kafka, kafka_tool};
 pub use kdc::{GUEST_REALM, REALM, kadmin, kerberos_tool, start_kdc};

@@ -7,7 +7,6 @@
 mod capture;
 mod catalog;
 mod client;
-mod declared;
 mod decode;
 mod examine;
 mod frames;

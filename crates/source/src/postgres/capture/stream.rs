@@ -136,8 +136,7 @@ impl Stream {
                         }
                         _ => {}
                     }
-                    let place = rest.first_chunk().map_or(0, |start| u64::from_be_bytes(*start));
-                    frames.push_bytes(|range| Frame::Log(range, place), bytes);
+                    frames.push_bytes(Frame::Log, bytes);
                 }
                 (b'd', [b'k', rest @ ..]) => {
                     let sent = (&rest[..]).try_get_u64().map_err(|_| malformed("keep-alive"))?;

@@ -129,10 +129,6 @@ impl Publications {
         }
     }
 
-    pub fn tables(&self) -> impl Iterator<Item = TableId> {
-        self.published.keys().copied()
-    }
-
     pub fn published(&self, table: TableId) -> Option<&Published> {
         self.published.get(&table)
     }
