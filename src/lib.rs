@@ -68,6 +68,11 @@ impl Job {
         + Sync
         + 'static,
     ) -> Result<Self, Error> {
+        if self.plan.debezium.is_some() {
+            return Err(Error(Fault::settings(
+                "the Debezium envelope has its own transforms; choose another envelope",
+            )));
+        }
         if matches!(self.plan.routing, Routing::Script(_)) {
             return Err(Error(Fault::settings(
                 "an Apply script maps its own records; use Job::replicate, or a Replicator script",

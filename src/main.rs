@@ -49,7 +49,7 @@ struct CommandLine {
 enum Command {
     /// Copy a source's tables into Kafka or a file, then follow their changes
     Replicate(JobArguments),
-    /// Run an SQData Apply or Replicator script, or a .prc
+    /// Run an SQData Apply or Replicator script, a .prc, or a Debezium connector's configuration
     Run(ScriptArguments),
     /// Check a script, register its schemas, and write a .prc
     #[command(override_usage = "rowcast parse [OPTIONS] <SCRIPT> [OUT.prc] [NAME=VALUE]...")]

@@ -39,7 +39,11 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
             output.display()
         )));
     }
-    let Compiled { plan, warnings, mut parsed } = compile(&arguments)?;
+    let Compiled { plan, warnings, parsed: Some(mut parsed) } = compile(&arguments)? else {
+        return Err(Fault::settings(
+            "a connector's configuration needs no parsing; try it with `rowcast check`",
+        ));
+    };
     let mut registry =
         plan.registry.clone().filter(|_| !plan.dry_run).map(Registry::new).transpose()?;
     let (mut files, mut report) = (BTreeMap::<String, Vec<Value>>::new(), Vec::new());

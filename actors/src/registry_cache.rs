@@ -6,26 +6,39 @@
 use std::collections::HashMap;
 
 use rowcast_fault::{Fault, Result};
-use rowcast_registry::{Agreed, Registry, RegistrySettings, Wanted};
+use rowcast_registry::{Agreed, Exact, Registry, RegistrySettings, Wanted};
 use tokio::sync::oneshot;
 
 use crate::runtime::{Crew, Mailbox, Stage, StageActor, Worker};
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Question {
+    Fitting(Box<Wanted>),
+    Exact(Exact),
+}
+
 struct RegistryCache {
-    agreed: HashMap<Wanted, Agreed>,
+    agreed: HashMap<Question, Agreed>,
     registry: Worker<Registry>,
 }
 
 impl Stage for RegistryCache {
     const ROLE: &'static str = "registry cache";
-    type Input = (Wanted, oneshot::Sender<Result<Agreed>>);
+    type Input = (Question, oneshot::Sender<Result<Agreed>>);
 
     /// A refusal goes to the asker, whose pipeline it ends.
-    async fn handle(&mut self, (wanted, reply): Self::Input) -> Result<()> {
-        let layout = Wanted { dropped: Vec::new(), ..wanted.clone() };
+    async fn handle(&mut self, (question, reply): Self::Input) -> Result<()> {
+        let mut layout = question.clone();
+        if let Question::Fitting(wanted) = &mut layout {
+            wanted.dropped.clear();
+        }
+        let ask = move |registry: &mut Registry| match &question {
+            Question::Fitting(wanted) => registry.agree(wanted),
+            Question::Exact(exact) => registry.agree_exactly(exact),
+        };
         let agreed = match self.agreed.get(&layout) {
             Some(agreed) => Ok(agreed.clone()),
-            None => self.registry.call(move |registry| registry.agree(&wanted)).await,
+            None => self.registry.call(ask).await,
         };
         self.agreed.extend(agreed.as_ref().ok().map(|agreed| (layout, agreed.clone())));
         reply.send(agreed).ok();
@@ -44,8 +57,16 @@ impl SchemaIds {
     }
 
     pub async fn get(&self, wanted: Wanted) -> Result<Agreed> {
+        self.ask(Question::Fitting(wanted.into())).await
+    }
+
+    pub async fn get_exactly(&self, exact: Exact) -> Result<Agreed> {
+        self.ask(Question::Exact(exact)).await
+    }
+
+    async fn ask(&self, question: Question) -> Result<Agreed> {
         let (reply, agreed) = oneshot::channel();
-        self.0.send((wanted, reply)).await;
+        self.0.send((question, reply)).await;
         agreed.await.unwrap_or_else(|_| Err(Fault::fatal("the registry cache has ended")))
     }
 }

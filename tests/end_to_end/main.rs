@@ -13,6 +13,7 @@ mod consume;
 mod crashes;
 mod data_sets;
 mod dead_letters;
+mod debezium;
 mod exports;
 mod failover;
 mod file_targets;

@@ -7,7 +7,7 @@ use xtask::{command::is_root, services::psql};
 use crate::support::*;
 
 /// Every kind of change, on every kind of column that Pagila has.
-const WORKLOAD: [&str; 12] = [
+pub const WORKLOAD: [&str; 12] = [
     "UPDATE film SET rental_rate = rental_rate + 1.01, rating = 'NC-17', release_year = 1999 WHERE film_id % 3 = 0",
     r#"UPDATE film SET special_features = ARRAY['a,b', NULL, 'say "hi"\', 'NULL', ''], description = E'tab\tnew\nline 日本' WHERE film_id < 9"#,
     "UPDATE film SET special_features = NULL, description = NULL WHERE film_id = 9",
@@ -23,7 +23,7 @@ const WORKLOAD: [&str; 12] = [
     "UPDATE rental SET return_date = now() WHERE return_date IS NULL",
 ];
 
-fn pagila() -> Result<World> {
+pub fn pagila() -> Result<World> {
     let (world, data) = (World::new("")?, xtask::root().join("../shared/data/pagila"));
     assert!(data.exists(), "{} is absent", data.display());
     psql(&world.database)?.arg("-f").arg(data.join("pagila-schema.sql")).read()?;

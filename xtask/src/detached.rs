@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use xtask::{
     command::{Signal, signal},
     root,
-    services::{Kafka, Postgres, Registry, Secured, ZooKeeper},
+    services::{Debezium, Kafka, Postgres, Registry, Secured, ZooKeeper},
     wait_until,
 };
 
@@ -25,6 +25,8 @@ pub enum Name {
     Zookeeper,
     /// Hortonworks' registry; started only if it is named
     Hortonworks,
+    /// Debezium on Kafka Connect, with a broker of its own; started only if it is named
+    Debezium,
 }
 
 /// A server's processes, each with its folder, and its address.
@@ -69,6 +71,12 @@ impl Name {
                 };
                 let server = Box::leak(Box::new(server?));
                 (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
+            }
+            Self::Debezium => {
+                let server = Box::leak(Box::new(Debezium::start()?));
+                let Debezium { process, kafka, folder, .. } = &*server;
+                let broker = (kafka.nodes[0].id(), kafka.folder.to_path_buf());
+                (vec![(process.id(), folder.to_path_buf()), broker], server.addresses())
             }
             Self::Postgres => {
                 let server = Box::leak(Box::new(Postgres::start("")?));

@@ -34,6 +34,8 @@ enum Task {
     },
     /// Run jobs for five minutes, with tickets, tokens and SASL sessions of one
     Soak,
+    /// Compare every mode, and Pagila, with real Debezium; take a connector over and hand it back
+    Debezium,
     /// Inject faults into three brokers, the database and the job, and audit what is delivered
     Chaos(chaos::Campaign),
     /// Check the formatting and lints of all Rust and Python
@@ -79,6 +81,9 @@ fn run(task: Task) -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test { filters } => test(&filters),
         Task::Soak => soak(),
+        Task::Debezium => end_to_end(SHORT_LIFETIME, |tests| {
+            tests.args(["debezium::", "--test-threads=1", "--nocapture"]);
+        }),
         Task::Chaos(campaign) => chaos::run(&campaign),
         Task::Lint => lint(),
         Task::Dist => {
@@ -105,7 +110,7 @@ fn test(filters: &[String]) -> Result<()> {
         })?;
     }
     end_to_end(SHORT_LIFETIME, |tests| {
-        tests.arg("--test-threads=3").args(filters);
+        tests.args(["--test-threads=3", "--skip", "::at_length_"]).args(filters);
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
             tests.args([

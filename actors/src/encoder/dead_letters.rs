@@ -66,7 +66,7 @@ impl DeadLetters {
                 Record {
                     key: Some(name.as_bytes()),
                     value: Some(value.as_bytes()),
-                    whole_table: false,
+                    ..Record::default()
                 },
             )
         };

@@ -30,8 +30,8 @@ use mapper::Step;
 pub(crate) use router::Router;
 use rowcast_change::{ChangeBatch, Event, Mark, Progress};
 use rowcast_fault::{Fault, Result};
-use rowcast_format::Scratch;
 use rowcast_monitor::Board;
+pub(crate) use sinks::Room;
 pub(crate) use suitability::check_topic;
 use tally::Tally;
 
@@ -51,7 +51,7 @@ pub(crate) struct Encoder {
     pub mapper: Mapper,
     pub router: Router,
     pub dispatch: Dispatch,
-    pub workers: Vec<Worker<Scratch>>,
+    pub workers: Vec<Worker<Room>>,
     pub committer: Mailbox<Committer>,
     pub progress: Progress,
     pub budget: Budget,
@@ -134,6 +134,9 @@ impl Encoder {
                     cutter.boundary();
                     // After a start inside a transaction, the source may pass earlier ends again.
                     let is_new = Some(*position) >= self.progress.position;
+                    if is_new {
+                        self.mapper.end_transaction(*position, batch, steps);
+                    }
                     steps.extend(
                         (is_new && self.router.sinks.wants_boundaries())
                             .then_some(Step::Boundary(*position)),

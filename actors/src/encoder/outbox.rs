@@ -132,13 +132,13 @@ impl Outbox {
     fn push(
         &mut self,
         (topic, index): (usize, u32),
-        Record { key, value, .. }: Record,
+        Record { key, value, headers, .. }: Record,
         is_listed: bool,
     ) -> Result<()> {
         let TopicSlots { first, size_limit, .. } = self.topics[topic];
         let number = first + index as usize;
         let open = &self.slots[number].open;
-        if open.length_with(key, value) > self.batch_bytes.min(size_limit)
+        if open.length_with(key, value, headers) > self.batch_bytes.min(size_limit)
             || Some(open.records()) == self.producer.batch_records
         {
             self.close(topic, index);
@@ -147,10 +147,11 @@ impl Outbox {
         let held = open.footprint();
         if open.records() == 0 {
             open.reserve(
-                open.length_with(key, value).max((*last_length * 9 / 8).min(self.batch_bytes)),
+                open.length_with(key, value, headers)
+                    .max((*last_length * 9 / 8).min(self.batch_bytes)),
             );
         }
-        open.push(key, value);
+        open.push_with_headers(key, value, headers);
         // A broker measures a batch as it is sent.
         if open.length() > size_limit
             && let length = open.compressed_length(self.producer.compression)
@@ -237,7 +238,9 @@ mod tests {
     fn partitions(placement: Placement, key: Option<&[u8]>, whole_table: bool) -> Vec<usize> {
         let (mut outbox, destination) = outbox(placement).unwrap();
         for _ in 0..3 {
-            outbox.append(destination, Record { key, value: Some(b"v"), whole_table }).unwrap();
+            outbox
+                .append(destination, Record { key, value: Some(b"v"), whole_table, headers: &[] })
+                .unwrap();
             outbox.close_all();
         }
         assert_eq!(outbox.footprint(), 0);
@@ -265,7 +268,7 @@ mod tests {
                 outbox
                     .append(
                         destination,
-                        Record { key: Some(b"kafka"), value: None, whole_table: false },
+                        Record { key: Some(b"kafka"), value: None, ..Record::default() },
                     )
                     .unwrap();
             }
@@ -290,7 +293,7 @@ mod tests {
     #[test]
     fn a_record_passes_if_it_fits_once_compressed() {
         let (mut outbox, destination) = outbox(Placement::Keyed).unwrap();
-        let record = || Record { key: None, value: Some(&[0; 5000]), whole_table: false };
+        let record = || Record { key: None, value: Some(&[0; 5000]), ..Record::default() };
         assert!(outbox.append(destination, record()).is_err());
         outbox.producer.compression.codec = rowcast_kafka::Codec::Lz4;
         assert_eq!(outbox.append(destination, record()), Ok(()));
@@ -302,7 +305,7 @@ mod tests {
         let mut append = |length| {
             outbox.append(
                 destination,
-                Record { key: None, value: Some(&vec![0; length]), whole_table: false },
+                Record { key: None, value: Some(&vec![0; length]), ..Record::default() },
             )
         };
         (0..=430).for_each(|length| append(length).unwrap());

@@ -4,8 +4,8 @@
 //! read back. What is neither that nor JSON is a string.
 
 use rowcast_fault::Result;
-use rowcast_format::{AvroReader, Record};
-use serde_json::json;
+use rowcast_format::{AvroReader, Headers, Record};
+use serde_json::{Value, json};
 
 use super::sinks::Origin;
 
@@ -40,7 +40,18 @@ impl PrintedAs {
             (if origin == Origin::Envelope { &self.keys } else { &Form::Text }).show(record.key)?;
         let value = (if origin == Origin::Program { &Form::Text } else { &self.values })
             .show(record.value)?;
-        out.extend(format!("{}{key},\"value\":{value}}}\n", self.start).bytes());
+        let headers = Value::from_iter(Headers::read(record.headers).map(|[name, value]| {
+            (
+                String::from_utf8_lossy(name.unwrap_or_default()),
+                json!(value.map(String::from_utf8_lossy)),
+            )
+        }));
+        let headers = if record.headers.is_empty() {
+            String::new()
+        } else {
+            format!(r#","headers":{headers}"#)
+        };
+        out.extend(format!("{}{key},\"value\":{value}{headers}}}\n", self.start).bytes());
         Ok(())
     }
 }

@@ -6,6 +6,7 @@
 use std::{collections::HashMap, hash::BuildHasher, rc::Rc, sync::Arc};
 
 use rowcast_commits::Listing;
+use rowcast_debezium::{Converter, Outline};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{
     AvroSchema, AvroWriter, Container, Envelope, Fit, Format, Framing, Shape, TableEncoder,
@@ -21,7 +22,7 @@ use super::{
     dead_letters::DeadLetters,
     outbox::Outbox,
     printer::PrintedAs,
-    sinks::{Destination, Route, RouteKey, Sinks},
+    sinks::{Destination, Route, RouteEncoder, RouteKey, Sinks},
     suitability::{self, Suitability},
     trimmer::Trimmer,
 };
@@ -43,6 +44,7 @@ pub(crate) struct Router {
 /// A stream's encoder, and the schemas of its values and keys.
 struct Compiled {
     encoder: TableEncoder,
+    of_events: Option<rowcast_debezium::Encoder>,
     schemas: [Option<String>; 2],
     schema_id: Option<i64>,
 }
@@ -129,7 +131,7 @@ impl Router {
         for ((number, stream), compiled) in numbers.into_iter().zip(&streams).zip(all) {
             let is_keyed = self.plan.is_keyed(stream);
             if is_keyed
-                && stream.table.key.is_empty()
+                && !stream.has_key()
                 && self.plan.notices.is_new(("keyless", &stream.object_name))
             {
                 tracing::warn!(
@@ -138,7 +140,9 @@ impl Router {
                 );
             }
             let destination = self.destination(stream, &compiled)?;
-            if let Some(source) = mapper.source_of(number) {
+            if let Some(source) =
+                mapper.source_of(number).filter(|source| mapper.knows_id(source.id))
+            {
                 let mut readings = self.board.readings();
                 let shown = readings.tables.entry(source.name.to_string().into()).or_default();
                 shown.has_layout(FxBuildHasher.hash_one(&source.columns), source.columns.len());
@@ -155,16 +159,17 @@ impl Router {
             if self.plan.targets[stream.target].format != Format::Capture {
                 self.trimmer.set_route(number, &stream.table);
             }
-            self.sinks.set_route(number, Arc::new(compiled.encoder), Route { destination, key });
+            let encoder = RouteEncoder { plain: compiled.encoder, of_events: compiled.of_events };
+            self.sinks.set_route(number, Arc::new(encoder), Route { destination, key });
         }
         Ok(())
     }
 
     async fn ensure_topics(&mut self, streams: &[Stream]) -> Result<()> {
         let Some(transport) = &self.transport else { return Ok(()) };
-        let streams = streams
-            .iter()
-            .filter(|stream| matches!(self.plan.location_of(stream), Location::Kafka(_)));
+        let streams = streams.iter().filter(|stream| {
+            matches!(self.plan.location_of(stream), Location::Kafka(_)) && !stream.is_routed()
+        });
         let mut missing = streams
             .map(|stream| self.plan.name_of(stream).map(Arc::from))
             .collect::<Result<Vec<Arc<str>>>>()?;
@@ -183,8 +188,9 @@ impl Router {
             }
         }
         missing.iter().try_for_each(|topic| self.plan.check_not_read(topic))?;
-        if !missing.is_empty() {
-            for topic in transport.ensure_topics(&missing, &self.plan.topic_settings).await? {
+        let settings = |topic: &Arc<str>| self.plan.settings_of_topic(topic);
+        for alike in missing.chunk_by(|one, next| std::ptr::eq(settings(one), settings(next))) {
+            for topic in transport.ensure_topics(alike, settings(&alike[0])).await? {
                 self.topics
                     .insert(topic.name.clone(), (self.sinks.outbox.add_topic(&topic), topic));
             }
@@ -204,6 +210,9 @@ impl Router {
     }
 
     fn destination(&mut self, stream: &Stream, compiled: &Compiled) -> Result<Destination> {
+        if stream.is_routed() {
+            return Ok(Destination::Nowhere);
+        }
         if let Some(file) = self.file_slot(stream, compiled)? {
             return Ok(file);
         }
@@ -213,12 +222,12 @@ impl Router {
         else {
             let is_json = target.format != Format::Csv
                 && (self.plan.style.prefix.is_none() || stream.envelope != Envelope::Change);
-            return PrintedAs::new(
-                &name,
-                &compiled.schemas,
-                [is_json, is_json && target.has_tombstones],
-            )
-            .map(|printed| Destination::Print(printed.into()));
+            let are_json = match self.plan.debezium.as_ref().filter(|_| stream.outline.is_some()) {
+                Some(own) => [1, 0].map(|part| own.settings.converters[part] != Converter::Text),
+                None => [is_json, is_json && target.has_tombstones],
+            };
+            return PrintedAs::new(&name, &compiled.schemas, are_json)
+                .map(|printed| Destination::Print(printed.into()));
         };
         suitability::check_topic(&self.plan, stream, topic, placement)?;
         self.sinks
@@ -230,6 +239,9 @@ impl Router {
     async fn compile(&mut self, stream: &Stream) -> Result<Compiled> {
         let (target, shape) =
             (&self.plan.targets[stream.target], self.plan.shape_of(stream, stream.envelope)?);
+        if let Some(outline) = &stream.outline {
+            return self.compile_events(stream, outline, shape).await;
+        }
         self.suitability.check_envelope(&self.plan, stream, &shape)?;
         if target.has_tombstones && stream.table.key.is_empty() {
             return Err(Fault::settings(format!(
@@ -244,6 +256,7 @@ impl Router {
             let format = if is_printed { Format::Json } else { target.format };
             return Ok(Compiled {
                 encoder: TableEncoder::text(shape, format, key_shape.as_ref()),
+                of_events: None,
                 schemas: [None, None],
                 schema_id: None,
             });
@@ -257,8 +270,42 @@ impl Router {
         };
         Ok(Compiled {
             encoder: TableEncoder::avro(shape, writer, key_writer),
+            of_events: None,
             schema_id: is_registered.then_some(agreed.id),
             schemas: [Some(agreed.schema), key_schema.map(|agreed| agreed.schema)],
+        })
+    }
+
+    async fn compile_events(
+        &self,
+        stream: &Stream,
+        outline: &Outline,
+        shape: Shape,
+    ) -> Result<Compiled> {
+        let (mut converters, mut headers, mut schema_id) =
+            (outline.converters(), [Vec::new(), Vec::new()], None);
+        for (part, exact) in self.plan.exact_schemas(stream, outline)?.into_iter().enumerate() {
+            match exact
+                .zip(self.schema_ids.as_ref().filter(|_| !self.plan.dry_run && !stream.is_routed()))
+            {
+                Some((exact, schema_ids)) => {
+                    let agreed = schema_ids.get_exactly(exact).await?;
+                    (headers[part], schema_id) =
+                        (agreed.header, Some(agreed.id).filter(|_| part == 1));
+                }
+                // A dry run shows the values.
+                None if converters[part] == Converter::Avro && self.plan.dry_run => {
+                    converters[part] = Converter::Json
+                }
+                None => {}
+            }
+        }
+        let of_events = Some(rowcast_debezium::Encoder::new(outline.clone(), converters, headers)?);
+        Ok(Compiled {
+            encoder: TableEncoder::json(shape),
+            of_events,
+            schemas: [None, None],
+            schema_id,
         })
     }
 

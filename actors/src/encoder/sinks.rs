@@ -24,6 +24,25 @@ pub(super) enum Destination {
     Topic(outbox::Destination),
     File(FileSlot),
     Print(Box<PrintedAs>),
+    /// No step takes the route.
+    Nowhere,
+}
+
+pub(super) struct RouteEncoder {
+    /// Under the Debezium envelope it only describes the changes that cannot be delivered.
+    pub plain: TableEncoder,
+    pub of_events: Option<rowcast_debezium::Encoder>,
+}
+
+/// One thread's buffers.
+#[derive(Default)]
+pub(crate) struct Room(Scratch, rowcast_debezium::Buffers);
+
+impl Room {
+    fn shrink(&mut self) {
+        self.0.shrink();
+        self.1.shrink();
+    }
 }
 
 /// What a route's records go out under, unless they bring a key of their own.
@@ -51,9 +70,9 @@ pub(super) enum Origin {
 }
 
 pub(super) struct Sinks {
-    encoders: Arc<Vec<Arc<TableEncoder>>>,
+    encoders: Arc<Vec<Arc<RouteEncoder>>>,
     routes: Vec<Route>,
-    scratch: Scratch,
+    scratch: Room,
     pub outbox: Outbox,
     pub files: FileOutbox,
     pub lines: Vec<u8>,
@@ -74,6 +93,7 @@ struct Shared {
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
     whole_table: bool,
+    headers: Range<usize>,
 }
 
 impl Sinks {
@@ -83,7 +103,7 @@ impl Sinks {
     }
 
     /// Routes are numbered in the order in which they are first set.
-    pub fn set_route(&mut self, number: usize, encoder: Arc<TableEncoder>, route: Route) {
+    pub fn set_route(&mut self, number: usize, encoder: Arc<RouteEncoder>, route: Route) {
         let replaced = number..(number + 1).min(self.routes.len());
         Arc::make_mut(&mut self.encoders).splice(replaced.clone(), [encoder]);
         self.routes.splice(replaced, [route]);
@@ -99,7 +119,7 @@ impl Sinks {
         &mut self,
         steps: &[Step],
         batch: &mut ChangeBatch,
-        workers: &[Worker<Scratch>],
+        workers: &[Worker<Room>],
     ) -> Result<usize> {
         let shares = workers.len().min(steps.len() / LEAST_SHARE);
         if shares > 1 && !self.files.keeps_frames() {
@@ -130,18 +150,18 @@ impl Sinks {
 
     /// Gives the fault back, unless the job has a topic for such changes.
     fn set_aside(&mut self, step: &Step, batch: &ChangeBatch, fault: Fault) -> Result<()> {
-        match (step, &mut self.dead_letters) {
-            (
-                Step::Write { route, change, .. } | Step::Own { route, change, .. },
-                Some(letters),
-            ) if let Destination::Topic(destination) = self.routes[*route].destination => letters
-                .write(
-                    (self.encoders[*route].shape(), &self.outbox.topic_of(destination)),
+        match (step.routed(), &mut self.dead_letters) {
+            (Some((route, change)), Some(letters))
+                if let Destination::Topic(destination) = self.routes[route].destination =>
+            {
+                letters.write(
+                    (self.encoders[route].plain.shape(), &self.outbox.topic_of(destination)),
                     change,
                     batch,
                     &fault,
                     &mut self.outbox,
-                ),
+                )
+            }
             _ => Err(fault),
         }
     }
@@ -153,19 +173,20 @@ impl Sinks {
                 self.files.end_transaction(*position, batch);
                 listing.iter_mut().for_each(|listing| listing.end_transaction());
             }
-            (Step::Write { change, .. } | Step::Own { change, .. }, Some(listing)) => listing
-                .set_transaction(
-                    change.transaction,
-                    change.time,
-                    change.operation == Operation::Copy,
-                ),
+            (_, Some(listing)) if let Some((_, change)) = step.routed() => listing.set_transaction(
+                change.transaction,
+                change.time,
+                change.operation == Operation::Copy,
+            ),
             _ => {}
         }
     }
 
     fn put(&mut self, step: &Step, record: Record) -> Result<()> {
         let (route, origin) = match *step {
-            Step::Write { route, key: None, .. } => (route, Origin::Envelope),
+            Step::Write { route, key: None, .. } | Step::Event { route, .. } => {
+                (route, Origin::Envelope)
+            }
             Step::Write { route, .. } => (route, Origin::OwnKey),
             Step::Own { route, .. } => (route, Origin::Program),
             Step::Boundary(_) => return Ok(()),
@@ -181,6 +202,9 @@ impl Sinks {
             Destination::Topic(topic) => self.outbox.append(*topic, record),
             Destination::File(slot) => self.files.append(slot, record),
             Destination::Print(printed) => printed.write(record, origin, &mut self.lines),
+            Destination::Nowhere => {
+                Err(Fault::fatal("a record has no topic; this is a bug in Rowcast"))
+            }
         }
     }
 
@@ -188,7 +212,7 @@ impl Sinks {
         &mut self,
         steps: &[Step],
         batch: &mut ChangeBatch,
-        workers: &[Worker<Scratch>],
+        workers: &[Worker<Room>],
     ) -> Result<usize> {
         let (lent, parts) =
             (Arc::new(std::mem::take(batch)), steps.chunks(steps.len().div_ceil(workers.len())));
@@ -207,19 +231,21 @@ impl Sinks {
             for (index, step) in part.iter().enumerate() {
                 self.begin(step, &lent);
                 let mut outcome = Ok(());
-                while let Some(Shared { key, value, whole_table, .. }) =
+                while let Some(Shared { key, value, whole_table, headers, .. }) =
                     records.next_if(|record| record.step == index)
                 {
                     let record = Record {
                         key: key.map(|range| &bytes[range]),
                         value: value.map(|range| &bytes[range]),
                         whole_table,
+                        headers: &bytes[headers],
                     };
                     outcome = outcome.and_then(|()| self.put(step, record));
                 }
                 let outcome = outcome.map_err(|fault| match step {
-                    Step::Write { route, change, .. } => {
-                        fault.at(self.encoders[*route].place_of(change, &lent))
+                    Step::Write { route, change, .. }
+                    | Step::Event { route, event: rowcast_debezium::Event { change, .. } } => {
+                        fault.at(self.encoders[*route].plain.place_of(change, &lent))
                     }
                     _ => fault,
                 });
@@ -239,17 +265,24 @@ impl Sinks {
 fn encode(
     step: &Step,
     batch: &ChangeBatch,
-    encoders: &[Arc<TableEncoder>],
-    scratch: &mut Scratch,
+    encoders: &[Arc<RouteEncoder>],
+    scratch: &mut Room,
     mut emit: impl FnMut(Record) -> Result<()>,
 ) -> Result<()> {
     let bytes = |span| batch.bytes(span);
     match step {
         Step::Write { route, change, key } => {
-            encoders[*route].encode(change, batch, key.map(bytes), scratch, emit)
+            encoders[*route].plain.encode(change, batch, key.map(bytes), &mut scratch.0, emit)
+        }
+        Step::Event { route, event } => {
+            let RouteEncoder { plain, of_events } = &*encoders[*route];
+            let encoded = of_events
+                .iter()
+                .try_for_each(|own| own.encode(event, batch, &mut scratch.1, &mut emit));
+            encoded.map_err(|fault| fault.at(plain.place_of(&event.change, batch)))
         }
         Step::Own { key, value, .. } => {
-            emit(Record { key: key.map(bytes), value: value.map(bytes), whole_table: false })
+            emit(Record { key: key.map(bytes), value: value.map(bytes), ..Record::default() })
         }
         Step::Boundary(_) => Ok(()),
     }
@@ -258,8 +291,8 @@ fn encode(
 fn encode_share(
     steps: &[Step],
     batch: &ChangeBatch,
-    encoders: &[Arc<TableEncoder>],
-    scratch: &mut Scratch,
+    encoders: &[Arc<RouteEncoder>],
+    scratch: &mut Room,
 ) -> Share {
     let mut share = Share {
         bytes: Vec::with_capacity(steps.len() * 256),
@@ -273,7 +306,15 @@ fn encode_share(
                 share.bytes.extend_from_slice(part?);
                 Some(start..share.bytes.len())
             });
-            share.records.push(Shared { step: index, key, value, whole_table: record.whole_table });
+            let headers = share.bytes.len()..share.bytes.len() + record.headers.len();
+            share.bytes.extend_from_slice(record.headers);
+            share.records.push(Shared {
+                step: index,
+                key,
+                value,
+                whole_table: record.whole_table,
+                headers,
+            });
             Ok(())
         });
         share.failures.extend(encoded.err().map(|fault| (index, fault)));

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use rowcast_change::{Table, TableName};
+use rowcast_change::TableName;
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Dialect, Envelope, Format, Shape, UpdateImages};
 use rowcast_kafka::{Partitioner, Topic};
@@ -108,7 +108,7 @@ pub(crate) fn check_topic(
         || (plan.custom_mapping.is_some() && stream.elsewhere.is_some())
         || matches!(&plan.routing, Routing::Script(program) if program.sets_keys(stream.target));
     if !has_own_keys {
-        check_compaction(&stream.table, topic, is_keyed)?;
+        check_compaction(stream, topic, is_keyed)?;
         if !is_keyed
             && placement == Placement::Scattered
             && topic.partitions > 1
@@ -139,16 +139,16 @@ pub(super) fn is_compacted(topic: &Topic) -> bool {
     topic.cleanup_policy.as_ref().is_some_and(|policy| policy.contains("compact"))
 }
 
-fn check_compaction(table: &Table, topic: &Topic, is_keyed: bool) -> Result<()> {
+fn check_compaction(stream: &Stream, topic: &Topic, is_keyed: bool) -> Result<()> {
     let fix = match is_keyed {
-        true if table.key.is_empty() => "give the table a primary key",
+        true if !stream.has_key() => "give the table a primary key",
         true => return Ok(()),
         false => "end the target in /key",
     };
     match is_compacted(topic) {
         true => Err(Fault::settings(format!(
             "table {}: topic {} is compacted, and takes only records with a key; {fix}",
-            table.name, topic.name
+            stream.table.name, topic.name
         ))),
         false => Ok(()),
     }

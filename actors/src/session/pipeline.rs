@@ -5,8 +5,8 @@
 
 use std::{cell::Cell, rc::Rc};
 
+use crate::encoder::Room;
 use rowcast_fault::Result;
-use rowcast_format::Scratch;
 use rowcast_kafka::Stamp;
 use rowcast_monitor::Phase;
 use rowcast_plan::JobPlan;
@@ -64,7 +64,7 @@ impl Pipeline {
         delivered.send_replace(Delivered { position: progress.position, finished: false });
         let workers = (0..plan.workers)
             .filter(|_| plan.workers > 1)
-            .map(|_| Worker::start("encoder", Scratch::default()));
+            .map(|_| Worker::start("encoder", Room::default()));
         let (crew, workers, batches, frames) = (
             Crew::shown_on(control.board.clone()),
             workers.collect::<Result<_>>()?,

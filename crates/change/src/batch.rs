@@ -21,6 +21,15 @@ pub enum Operation {
     Truncate,
 }
 
+/// Where the source's log has a change; 0 where that is not known. Nothing resumes from it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct LogPlace {
+    /// Its own record.
+    pub own: u64,
+    /// The end of the transaction before its own.
+    pub last_commit: u64,
+}
+
 /// One change to one table.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Change {
@@ -36,6 +45,8 @@ pub struct Change {
     pub user: Option<Span>,
     /// Where to resume once this change is delivered.
     pub position: Position,
+    /// Where it is in the log.
+    pub log: LogPlace,
     /// The old row, as far as the source sent it.
     pub before: Option<Span>,
     /// The new row.
@@ -53,6 +64,7 @@ impl Change {
             transaction: 0,
             user: None,
             position,
+            log: LogPlace::default(),
             before: None,
             after: None,
         }

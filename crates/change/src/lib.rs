@@ -5,17 +5,19 @@
 mod batch;
 mod calendar;
 mod cell;
+mod expression;
 mod nesting;
 mod number;
 mod pattern;
 mod progress;
 mod table;
 
-pub use batch::{Change, ChangeBatch, Event, Mark, Operation};
+pub use batch::{Change, ChangeBatch, Event, LogPlace, Mark, Operation};
 pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
+pub use expression::{Expression, Expressions};
 pub use nesting::{leaves, members, paths};
 pub use number::Number;
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
-pub use table::{Column, ColumnType, Digits, Table, TableId, TableName, compatible_name};
+pub use table::{Column, ColumnType, Declared, Digits, Table, TableId, TableName, compatible_name};

@@ -6,7 +6,7 @@ use std::fmt;
 
 use rowcast_fault::{Fault, Result, redact};
 
-use crate::TableName;
+use crate::{Expressions, TableName};
 
 /// `table` or `schema.table`, where `*` stands for any run of characters.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -126,6 +126,8 @@ pub struct TableSelection {
     pub include: Vec<TablePattern>,
     /// Wins over `include`.
     pub exclude: Vec<TablePattern>,
+    /// For the schema, and for `schema.table`: expressions, and whether they must match or must not.
+    pub expressions: [Option<(Expressions, bool)>; 2],
 }
 
 impl TableSelection {
@@ -134,6 +136,10 @@ impl TableSelection {
         let matching = |pattern: &TablePattern| pattern.matches(name);
         (self.include.is_empty() || self.include.iter().any(matching))
             && !self.exclude.iter().any(matching)
+            && self.expressions[0].iter().all(|(list, must)| list.matches(&name.schema) == *must)
+            && self.expressions[1]
+                .iter()
+                .all(|(list, must)| list.matches(&name.to_string()) == *must)
     }
 }
 
@@ -156,7 +162,7 @@ mod tests {
             ("ÜBER*", "s", "übersicht", true),
         ] {
             let include = TablePattern::parse_list(list).unwrap();
-            let selection = TableSelection { include, exclude: Vec::new() };
+            let selection = TableSelection { include, ..Default::default() };
             let name = TableName { schema: schema.into(), table: table.into() };
             assert_eq!(selection.contains(&name), expected, "{list} on {name}");
         }

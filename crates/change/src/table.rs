@@ -101,6 +101,27 @@ pub struct Column {
     /// Whether it is known to be declared NOT NULL. Old rows may hold NULL all the same.
     #[serde(default, rename = "required", skip_serializing_if = "std::ops::Not::not")]
     pub is_required: bool,
+    /// What the database's catalog says of it, for a job that asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Box<Declared>>,
+}
+
+/// A column as its database has it. For an array, the type is that of its elements.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Declared {
+    /// The catalog's name for the type, or for a domain's base type.
+    pub type_name: String,
+    /// Whether it is a domain.
+    pub is_domain: bool,
+    /// PostgreSQL's type modifier, or -1.
+    pub modifier: i32,
+    /// An enum's values, in their order.
+    pub labels: Option<Vec<String>>,
+    /// As SQL.
+    pub default: Option<String>,
+    /// Its place in the primary key or, without one, in the first unique index.
+    pub key_place: Option<u16>,
 }
 
 /// The size of a decimal.
@@ -123,7 +144,14 @@ impl Digits {
 impl Column {
     /// One of which nothing else is known.
     pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
-        Self { name: name.into(), column_type, digits: None, is_large: false, is_required: false }
+        Self {
+            name: name.into(),
+            column_type,
+            digits: None,
+            is_large: false,
+            is_required: false,
+            declared: None,
+        }
     }
 
     /// Its type, for messages.

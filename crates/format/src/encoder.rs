@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// One record, borrowed from a [`Scratch`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Record<'a> {
     /// Each key column's text, followed by a zero byte; or with tombstones, in the value's format. `None` if the
     /// table has no key.
@@ -30,6 +30,8 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
     /// Whether it concerns all rows, and so every partition.
     pub whole_table: bool,
+    /// What [`Headers`](crate::Headers) has made.
+    pub headers: &'a [u8],
 }
 
 /// Buffers that all tables' encoders share.
@@ -167,7 +169,7 @@ impl TableEncoder {
                 value.clear();
                 writer.write(&change, batch, value);
                 let whole_table = change.operation == Operation::Truncate;
-                emit(Record { key, value: Some(value), whole_table })
+                emit(Record { key, value: Some(value), whole_table, headers: &[] })
                     .map_err(|fault| fault.at(self.place(key)))
             };
             return match change.operation {
@@ -209,7 +211,12 @@ impl TableEncoder {
                     self.writer.write(&self.prefix, &message, value)?;
                 }
                 let value = (!is_tombstone).then_some(&value[..]);
-                emit(Record { key, value, whole_table: operation == Some(Operation::Truncate) })
+                emit(Record {
+                    key,
+                    value,
+                    whole_table: operation == Some(Operation::Truncate),
+                    headers: &[],
+                })
             };
             write().map_err(|fault| fault.at(self.place(text_key)))
         };

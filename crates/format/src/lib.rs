@@ -13,6 +13,7 @@ mod header;
 mod json;
 mod large_values;
 mod raw;
+mod record_headers;
 mod style;
 mod text;
 
@@ -23,6 +24,7 @@ pub use encoder::{Record, Scratch, TableEncoder};
 pub use envelope::{Envelope, Shape, Titles};
 pub use header::Header;
 pub use large_values::LargeValues;
+pub use record_headers::Headers;
 pub use style::{Format, Lettering, Style};
 pub use text::write_text;
 

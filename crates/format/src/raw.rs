@@ -18,8 +18,10 @@ pub(crate) struct RawWriter {
 impl RawWriter {
     pub fn new(shape: &Shape) -> Self {
         let name = TableName::parse(shape.object_name());
-        let (table, mut start) =
+        let (mut table, mut start) =
             (Table { id: 0, name, ..Table::clone(shape.table()) }, PREAMBLE.to_vec());
+        // They would double the size of each record.
+        table.columns.iter_mut().for_each(|column| column.declared = None);
         FrameWriter::default().write(
             &Event::Layout(Arc::new(table)),
             &ChangeBatch::default(),

@@ -92,6 +92,14 @@ impl FrameDecoder {
         }
         let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
         let (position, [before, after]) = (Position { commit, ordinal }, rows);
-        Some(Change { table, operation, time, transaction, user, position, before, after })
+        Some(Change {
+            time,
+            transaction,
+            user,
+            position,
+            before,
+            after,
+            ..Change::new(table, operation)
+        })
     }
 }

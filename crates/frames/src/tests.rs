@@ -41,6 +41,7 @@ fn sample() -> ChangeBatch {
     let change = |operation, ordinal, before, after| {
         let position = Position { commit: 100, ordinal };
         Event::Change(Change {
+            log: Default::default(),
             table: 1,
             operation,
             time: 1_741_079_730_123_456,

@@ -65,17 +65,22 @@ impl BatchBuilder {
     }
 
     /// Its size on the wire if this record were added.
-    pub fn length_with(&self, key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
-        let body = self.body_length(key, value);
+    pub fn length_with(&self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) -> usize {
+        let body = self.body_length(key, value, headers);
         self.length() + varint_length(body) + body
     }
 
-    /// Adds a record.
+    /// Adds a record without headers.
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
-        let body = self.body_length(key, value);
+        self.push_with_headers(key, value, &[]);
+    }
+
+    /// The headers are as on the wire, after their count; or empty.
+    pub fn push_with_headers(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
+        let body = self.body_length(key, value, headers);
         self.bytes.resize(self.length(), 0);
         put_varint(body, &mut self.bytes);
-        let (attributes, timestamp_delta, headers) = (0, 0, 0);
+        let (attributes, timestamp_delta) = (0, 0);
         self.bytes.extend_from_slice(&[attributes, timestamp_delta]);
         put_varint(self.records as usize, &mut self.bytes);
         for field in [key, value] {
@@ -88,13 +93,13 @@ impl BatchBuilder {
                 None => self.bytes.push(1),
             }
         }
-        self.bytes.push(headers);
+        self.bytes.extend_from_slice(if headers.is_empty() { &[0] } else { headers });
         self.records += 1;
     }
 
-    fn body_length(&self, key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
+    fn body_length(&self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) -> usize {
         let field = |bytes: Option<&[u8]>| bytes.map_or(1, |b| varint_length(b.len()) + b.len());
-        3 + varint_length(self.records as usize) + field(key) + field(value)
+        2 + varint_length(self.records as usize) + field(key) + field(value) + headers.len().max(1)
     }
 
     /// Its size on the wire once compressed.
@@ -180,7 +185,7 @@ mod tests {
             let records: Vec<_> = (0..count).map(|_| (field(), field())).collect();
             let mut builder = BatchBuilder::default();
             for (key, value) in &records {
-                let promised = builder.length_with(key.as_deref(), value.as_deref());
+                let promised = builder.length_with(key.as_deref(), value.as_deref(), &[]);
                 builder.push(key.as_deref(), value.as_deref());
                 assert_eq!(builder.length(), promised, "seed {seed}");
             }

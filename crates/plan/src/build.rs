@@ -225,7 +225,7 @@ impl JobPlan {
             no_snapshot: options.from.no_snapshot && unloads.is_none(),
             ..options.from.clone()
         };
-        let group = Group::new(&options, &name);
+        let (group, database) = (Group::new(&options, &name), origin.stem());
         let topics = read
             .map(|url| group.reading(&name, &url, &options, &kafka, registry.clone()))
             .transpose()?;
@@ -251,6 +251,10 @@ impl JobPlan {
                 if settings.tables.include.is_empty() {
                     settings.tables.include = routing.named_tables();
                 }
+                // Whoever reads the file may have the envelope that needs them.
+                settings.declares = targets.iter().any(|target| {
+                    target.format == Format::Capture && matches!(target.location, Location::File(_))
+                });
                 TableSelection::default()
             }
             _ => options.from.selection()?,
@@ -268,7 +272,8 @@ impl JobPlan {
                 "a bad record goes to the exception target whole, with the columns that are masked or left out"
             );
         }
-        let plan = Self {
+        let mut plan = Self {
+            debezium: None,
             listen: options.listen.as_deref().map(crate::settled::listen).transpose()?,
             standby: (options.standby && !options.dry_run).then_some(group),
             filters,
@@ -305,6 +310,7 @@ impl JobPlan {
             dry_run: options.dry_run,
             notices: Default::default(),
         };
+        plan.settle_debezium(&options, database)?;
         plan.check_group(&options).map(|()| plan)
     }
 

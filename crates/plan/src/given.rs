@@ -64,6 +64,11 @@ impl Given {
         Self(others.0.iter().filter(|(name, _)| !self.has(name)).chain(&self.0).cloned().collect())
     }
 
+    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|(name, _)| !names.contains(&name.as_str()));
+        self
+    }
+
     pub(crate) fn parse(&self) -> Result<JobOptions> {
         let words = self.words();
         JobOptions::try_parse_from(&words).map_err(|error| {

@@ -74,13 +74,20 @@ impl KafkaPlan {
                 ));
             }
         };
+        let of_connector = options.of_debezium.connector.as_ref().map(|(_, own)| own.clone());
+        let of_converters =
+            of_connector.as_ref().map(|own| own.registry.clone()).filter(|own| own.urls.is_some());
         let Properties { mut client, producer, registry, .. } = match &path {
             Some(path) => read(path, kerberos, environment)?,
+            None if let Some(own) = of_connector.filter(|_| kerberos.is_none()) => {
+                report(own, "the connector's producer")
+            }
             None => kerberos
                 .map(|login| Properties::with_kerberos(None, login, environment))
                 .transpose()?
                 .unwrap_or_default(),
         };
+        let registry = of_converters.unwrap_or(registry);
         if let Some(proxy) = proxy(options, environment)? {
             if !brokers.is_empty()
                 || !client.brokers.is_empty()
@@ -238,15 +245,18 @@ pub(crate) fn read(
         Some(login) => Properties::with_kerberos(Some(path), login, environment)?,
         None => Properties::read(path, environment)?,
     };
+    Ok(report(properties, path.display()))
+}
+
+fn report(properties: Properties, origin: impl std::fmt::Display) -> Properties {
     properties.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     if !properties.without_effect.is_empty() {
         tracing::info!(
-            "{}: accepted, with no effect here: {}",
-            path.display(),
+            "{origin}: accepted, with no effect here: {}",
             properties.without_effect.join(", ")
         );
     }
-    Ok(properties)
+    properties
 }
 
 /// The job's registry, or else the file's, with the file's way of reaching it.

@@ -6,6 +6,7 @@ mod build;
 mod connect_cdc;
 mod consume;
 pub mod custom;
+mod debezium;
 mod described;
 mod files;
 mod given;
@@ -29,6 +30,7 @@ mod unloads;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use consume::ConsumeArguments;
+pub use debezium::DebeziumPlan;
 pub use described::{Descriptions, read_description};
 pub use files::read_text;
 pub use given::{Given, usage_message};
@@ -87,6 +89,8 @@ pub struct JobPlan {
     pub large_values: LargeValues,
     /// IBM's names for topics, if the job has them.
     pub topic_names: Option<TopicNames>,
+    /// What the Debezium envelope needs, if the job has it.
+    pub debezium: Option<DebeziumPlan>,
     /// What a program makes of each change, in place of the envelope alone.
     pub custom_mapping: Option<custom::CustomMapping>,
     /// After how many rows the job waits until Kafka has them.

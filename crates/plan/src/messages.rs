@@ -23,7 +23,9 @@ impl JobOptions {
     /// Where nothing names one.
     pub fn usual_format(&self) -> Format {
         match self.envelope() {
-            EnvelopeName::Sqdata | EnvelopeName::ConnectCdc => Format::Json,
+            EnvelopeName::Sqdata | EnvelopeName::ConnectCdc | EnvelopeName::Debezium => {
+                Format::Json
+            }
             EnvelopeName::Row | EnvelopeName::Audit => Format::Confluent,
             EnvelopeName::AuditText => Format::Csv,
         }
@@ -64,7 +66,9 @@ impl JobOptions {
             "is for --envelope connect-cdc or audit",
         )?;
         let usual = match envelope {
-            EnvelopeName::Sqdata | EnvelopeName::AuditText => ImagesName::Both,
+            EnvelopeName::Sqdata | EnvelopeName::AuditText | EnvelopeName::Debezium => {
+                ImagesName::Both
+            }
             EnvelopeName::ConnectCdc | EnvelopeName::Row => ImagesName::After,
             EnvelopeName::Audit => kcop.images.unwrap_or(ImagesName::Separate),
         };

@@ -7,7 +7,9 @@ use clap::{Args, Parser, ValueEnum, value_parser};
 
 use rowcast_records::RecordOptions;
 
-use crate::{Descriptions, Given, connect_cdc::ConnectOptions, ibm::IbmOptions};
+use crate::{
+    Descriptions, Given, connect_cdc::ConnectOptions, debezium::DebeziumOptions, ibm::IbmOptions,
+};
 
 /// A job, as written on a command line. It has no `Debug`, since it holds passwords.
 #[derive(Clone, Parser)]
@@ -26,9 +28,9 @@ pub struct JobArguments {
 /// A job that is written in a script.
 #[derive(Clone, Parser)]
 pub struct ScriptArguments {
-    /// An Apply or Replicator script, or a .prc that `rowcast parse` made of one
+    /// An Apply or Replicator script, a .prc that `rowcast parse` made of one, or a Debezium connector's .json or .properties
     pub script: String,
-    /// The values of the script's %(NAME)
+    /// The values of the script's %(NAME), or settings that win over the connector's
     #[arg(value_name = "NAME=VALUE")]
     pub parameters: Vec<String>,
     /// They win over the script's own.
@@ -61,6 +63,7 @@ pub(crate) enum EnvelopeName {
     Row,
     Audit,
     AuditText,
+    Debezium,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -278,6 +281,8 @@ pub(crate) struct JobOptions {
     pub connect: ConnectOptions,
     #[command(flatten)]
     pub ibm: IbmOptions,
+    #[command(flatten)]
+    pub of_debezium: DebeziumOptions,
 
     /// The schema registry; several URLs, with commas between, are tried in turn
     #[arg(long, value_name = "URL", help_heading = "Avro")]

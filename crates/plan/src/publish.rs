@@ -63,13 +63,17 @@ impl PublishArguments {
                     url.subscription
                 )));
             }
-            let source = Origin::parse(&self.source, environment)?.settings(
+            let mut source = Origin::parse(&self.source, environment)?.settings(
                 &url.subscription,
                 &self.from,
                 (false, false),
                 None,
                 environment,
             )?;
+            // It does not know its subscribers' envelopes.
+            if let SourceSettings::Postgres(settings) = &mut source {
+                settings.declares = true;
+            }
             let selects = !(self.from.tables.is_empty() && self.from.exclude_tables.is_empty());
             if selects && !matches!(source, SourceSettings::Postgres(_)) {
                 return Err(Fault::settings(

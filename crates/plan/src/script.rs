@@ -25,13 +25,17 @@ pub struct Compiled {
     pub plan: JobPlan,
     /// Each with its line.
     pub warnings: Vec<String>,
-    /// What a .prc of it holds, once its passwords are removed.
-    pub parsed: ParsedScript,
+    /// What a .prc of it holds, once its passwords are removed. A connector has none.
+    pub parsed: Option<ParsedScript>,
 }
 
 impl Compiled {
     /// Reads the script and all that it names.
     pub fn new(arguments: &ScriptArguments, environment: Environment) -> Result<Self> {
+        if crate::debezium::is_connector(&arguments.script) {
+            let plan = JobPlan::connector(arguments, environment)?;
+            return Ok(Self { plan, warnings: Vec::new(), parsed: None });
+        }
         let (mut parsed, is_frozen) = ParsedScript::read(&arguments.script)?;
         if !is_frozen {
             parsed.parameters.clone_from(&arguments.parameters);
@@ -72,7 +76,7 @@ impl Compiled {
         });
         (parsed.files, parsed.parameters, parsed.options) =
             (texts.collect(), Vec::new(), given.words());
-        Ok(Self { plan, warnings, parsed })
+        Ok(Self { plan, warnings, parsed: Some(parsed) })
     }
 }
 

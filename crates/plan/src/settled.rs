@@ -114,6 +114,7 @@ impl SourceOptions {
         Ok(TableSelection {
             include: patterns("--tables", &self.tables)?,
             exclude: patterns("--exclude-tables", &self.exclude_tables)?,
+            ..TableSelection::default()
         })
     }
 }

@@ -130,11 +130,15 @@ impl Origin {
                     snapshot_turn: Duration::from_millis(snapshot_turn.unwrap_or(1000).into()),
                     snapshot_readers: snapshot_readers.unwrap_or(2).into(),
                     arrays_as_text: *arrays_as_text,
+                    declares: false,
+                    partitions_apart: false,
+                    trusts_publication: false,
+                    needs_publication: false,
                     until_idle,
                     dry_run,
                 };
                 settings.check()?;
-                SourceSettings::Postgres(settings)
+                SourceSettings::Postgres(settings.into())
             }
         })
     }

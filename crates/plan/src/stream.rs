@@ -31,6 +31,8 @@ pub struct Stream {
     pub elsewhere: Option<Location>,
     /// Columns that the table has just lost.
     pub dropped: Vec<String>,
+    /// Its records under the Debezium envelope.
+    pub outline: Option<Arc<rowcast_debezium::Outline>>,
 }
 
 /// The schemas that a stream needs.
@@ -43,6 +45,32 @@ pub struct Schemas {
 }
 
 impl Stream {
+    /// Under its table's name, and with a topic to itself.
+    pub fn new(target: usize, envelope: Envelope, table: Arc<Table>, naming: Naming) -> Self {
+        let object_name = table.name.to_string();
+        Self {
+            target,
+            envelope,
+            table,
+            object_name,
+            naming,
+            shares_topic: false,
+            elsewhere: None,
+            dropped: Vec::new(),
+            outline: None,
+        }
+    }
+
+    /// Whether it only stands for the streams that a column's values name, and has no topic.
+    pub fn is_routed(&self) -> bool {
+        self.outline.as_ref().is_some_and(|outline| outline.routed_by.is_some())
+    }
+
+    /// Whether its records have a key, if their target keeps keys.
+    pub fn has_key(&self) -> bool {
+        self.outline.as_ref().map_or(!self.table.key.is_empty(), |outline| outline.has_key())
+    }
+
     /// What takes the place of a `*`.
     pub fn topic_part(&self) -> String {
         self.naming.topic.clone().unwrap_or_else(|| self.table.name.to_string())
@@ -58,17 +86,7 @@ impl JobPlan {
             let mut naming = description.naming.clone();
             let named = self.topic_names.as_ref().map(|names| names.of(&output.table.name).0);
             naming.topic.get_or_insert_with(|| named.unwrap_or_else(|| description.alias.clone()));
-            let (table, object_name) = (output.table.clone(), output.table.name.to_string());
-            Stream {
-                target: output.target,
-                envelope: output.envelope,
-                table,
-                object_name,
-                naming,
-                shares_topic: false,
-                elsewhere: None,
-                dropped: Vec::new(),
-            }
+            Stream::new(output.target, output.envelope, output.table.clone(), naming)
         });
         let mut streams: Vec<_> = streams.collect();
         let mut uses = HashMap::<_, usize>::new();

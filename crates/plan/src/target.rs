@@ -136,6 +136,11 @@ impl TopicUrl {
         &self.topic
     }
 
+    /// Makes its topic a `*` alone.
+    pub(crate) fn take_any_topic(&mut self) {
+        self.topic = "*".into();
+    }
+
     pub(crate) fn parse_as(role: &str, text: &str) -> Result<Self> {
         let refuse = |fault: Fault| {
             fault.at(format!("{role} URL")).with_fix("write it as kafka://host:9092/topic/key")

@@ -19,6 +19,7 @@ use std::path::Path;
 
 use kind::Kind;
 pub use producer::ProducerProperties;
+pub use references::Providers;
 pub use registry::RegistryProperties;
 use rowcast_diagnostic::read_lines;
 use rowcast_fault::{Result, redact};
@@ -80,6 +81,15 @@ impl Properties {
             Values::parse(path.unwrap_or(Path::new("--kerberos-keytab")), &text, environment)?;
         values.use_kerberos(login)?;
         Self::of(values)
+    }
+
+    /// Of settings that come from a file of another kind. Their references have been followed.
+    pub fn from_settings(
+        path: &Path,
+        settings: &[(String, String)],
+        environment: Environment,
+    ) -> Result<Self> {
+        Self::of(Values::of_settings(path, settings, environment)?)
     }
 
     fn parse(path: &Path, text: &str, environment: Environment) -> Result<Self> {

@@ -22,12 +22,14 @@ enum Provider {
     Directory,
 }
 
-pub(crate) struct Providers<'a> {
+/// The config providers, by name.
+pub struct Providers<'a> {
     named: HashMap<String, Provider>,
     environment: Environment<'a>,
 }
 
 impl<'a> Providers<'a> {
+    /// Those that need no declaring.
     pub fn new(environment: Environment<'a>) -> Self {
         let named = [
             ("env", Provider::Environment),
@@ -56,6 +58,7 @@ impl<'a> Providers<'a> {
         Ok(())
     }
 
+    /// Puts each reference's value in its place.
     pub fn expand(&self, value: &str) -> Result<String> {
         // As in a template for envsubst. Within other text, this could be part of a password.
         let bare = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));

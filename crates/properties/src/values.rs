@@ -44,8 +44,31 @@ pub(crate) struct Values<'a> {
 
 impl<'a> Values<'a> {
     pub fn parse(path: &Path, text: &str, environment: Environment<'a>) -> Result<Self> {
-        let (file, dialect) = (path.display().to_string(), Dialect::of(path));
-        let entries = entries(text, dialect);
+        let dialect = Dialect::of(path);
+        Self::of_entries(path, dialect, entries(text, dialect), environment)
+    }
+
+    pub fn of_settings(
+        path: &Path,
+        settings: &[(String, String)],
+        environment: Environment<'a>,
+    ) -> Result<Self> {
+        let entry = |(name, value): &(String, String)| Entry {
+            line: 0,
+            name: name.clone(),
+            value: Some(value.clone()),
+            has_sign: true,
+        };
+        Self::of_entries(path, Dialect::Java, settings.iter().map(entry).collect(), environment)
+    }
+
+    fn of_entries(
+        path: &Path,
+        dialect: Dialect,
+        entries: Vec<Entry>,
+        environment: Environment<'a>,
+    ) -> Result<Self> {
+        let file = path.display().to_string();
         if entries.len() > MOST_ENTRIES {
             return Err(Fault::settings(format!(
                 "{file} has more than {MOST_ENTRIES} settings; is it the right file?"

@@ -55,9 +55,16 @@ pub enum Trial {
 impl Registry {
     /// Does as [`Self::agree`] does, but registers nothing.
     pub fn try_agreeing(&mut self, wanted: &Wanted) -> Result<Trial> {
+        self.on_trial(|registry| registry.agree(wanted))
+    }
+
+    pub(crate) fn on_trial(
+        &mut self,
+        agree: impl FnOnce(&mut Self) -> Result<Agreed>,
+    ) -> Result<Trial> {
         let nothing = Trial::Found(Agreed::new(0, String::new()));
         self.trial = Some(nothing);
-        match (self.agree(wanted), self.trial.take()) {
+        match (agree(self), self.trial.take()) {
             (agreed, None | Some(Trial::Found(_))) => agreed.map(Trial::Found),
             (agreed, Some(trial)) => agreed.map(|_| trial),
         }
@@ -177,7 +184,7 @@ impl Registry {
         }
     }
 
-    fn add(&mut self, subject: &str, schema: String, why: &str) -> Result<Agreed> {
+    pub(crate) fn add(&mut self, subject: &str, schema: String, why: &str) -> Result<Agreed> {
         let by_hand = "have a schema that the table fits registered there, or pin the id of one";
         if !self.settings.auto_register {
             let forbidden = || {

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub enum SourceSettings {
     /// A database.
-    Postgres(PostgresSettings),
+    Postgres(Box<PostgresSettings>),
     /// A capture file.
     File(FileSettings),
     /// Unloads.
@@ -84,7 +84,7 @@ impl SourceSettings {
     /// Makes the source, and hands it over.
     pub async fn hand_to(self, user: impl SourceUser) -> Result<()> {
         match self {
-            Self::Postgres(settings) => user.use_source(PostgresSource::new(settings)).await,
+            Self::Postgres(settings) => user.use_source(PostgresSource::new(*settings)).await,
             Self::File(settings) => user.use_source(FileSource::new(settings)).await,
             Self::Compare(settings) => user.use_source(CompareSource::new(settings)).await,
             Self::Remote(settings) => user.use_source(Subscriber::new(settings)).await,
@@ -95,7 +95,7 @@ impl SourceSettings {
     /// Connects to nothing yet.
     pub fn gauge(&self) -> Gauge {
         match self.clone() {
-            Self::Postgres(settings) => Gauge::Postgres(PostgresGauge::new(settings).into()),
+            Self::Postgres(settings) => Gauge::Postgres(PostgresGauge::new(*settings).into()),
             Self::Topics(settings) => Gauge::Topics(TopicGauge::new(*settings).into()),
             Self::File(_) | Self::Compare(_) | Self::Remote(_) => Gauge::Blind,
         }
@@ -156,7 +156,9 @@ impl SourceSettings {
     /// Refuses if the job is running.
     pub async fn start_removal(self) -> Result<Removal> {
         Ok(match self {
-            Self::Postgres(settings) => Removal::Postgres(Remover::connect(settings).await?.into()),
+            Self::Postgres(settings) => {
+                Removal::Postgres(Remover::connect(*settings).await?.into())
+            }
             Self::File(_) => Removal::File,
             Self::Compare(settings) => Removal::Compare(settings),
             Self::Topics(settings) => Removal::Topics(settings),

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use xtask::{command::Run, programs, services::Folder};
 
 use super::{
-    Bench, CHANGES, ROUNDS,
+    Bench, CHANGES, MOST_MEBIBYTES, ROUNDS,
     measure::{Measured, measure, median},
     workload::{PUBLICATION, Workload},
 };
@@ -22,7 +22,19 @@ const LEAST_BYTES_RATIO: f64 = 0.6;
 const MOST_COST: f64 = 0.15;
 const MOST_CONSUMER_MEBIBYTES: f64 = 128.0;
 /// The first of each group is its yardstick. The number is of records, for ten changes.
-const GROUPS: [&[(&str, u64)]; 2] = [
+type Groups = [&'static [(&'static str, u64)]; 2];
+pub(super) const DEBEZIUM: Groups = [
+    &[
+        ("--envelope sqdata --format json", 10),
+        (
+            "--envelope debezium --debezium key.converter.schemas.enable=false --debezium value.converter.schemas.enable=false",
+            11,
+        ),
+        ("--envelope debezium", 11),
+    ],
+    &[("--envelope sqdata --format avro", 10), ("--envelope debezium --format avro", 11)],
+];
+pub(super) const VENDORS: Groups = [
     &[
         ("--envelope sqdata --format json", 10),
         ("--envelope connect-cdc --format json", 10),
@@ -79,37 +91,39 @@ impl Bench {
         Ok((measure(&mut job, || Ok(()))?, name))
     }
 
-    pub(super) fn envelopes(&mut self) -> Result<()> {
-        let folder = self.record(&Workload::with_whole_rows(&self.postgres, CHANGES, 100)?)?;
-        for group in GROUPS {
+    pub(super) fn envelopes(&mut self, groups: Groups, changes: u64) -> Result<()> {
+        let folder = self.record(&Workload::with_whole_rows(&self.postgres, changes, 100)?)?;
+        for group in groups {
             let run = |&(options, records): &(&str, u64)| {
                 let (run, name) = self.send(&folder, options)?;
                 let counted = programs::reader("consume.py")?
                     .args([&self.kafka.address, &name, "--count", "--bytes", "--delete"])
                     .read()?;
                 let (count, bytes) = counted.trim().split_once(' ').context("no count")?;
-                ensure!(count.parse() == Ok(CHANGES / 10 * records), "{options}: {count} records");
-                Ok((run.seconds, bytes.parse::<f64>()?))
+                ensure!(count.parse() == Ok(changes / 10 * records), "{options}: {count} records");
+                Ok((run.seconds, bytes.parse::<f64>()?, run.peak_mebibytes))
             };
             let rounds = (0..=ROUNDS)
                 .map(|_| group.iter().map(run).collect())
                 .collect::<Result<Vec<Vec<_>>>>()?;
             println!(
-                "\n{CHANGES} changes from a capture file: median of {ROUNDS} rounds (least to most)"
+                "\n{changes} changes from a capture file: median of {ROUNDS} rounds (least to most)"
             );
             for (index, (options, _)) in group.iter().enumerate() {
-                let rate = |(seconds, bytes): (f64, f64)| bytes / seconds / 1e6;
+                let rate = |(seconds, bytes, _): (f64, f64, f64)| bytes / seconds / 1e6;
                 let [least, ratio, most] =
                     median(rounds[1..].iter().map(|round| rate(round[index]) / rate(round[0])));
                 let ([_, seconds, _], bytes) =
                     (median(rounds[1..].iter().map(|round| round[index].0)), rounds[0][index].1);
+                let memory = rounds.iter().map(|round| round[index].2).fold(0.0, f64::max);
                 println!(
-                    "  {options:52} {:7.0} changes/s  {:3.0} MB/s  ratio {ratio:.2} ({least:.2} to {most:.2})",
-                    CHANGES as f64 / seconds,
-                    rate((seconds, bytes))
+                    "  {options:52} {:7.0} changes/s  {:3.0} MB/s  ratio {ratio:.2} ({least:.2} to {most:.2})  {memory:.1} MiB",
+                    changes as f64 / seconds,
+                    rate((seconds, bytes, memory))
                 );
                 self.missed.extend(
-                    (ratio < LEAST_BYTES_RATIO).then(|| format!("{options}: ratio {ratio:.2}")),
+                    (ratio < LEAST_BYTES_RATIO || memory > MOST_MEBIBYTES)
+                        .then(|| format!("{options}: ratio {ratio:.2}, {memory:.1} MiB")),
                 );
             }
         }

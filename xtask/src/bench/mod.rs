@@ -54,6 +54,8 @@ pub enum Case {
     Comparing,
     /// Each envelope's bytes a second, beside sqdata's
     Envelopes,
+    /// The same for the Debezium envelope
+    Debezium,
     /// A job with a commit stream, beside one without
     CommitStream,
     /// The consumer's memory, over one transaction of 5,000,000 rows
@@ -100,7 +102,9 @@ pub fn run(cases: &[Case]) -> Result<()> {
             Case::Secured => bench.secured()?,
             Case::Decoding => bench.decoding()?,
             Case::Comparing => bench.comparing()?,
-            Case::Envelopes => bench.envelopes()?,
+            // With its schema, a record takes kilobytes.
+            Case::Debezium => bench.envelopes(envelopes::DEBEZIUM, CHANGES / 2)?,
+            Case::Envelopes => bench.envelopes(envelopes::VENDORS, CHANGES)?,
             Case::CommitStream => bench.commit_stream()?,
             Case::Consumer => bench.consumer()?,
             Case::ManyTables => bench.many_tables()?,

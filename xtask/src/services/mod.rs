@@ -1,5 +1,6 @@
-//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries and PostgreSQL.
+//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries, PostgreSQL and Debezium.
 
+mod debezium;
 mod hortonworks;
 mod kafka;
 mod kdc;
@@ -16,6 +17,7 @@ use std::{
 };
 
 use anyhow::Result;
+pub use debezium::Debezium;
 pub use hortonworks::hortonworks_java;
 pub use kafka::{Kafka, kafka_tool};
 pub use kdc::{GUEST_REALM, REALM, kadmin, kerberos_tool, start_kdc};

@@ -41,6 +41,9 @@ fn has_our_key(
     key: &[u8],
     value: &str,
 ) -> Option<bool> {
+    if let Some(outline) = &stream.outline {
+        return outline.could_have_key(key, header.as_deref());
+    }
     let (target, table) = (&plan.targets[stream.target], &stream.table);
     let shape = plan
         .shape_of(stream, if target.has_tombstones { Envelope::Key } else { stream.envelope })
@@ -118,6 +121,9 @@ async fn check_bytes(
             None => {}
             Some(false) => {
                 let fix = match key {
+                    _ if plan.debezium.is_some() => {
+                        "give the job the key.converter, and the other settings, that Debezium has"
+                    }
                     [] => "leave /key out of the target",
                     [.., 0] if key[0] != 0 => {
                         "end the target in /key, and give it the same columns with --key or KEY IS"

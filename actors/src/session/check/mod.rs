@@ -150,17 +150,31 @@ fn check_schemas(plan: &JobPlan, streams: Vec<Stream>, findings: &mut Findings) 
         .and_then(|settings| findings.need("registry", Registry::new(settings)));
     let mut check = |stream: &Stream| {
         let format = plan.targets[stream.target].format;
-        let schemas =
-            findings.need("registry", format.is_registered().then(|| plan.schemas_of(stream))?)?;
-        let mut header = None;
-        for wanted in [Some(schemas.value), schemas.key].into_iter().flatten() {
-            let trial = match plan.pinned(&wanted) {
-                Some(agreed) => Ok(Trial::Found(agreed)),
-                None => registry.as_mut()?.try_agreeing(&wanted),
-            };
+        let (mut trials, mut header) = (Vec::new(), None);
+        if let Some(outline) = &stream.outline {
+            for exact in findings
+                .need("registry", plan.exact_schemas(stream, outline))?
+                .into_iter()
+                .rev()
+                .flatten()
+            {
+                trials.push((registry.as_mut()?.try_exactly(&exact), exact.subject));
+            }
+        } else {
+            let schemas = findings
+                .need("registry", format.is_registered().then(|| plan.schemas_of(stream))?)?;
+            for wanted in [Some(schemas.value), schemas.key].into_iter().flatten() {
+                let trial = match plan.pinned(&wanted) {
+                    Some(agreed) => Ok(Trial::Found(agreed)),
+                    None => registry.as_mut()?.try_agreeing(&wanted),
+                };
+                trials.push((trial, wanted.subject));
+            }
+        }
+        for (trial, subject) in trials {
             // One outage is one line.
             registry.take_if(|_| trial.as_ref().is_err_and(Fault::is_transient));
-            let subject = format!("subject {}", wanted.subject);
+            let subject = format!("subject {subject}");
             header = None;
             match findings.need(&subject, trial)? {
                 Trial::Found(agreed) => {

@@ -188,7 +188,8 @@ pub(super) async fn check_data(
 ) {
     let tools = Tools(plan, kafka);
     for (name, planned) in by_topic(plan, planned) {
-        let Some(topic) = tools.topic(&name, false, &plan.topic_settings, findings).await else {
+        let Some(topic) = tools.topic(&name, false, plan.settings_of_topic(&name), findings).await
+        else {
             continue;
         };
         let suits = topic
@@ -203,7 +204,11 @@ pub(super) async fn check_data(
             suits.and(plan.check_not_read(&name)).map(|()| describe(topic.as_ref())),
         );
 
-        let asked = plan.topic_settings.configs.iter().find(|(key, _)| key == "max.message.bytes");
+        let asked = plan
+            .settings_of_topic(&name)
+            .configs
+            .iter()
+            .find(|(key, _)| key == "max.message.bytes");
         let limit = match &topic {
             Some(topic) => topic.size_limit,
             None => asked.map_or(Some(USUAL_SIZE_LIMIT), |(_, limit)| limit.parse().ok()),

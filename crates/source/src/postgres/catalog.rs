@@ -12,7 +12,11 @@ use rowcast_change::{Column, ColumnType, Digits, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use serde::Deserialize;
 
-use super::client::{Connection, oid_array};
+use super::{
+    PostgresSettings,
+    client::{Connection, oid_array},
+    declared::declare,
+};
 
 /// A table as `pg_attribute` and `pg_index` have it.
 #[derive(Debug, Deserialize)]
@@ -59,15 +63,16 @@ struct TypeRow {
 }
 
 /// Knows the types that it has met.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Catalog {
     types: HashMap<u32, (u32, u32)>,
     arrays_as_text: bool,
+    declares: bool,
 }
 
 impl Catalog {
-    pub fn new(arrays_as_text: bool) -> Self {
-        Self { arrays_as_text, ..Self::default() }
+    pub fn new(&PostgresSettings { arrays_as_text, declares, .. }: &PostgresSettings) -> Self {
+        Self { arrays_as_text, declares, ..Self::default() }
     }
 
     /// Those of the tables that exist, by name.
@@ -159,16 +164,17 @@ impl Catalog {
     }
 
     async fn layout(&mut self, connection: &mut Connection, keyed: Relation) -> Result<Arc<Table>> {
-        let Relation { id, name, columns, identity: key, whole_row } = keyed;
-        self.learn(connection, columns.iter().map(|column| column.type_id).collect()).await?;
-        let columns = columns.into_iter().map(|column| Column {
-            column_type: self.column_type(column.type_id),
-            digits: digits(&column),
+        let Relation { id, name, columns: described, identity: key, whole_row } = keyed;
+        self.learn(connection, described.iter().map(|column| column.type_id).collect()).await?;
+        let mut columns = Vec::from_iter(described.iter().map(|column| Column {
+            digits: digits(column),
             is_large: LARGE_TYPES.contains(&self.underlying(column.type_id)),
             is_required: column.required,
-            name: column.name,
-        });
-        let columns = columns.collect();
+            ..Column::new(&column.name, self.column_type(column.type_id))
+        }));
+        if self.declares {
+            declare(connection, id, &described, &mut columns).await?;
+        }
         Ok(Arc::new(Table {
             id,
             name,

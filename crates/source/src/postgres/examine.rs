@@ -39,7 +39,7 @@ pub(crate) async fn examine(
     replication.iter().for_each(|_| findings.good("replication log-in", "allowed"));
 
     let chosen = async {
-        let listed = Listed::all(&mut sql).await?;
+        let listed = Listed::all(&mut sql, settings).await?;
         let publications =
             Publications::find(&mut sql, settings.publication_names(), &settings.job).await?;
         Ok((Scope::choose(settings, &listed, &publications)?, listed, publications))
@@ -68,7 +68,7 @@ pub(crate) async fn examine(
         findings.note("slot", slot([&mut sql, replication], settings, &publications, stored).await);
     }
 
-    let (mut catalog, mut examined) = (Catalog::new(settings.arrays_as_text), Examined::default());
+    let (mut catalog, mut examined) = (Catalog::new(settings), Examined::default());
     let ids = Vec::from_iter(tables.iter().map(|table| table.id));
     for described in findings.need("columns", Catalog::describe(&mut sql, &ids).await)? {
         let columns = publications.limits(described.id).columns;

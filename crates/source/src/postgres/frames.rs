@@ -8,8 +8,8 @@ use rowcast_change::{Table, TableId};
 
 #[derive(Debug)]
 pub(super) enum Frame {
-    /// A `pgoutput` message.
-    Log(Range<usize>),
+    /// A `pgoutput` message, and its place in the log.
+    Log(Range<usize>, u64),
     /// In place of a Relation message; `None` for a table whose changes are not wanted.
     Layout(TableId, Option<Arc<Table>>),
     /// Nothing else commits before this position.
@@ -39,7 +39,7 @@ impl PostgresFrames {
         self.frames.push(frame);
     }
 
-    pub(super) fn push_bytes(&mut self, frame: fn(Range<usize>) -> Frame, bytes: &[u8]) {
+    pub(super) fn push_bytes(&mut self, frame: impl FnOnce(Range<usize>) -> Frame, bytes: &[u8]) {
         self.frames.push(frame(self.bytes.len()..self.bytes.len() + bytes.len()));
         self.bytes.extend_from_slice(bytes);
     }

@@ -7,6 +7,7 @@
 mod capture;
 mod catalog;
 mod client;
+mod declared;
 mod decode;
 mod examine;
 mod frames;

@@ -37,6 +37,14 @@ pub struct PostgresSettings {
     pub snapshot_readers: usize,
     /// Whether arrays are passed on as PostgreSQL writes them.
     pub arrays_as_text: bool,
+    /// Whether layouts tell how their columns are declared.
+    pub declares: bool,
+    /// Whether each partition is a table of its own.
+    pub partitions_apart: bool,
+    /// Whether an adopted publication may hold tables without a replica identity.
+    pub trusts_publication: bool,
+    /// Whether the job may not make its own.
+    pub needs_publication: bool,
     /// Whether to finish at what the source held at the start.
     pub until_idle: bool,
     /// Whether to leave no trace.

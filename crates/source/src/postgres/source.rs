@@ -10,7 +10,7 @@ use std::{
 };
 
 use rowcast_change::{Position, Progress, Table, TableId};
-use rowcast_fault::Result;
+use rowcast_fault::{Fault, Result};
 
 use super::{
     PostgresSettings, PostgresUrl,
@@ -86,9 +86,12 @@ impl PostgresSource {
         let (named, name) = (self.settings.slot.is_some(), &state.slot);
         match Slot::find(&mut survey.sql, name).await? {
             Some(slot) if named || !self.settings.dry_run => {
+                slot.position()?;
                 slot.check_adoptable(named, &survey.publications)?;
                 if !self.settings.dry_run {
-                    slot.check_holder(&self.application)?;
+                    // Waiting would take the slot at whatever moment its reader next restarts.
+                    slot.check_holder(&self.application)
+                        .map_err(|fault| Fault::settings(fault.to_string()))?;
                     tracing::warn!(
                         "the job has no checkpoint, so it adopts slot {name}; existing rows are not copied"
                     );
@@ -160,7 +163,7 @@ impl Source for PostgresSource {
         if settings.until_idle && self.end.is_none() {
             self.end = Some(server::end_of_log(&mut sql).await?);
         }
-        let listed = Listed::all(&mut sql).await?;
+        let listed = Listed::all(&mut sql, settings).await?;
         let publications = self.publications(&mut sql).await?;
         let first = self.scope.is_none();
         if first {
@@ -181,7 +184,7 @@ impl Source for PostgresSource {
         };
 
         let ids: Vec<_> = scope.tables(&listed).iter().map(|table| table.id).collect();
-        let (mut catalog, mut tables) = (Catalog::new(settings.arrays_as_text), Vec::new());
+        let (mut catalog, mut tables) = (Catalog::new(settings), Vec::new());
         for described in Catalog::describe(&mut sql, &ids).await? {
             let generated = described.columns.iter().filter(|column| column.generated);
             let generated: Vec<_> = generated.map(|column| column.name.clone()).collect();

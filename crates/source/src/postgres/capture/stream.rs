@@ -136,7 +136,8 @@ impl Stream {
                         }
                         _ => {}
                     }
-                    frames.push_bytes(Frame::Log, bytes);
+                    let place = rest.first_chunk().map_or(0, |start| u64::from_be_bytes(*start));
+                    frames.push_bytes(|range| Frame::Log(range, place), bytes);
                 }
                 (b'd', [b'k', rest @ ..]) => {
                     let sent = (&rest[..]).try_get_u64().map_err(|_| malformed("keep-alive"))?;

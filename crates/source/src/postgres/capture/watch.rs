@@ -114,7 +114,7 @@ impl Watch {
     }
 
     async fn look(&mut self, sql: &mut Connection, frames: &mut PostgresFrames) -> Result<()> {
-        let (started, listed) = (Instant::now(), Listed::all(sql).await?);
+        let (started, listed) = (Instant::now(), Listed::all(sql, &self.settings).await?);
         self.partitions = partitions(&listed);
         self.is_outdated |= Partitions::all(&self.scope, &listed) != self.surveyed_partitions;
         let is_settled = |id| self.whole.contains(id) || self.joining.contains(id);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub(super) use copy_row::unescape;
 use message::Message;
-use rowcast_change::{Change, ChangeBatch, Event, Operation, Position, Table, TableId};
+use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId};
 use rowcast_fault::Result;
 use rustc_hash::FxHashMap;
 use tuple::RowBuffers;
@@ -34,6 +34,7 @@ struct Layout {
 pub struct PostgresDecoder {
     resumed: Position,
     position: Position,
+    log: LogPlace,
     time: i64,
     transaction: u64,
     layouts: FxHashMap<TableId, Option<Layout>>,
@@ -48,7 +49,10 @@ impl PostgresDecoder {
 
     fn frame(&mut self, frame: Frame, bytes: &[u8], batch: &mut ChangeBatch) -> Result<()> {
         match frame {
-            Frame::Log(range) => self.message(message::parse(&bytes[range])?, batch)?,
+            Frame::Log(range, place) => {
+                self.log.own = place;
+                self.message(message::parse(&bytes[range])?, batch)?
+            }
             Frame::Layout(id, table) => {
                 self.layouts.insert(id, table.map(|table| Layout { table, announced: false }));
             }
@@ -97,7 +101,10 @@ impl PostgresDecoder {
                 (self.position, self.time) = (Position::at(commit), time);
                 self.transaction = transaction.into();
             }
-            Message::Commit { end } => self.boundary(end, batch),
+            Message::Commit { end } => {
+                self.log.last_commit = end;
+                self.boundary(end, batch)
+            }
             Message::Row { operation, table, tuples } => {
                 self.change(operation, table, tuples, batch)?
             }
@@ -142,6 +149,7 @@ impl PostgresDecoder {
             transaction: self.transaction,
             user: None,
             position,
+            log: self.log,
             before,
             after,
         }));

@@ -27,7 +27,9 @@ pub(crate) fn inserts_only(
     for leaf in listed.values().filter(|table| !table.partitioned && table.logged) {
         let Some(root) = roots.get(&leaf.root) else { continue };
         let chosen_by_owner = publications.adopted()
-            && publications.published(root.id).is_some_and(|published| !published.changes_rows);
+            && publications
+                .published(root.id)
+                .is_some_and(|published| !published.changes_rows || settings.trusts_publication);
         if leaf.identified && root.identity_full && !leaf.identity_full {
             return Err(Fault::settings(format!(
                 "table {} has REPLICA IDENTITY FULL but its partition {} has not, so old values \

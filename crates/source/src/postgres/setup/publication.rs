@@ -129,6 +129,10 @@ impl Publications {
         }
     }
 
+    pub fn tables(&self) -> impl Iterator<Item = TableId> {
+        self.published.keys().copied()
+    }
+
     pub fn published(&self, table: TableId) -> Option<&Published> {
         self.published.get(&table)
     }

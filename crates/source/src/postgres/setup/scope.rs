@@ -43,7 +43,10 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    pub async fn all(connection: &mut Connection) -> Result<BTreeMap<TableId, Self>> {
+    pub async fn all(
+        connection: &mut Connection,
+        settings: &PostgresSettings,
+    ) -> Result<BTreeMap<TableId, Self>> {
         let query = "SELECT c.oid::int8 AS id, n.nspname AS schema, c.relname AS table,
                 coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8 AS root,
                 c.relkind = 'p' AS partitioned, c.relpersistence = 'p' AS logged,
@@ -66,7 +69,11 @@ impl Listed {
                 greatest(c.reltuples, 0)::int8 AS estimated_rows
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE c.relkind IN ('r', 'p') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
-        let tables = connection.select::<Self>(query).await?;
+        let mut tables = connection.select::<Self>(query).await?;
+        if settings.partitions_apart {
+            tables.retain(|table| !table.partitioned);
+            tables.iter_mut().for_each(|table| table.root = table.id);
+        }
         Ok(tables.into_iter().map(|table| (table.id, table)).collect())
     }
 
@@ -135,8 +142,14 @@ impl Scope {
                 Listed::some_names(unlogged)
             );
         }
+        if settings.needs_publication && !publications.adopted() && !settings.dry_run {
+            return Err(Fault::settings(format!(
+                "publication {} does not exist, and publication.autocreate.mode forbids making it; create it",
+                publications.main_name()
+            )));
+        }
         if publications.adopted() {
-            wanted = within_publication(wanted, listed, publications, selection)?;
+            wanted = within_publication(wanted, listed, publications, settings)?;
         }
         if wanted.is_empty() {
             return Err(Fault::settings(format!(
@@ -183,9 +196,15 @@ fn within_publication<'a>(
     wanted: Vec<&'a Listed>,
     listed: &BTreeMap<TableId, Listed>,
     publications: &Publications,
-    selection: &TableSelection,
+    &PostgresSettings { tables: ref selection, partitions_apart, .. }: &PostgresSettings,
 ) -> Result<Vec<&'a Listed>> {
     let name = identifier(publications.main_name());
+    // Only a partitioned table can be published and not listed.
+    if partitions_apart && publications.tables().any(|id| !listed.contains_key(&id)) {
+        return Err(Fault::settings(format!(
+            "publication {name} sends partitions under their root's name; set publish.via.partition.root=true"
+        )));
+    }
     let (inside, outside): (Vec<_>, Vec<_>) =
         wanted.into_iter().partition(|table| publications.published(table.id).is_some());
     let by_partition = listed.values().find(|table| {

@@ -112,7 +112,9 @@ impl Slot {
         let name = &self.name;
         if !self.usable {
             return Err(Fault::settings(format!(
-                "slot {name} is not a pgoutput slot of this database; choose another --slot or --job"
+                "slot {name} is not a pgoutput slot of this database; choose another --slot or --job. To go on from \
+                 another plug-in's, create the publication, let the slot's reader pass that point, stop it, and run: \
+                 SELECT pg_copy_logical_replication_slot('{name}', 'NEW_NAME', false, 'pgoutput')"
             )));
         }
         if self.lost {

@@ -94,7 +94,7 @@ enum Turn {
 
 pub(super) struct Snapshot {
     way: Way,
-    arrays_as_text: bool,
+    catalog: Catalog,
     turn_length: Duration,
     /// A dry run that ends with its copy has none.
     has_stream: bool,
@@ -135,7 +135,7 @@ impl Snapshot {
         });
         Ok(Self {
             way,
-            arrays_as_text: settings.arrays_as_text,
+            catalog: Catalog::new(settings),
             turn_length: settings.snapshot_turn,
             has_stream,
             order: order.into(),
@@ -304,7 +304,7 @@ impl Snapshot {
             .order
             .iter()
             .map(|id| (self.pending[id].copy.clone(), self.pending[id].place.clone()));
-        let agenda = Agenda::new(waiting.collect(), Catalog::new(self.arrays_as_text));
+        let agenda = Agenda::new(waiting.collect(), self.catalog.clone());
         let readers = Readers::new(first, visibility, &self.way, agenda).await?;
         self.sitting = Some(Sitting {
             readers,

@@ -3,8 +3,11 @@
 //! Invariant: it numbers routes, and lists each new one in `unrouted`, which the router empties
 //! before any record is encoded. A table's fate is settled at its layout, not at its rows.
 
+mod events;
+
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 
+use events::{Events, Routes};
 use rowcast_change::{Change, ChangeBatch, Operation, Position, Span, Table, TableId};
 use rowcast_fault::{Fault, Result};
 use rowcast_filter::Sieves;
@@ -32,8 +35,26 @@ pub(super) enum Step {
         key: Option<Span>,
         value: Option<Span>,
     },
+    /// One of Debezium's.
+    Event {
+        route: usize,
+        event: rowcast_debezium::Event,
+    },
     /// Only a capture file and a commit stream keep these.
     Boundary(Position),
+}
+
+impl Step {
+    /// Its route and its change, if it is for a record.
+    pub fn routed(&self) -> Option<(usize, &Change)> {
+        match self {
+            Self::Write { route, change, .. } | Self::Own { route, change, .. } => {
+                Some((*route, change))
+            }
+            Self::Event { route, event } => Some((*route, &event.change)),
+            Self::Boundary(_) => None,
+        }
+    }
 }
 
 struct Known {
@@ -48,6 +69,7 @@ struct Known {
     usual: Option<(Stream, String)>,
     /// A script's or a program's, by output and by the number of the other URL.
     routes: FxHashMap<(usize, Option<usize>), usize>,
+    routes_of_events: Option<Routes>,
     /// The commit that its latest change is in.
     last_commit: Option<u64>,
 }
@@ -66,6 +88,7 @@ pub(crate) struct Mapper {
     described: Vec<Stream>,
     emitted: Vec<Emitted>,
     urls: FxHashMap<String, (usize, Location)>,
+    events: Events,
     root_keys: RootKeys,
     sieves: Sieves,
     /// The target of bad records, if the source has any.
@@ -94,6 +117,7 @@ impl Mapper {
             described: plan.described_streams(),
             emitted: Vec::new(),
             urls: FxHashMap::default(),
+            events: Events::default(),
             root_keys: RootKeys::default(),
             sieves: Sieves::new(&plan.filters, &wanted)?,
             exceptions,
@@ -107,6 +131,7 @@ impl Mapper {
                 .topics()
                 .for_each(|topic| *mapper.topic_uses.entry(topic.to_owned()).or_default() += 1),
         }
+        plan.debezium.iter().try_for_each(|own| mapper.route_transactions(own))?;
         for table in tables {
             match mapper.announce(table).await {
                 Err(fault) if mapper.machine.is_some() => drop(mapper.misfit.get_or_insert(fault)),
@@ -134,11 +159,12 @@ impl Mapper {
     }
 
     pub fn resume(&mut self, carried: &Carried) {
+        self.events.resume(carried);
         self.machine.iter_mut().for_each(|machine| machine.resume(carried));
     }
 
     pub(super) fn carried(&self) -> Result<Carried> {
-        self.machine.as_ref().map_or(Ok(Carried::new()), Machine::carried)
+        self.machine.as_ref().map_or_else(|| Ok(self.events.carried()), Machine::carried)
     }
 
     pub fn carries_any(&self) -> bool {
@@ -155,12 +181,16 @@ impl Mapper {
 
     /// Those that are not routed yet.
     pub fn streams(&self) -> impl Iterator<Item = &Stream> {
-        self.unrouted.iter().map(|(_, stream)| stream)
+        self.unrouted.iter().map(|(_, stream)| stream).filter(|stream| !stream.is_routed())
     }
 
     /// The table whose changes take a route.
     pub(super) fn source_of(&self, route: usize) -> Option<&Arc<Table>> {
         self.sources.get(route)
+    }
+
+    pub(super) fn knows_id(&self, table: TableId) -> bool {
+        self.tables.contains_key(&table)
     }
 
     pub(super) fn knows(&self, table: &Table) -> bool {
@@ -179,27 +209,21 @@ impl Mapper {
             route: None,
             usual: None,
             routes: FxHashMap::default(),
+            routes_of_events: None,
             last_commit: None,
         };
         match (&plan.routing, &mut self.machine) {
             _ if let Some(target) = self.exceptions.filter(|_| table.id == EXCEPTIONS.id) => {
-                let (object_name, naming) = (table.name.to_string(), Naming::default());
-                let stream = Stream {
-                    target,
-                    envelope: Envelope::Row,
-                    table: table.clone(),
-                    object_name,
-                    naming,
-                    shares_topic: false,
-                    elsewhere: None,
-                    dropped: Vec::new(),
-                };
+                let stream = Stream::new(target, Envelope::Row, table.clone(), Naming::default());
                 (known.is_wanted, known.route) =
                     (false, Some(self.add_route(None, stream, table)?));
             }
             _ if !is_wanted => {}
             (Routing::Tables(rules), _) => {
-                if let Some(stream) = self.map_table(rules, table).await? {
+                if let Some(mut stream) = self.map_table(rules, table).await? {
+                    if let Some(own) = &plan.debezium {
+                        (stream, known.routes_of_events) = self.outline(own, stream)?;
+                    }
                     known.usual = plan
                         .custom_mapping
                         .as_ref()
@@ -297,8 +321,11 @@ impl Mapper {
             }
         };
         let mut table = source.clone();
-        if let Some(key) = rules.key_of(source)? {
+        let of_debezium = || self.plan.debezium.as_ref()?.settings.key_of(source);
+        if let Some(key) = rules.key_of(source)?.or_else(of_debezium) {
+            // Without a key or whole rows, a table has nothing but inserts.
             if !(source.before_images
+                || (source.key.is_empty() && self.plan.debezium.is_some())
                 || source.inferred
                 || key.iter().all(|index| source.key.contains(index)))
             {
@@ -326,17 +353,11 @@ impl Mapper {
                 .as_ref()
                 .and_then(|topic| self.topic_uses.get(topic))
                 .is_some_and(|&uses| uses > 1);
-        let stream = Stream {
-            target: 0,
-            envelope: Envelope::Change,
-            table,
-            object_name: name.to_string(),
-            naming,
+        Ok(Some(Stream {
             shares_topic,
-            elsewhere: None,
             dropped,
-        };
-        Ok(Some(stream))
+            ..Stream::new(0, Envelope::Change, table, naming)
+        }))
     }
 
     fn route_output(
@@ -382,6 +403,9 @@ impl Mapper {
             .ok_or_else(|| Fault::fatal("a change came before its layout"))?;
         known.last_commit = Some(commit);
         let Some(change) = &self.sieves.apply(*change, batch)? else { return Ok(false) };
+        if known.routes_of_events.is_some() {
+            return self.map_events(change, batch, steps);
+        }
         if known.usual.is_some() {
             let start = steps.len();
             self.ask_program(change, batch, steps).inspect_err(|_| steps.truncate(start))?;

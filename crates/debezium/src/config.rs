@@ -1,0 +1,109 @@
+//! A connector's settings, by name.
+//!
+//! Invariant: a setting is taken out when it is read, so what is left has been followed by nobody.
+//! A message names a setting and never shows its value, which may be a secret.
+
+use std::collections::BTreeMap;
+
+use rowcast_change::Expressions;
+use rowcast_fault::{Fault, Result};
+
+/// Names are in lower case.
+#[derive(Clone, Default)]
+pub struct Config {
+    /// What its names had before them.
+    stem: String,
+    values: BTreeMap<String, String>,
+}
+
+impl Config {
+    /// Replaces an earlier value.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.values.insert(name.trim().to_lowercase(), value.to_owned());
+    }
+
+    /// As it is, even if it is empty.
+    pub fn exact(&mut self, name: &str) -> Option<String> {
+        self.values.remove(name)
+    }
+
+    /// An empty value counts as none.
+    pub fn text(&mut self, name: &str) -> Option<String> {
+        self.exact(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    }
+
+    /// One that must be there.
+    pub fn needed(&mut self, name: &str) -> Result<String> {
+        self.text(name).ok_or_else(|| self.refuse(name, "is missing; add it"))
+    }
+
+    /// With commas between.
+    pub fn list(&mut self, name: &str) -> Vec<String> {
+        let text = self.text(name).unwrap_or_default();
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect()
+    }
+
+    /// The first is the default.
+    pub fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let given = self.text(name);
+        let is_given = |word: &str| given.as_ref().is_none_or(|one| one.eq_ignore_ascii_case(word));
+        choices.iter().find(|(word, _)| is_given(word)).map(|(_, value)| *value).ok_or_else(|| {
+            let words = Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(", ");
+            self.refuse(name, &format!("has a value that Rowcast lacks; write one of {words}"))
+        })
+    }
+
+    /// True or false.
+    pub fn switch(&mut self, name: &str, default: bool) -> Result<bool> {
+        let word = |value| if value { "true" } else { "false" };
+        self.choice(name, &[(word(default), default), (word(!default), !default)])
+    }
+
+    /// Regular expressions, with commas between.
+    pub fn expressions(&mut self, name: &str) -> Result<Option<Expressions>> {
+        let parsed = self.text(name).map(|text| Expressions::parse_list(&text));
+        parsed.transpose().map_err(|fault| fault.at(self.full_name(name)))
+    }
+
+    /// `KIND.include.list` or `KIND.exclude.list`, and whether it is the first.
+    pub fn lists(&mut self, kind: &str) -> Result<Option<(Expressions, bool)>> {
+        let [include, exclude] = ["include", "exclude"].map(|verb| format!("{kind}.{verb}.list"));
+        match (self.expressions(&include)?, self.expressions(&exclude)?) {
+            (Some(_), Some(_)) => {
+                Err(self.refuse(&include, &format!("cannot go with {exclude}; keep one of them")))
+            }
+            (Some(list), None) => Ok(Some((list, true))),
+            (None, list) => Ok(list.map(|list| (list, false))),
+        }
+    }
+
+    /// Takes out all that start with this and a dot.
+    pub fn section(&mut self, name: &str) -> Self {
+        let start = format!("{}.", name.to_lowercase());
+        let taken = self.values.extract_if(.., |name, _| name.starts_with(&start));
+        let values = taken.map(|(name, value)| (name[start.len()..].to_owned(), value)).collect();
+        Self { stem: self.full_name(&start), values }
+    }
+
+    /// Takes out all that are left.
+    pub fn rest(&mut self) -> BTreeMap<String, String> {
+        std::mem::take(&mut self.values)
+    }
+
+    /// A setting's name as the user has it.
+    pub fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", self.stem)
+    }
+
+    /// Puts a setting's name before the words.
+    pub fn refuse(&self, name: &str, words: &str) -> Fault {
+        Fault::settings(format!("{} {words}", self.full_name(name)))
+    }
+
+    /// Refuses what is left.
+    pub fn finish(self) -> Result<()> {
+        self.values.iter().find(|(_, value)| !value.is_empty()).map_or(Ok(()), |(name, _)| {
+            Err(self.refuse(name, "is not supported, and may change the records; remove it"))
+        })
+    }
+}

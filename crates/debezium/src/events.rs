@@ -1,0 +1,71 @@
+//! Debezium's events for one change.
+//!
+//! Invariant: a change of key is a delete and an insert, each of which knows the other's row.
+
+use rowcast_change::{Cell, Change, ChangeBatch, Operation, Span};
+
+use crate::Outline;
+
+/// A change, as Debezium sees it.
+#[derive(Debug, Clone, Copy)]
+pub struct Event {
+    /// What happened.
+    pub change: Change,
+    /// Its number in its transaction, and among that one's changes to its table.
+    pub order: Option<[u64; 2]>,
+    /// For half of a change of key: the row under the other key.
+    pub(crate) other_row: Option<Span>,
+}
+
+impl Event {
+    /// The change as it is.
+    pub fn of(change: Change) -> Self {
+        Self { change, order: None, other_row: None }
+    }
+
+    /// A source that has no place for each change has one for its transaction.
+    pub(crate) fn log_place(&self) -> u64 {
+        if self.change.log.own == 0 { self.change.position.commit } else { self.change.log.own }
+    }
+}
+
+fn is_same(one: Cell, other: Cell, batch: &ChangeBatch) -> bool {
+    match (one, other) {
+        (Cell::Text(one), Cell::Text(other)) | (Cell::Decimal(one), Cell::Decimal(other)) => {
+            batch.text(one) == batch.text(other)
+        }
+        (Cell::Bytes(one), Cell::Bytes(other)) => batch.bytes(one) == batch.bytes(other),
+        (Cell::Array(one), Cell::Array(other)) => {
+            let (one, other) = (batch.cells(one), batch.cells(other));
+            one.len() == other.len()
+                && one.iter().zip(other).all(|(one, other)| is_same(*one, *other, batch))
+        }
+        (Cell::Float32(one), Cell::Float32(other)) => one.to_bits() == other.to_bits(),
+        (Cell::Float64(one), Cell::Float64(other)) => one.to_bits() == other.to_bits(),
+        _ => one == other,
+    }
+}
+
+impl Outline {
+    /// Those that `skipped.operations` leaves. A transform may still drop them.
+    pub fn events(&self, change: &Change, batch: &ChangeBatch) -> [Option<Event>; 2] {
+        let has_moved = change.before.zip(change.after).is_some_and(|(before, after)| {
+            let (before, after) = (batch.cells(before), batch.cells(after));
+            !self.key_columns.iter().all(|&index| is_same(before[index], after[index], batch))
+        });
+        let half = |change, other_row| Some(Event { other_row, ..Event::of(change) });
+        let events = match has_moved {
+            true => [
+                half(Change { operation: Operation::Delete, after: None, ..*change }, change.after),
+                half(
+                    Change { operation: Operation::Insert, before: None, ..*change },
+                    change.before,
+                ),
+            ],
+            false => [half(*change, None), None],
+        };
+        events.map(|event| {
+            event.filter(|event| !self.settings.skipped.contains(&event.change.operation))
+        })
+    }
+}

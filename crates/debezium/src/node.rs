@@ -1,0 +1,330 @@
+//! A key or a value as a tree of fields, each of which knows where its content comes from.
+//!
+//! Invariant: a record's schema is made from its fields, so the two cannot disagree. A NULL is
+//! written as null wherever the field can hold one.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use rowcast_change::{Cell, ChangeBatch, Operation};
+use rowcast_fault::{Fault, Result};
+
+use crate::{
+    Event, Settings,
+    avro_schema::null_branch,
+    defaults,
+    output::{Form, Output},
+    schema::{Kind, Schema},
+    values::{Conversion, Misfit},
+};
+
+const LATE_NOT_NULL: &str = "a row from before it became NOT NULL holds NULL";
+
+/// All that a record is made from.
+pub(crate) struct Scene<'a> {
+    pub settings: &'a Settings,
+    pub event: &'a Event,
+    pub batch: &'a ChangeBatch,
+    pub table: &'a str,
+    /// In nanoseconds since 1970.
+    pub now: i64,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Reading {
+    pub index: usize,
+    pub column: String,
+    pub conversion: Conversion,
+    pub default: Option<defaults::Default>,
+    pub has_warned: Arc<AtomicBool>,
+}
+
+/// When a record is there, and which row its fields read.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Presence {
+    Always,
+    Before,
+    After,
+    Transaction,
+    Group(usize),
+}
+
+/// Something about a change other than its rows. A time has the nanoseconds of its unit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Fact {
+    Operation,
+    IsDeleted,
+    Now(i64),
+    Committed(i64),
+    Snapshot,
+    Sequence,
+    TransactionNumber,
+    LogPlace,
+    TransactionId,
+    Order(usize),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Content {
+    Constant(Option<String>),
+    Fact(Fact),
+    Column(Box<Reading>),
+    Record(Presence, Vec<Node>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Node {
+    pub name: String,
+    pub schema: Schema,
+    pub content: Content,
+    /// Once it is prepared: its label, and if it is constant, its value too.
+    start: Vec<u8>,
+}
+
+impl Node {
+    pub fn new(name: &str, schema: Schema, content: Content) -> Self {
+        Self { name: name.to_owned(), schema, content, start: Vec::new() }
+    }
+
+    pub fn constant(name: &str, text: &str) -> Self {
+        Self::new(name, Kind::Text.plain(), Content::Constant(Some(text.to_owned())))
+    }
+
+    pub fn record(type_name: &str, presence: Presence, fields: Vec<Self>) -> Result<Self> {
+        let mut names = HashSet::new();
+        if let Some(twice) = fields.iter().find(|field| !names.insert(&field.name)) {
+            return Err(Fault::settings(format!(
+                "two fields would be named {}; leave one out, or set field.name.adjustment.mode=avro_unicode",
+                twice.name
+            )));
+        }
+        let kind = Kind::Record(
+            fields.iter().map(|field| (field.name.clone(), field.schema.clone())).collect(),
+        );
+        Ok(Self::new(
+            "",
+            Schema { name: Some(type_name.to_owned()), ..kind.plain() },
+            Content::Record(presence, fields),
+        ))
+    }
+
+    pub fn called(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    pub fn optional(self) -> Self {
+        Self { schema: self.schema.optional(true), ..self }
+    }
+
+    pub fn version(mut self, version: u8) -> Self {
+        self.schema.version = Some(version);
+        self
+    }
+
+    pub fn into_fields(self) -> Vec<Self> {
+        if let Content::Record(_, fields) = self.content { fields } else { Vec::new() }
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        let Content::Record(_, fields) = &self.content else { return None };
+        fields.iter().find(|field| field.name == name)
+    }
+
+    pub fn column(&self) -> Option<usize> {
+        if let Content::Column(reading) = &self.content { Some(reading.index) } else { None }
+    }
+
+    /// Works out all that is the same in every record, and lets go of what only schemas need.
+    pub fn prepare(&mut self, form: Form) {
+        self.start.clear();
+        let out = &mut Output { form, bytes: &mut self.start };
+        out.label(&self.name);
+        self.schema.kind = Kind::Boolean;
+        match &mut self.content {
+            Content::Constant(text) => {
+                if self.schema.is_optional {
+                    out.presence(text.is_some(), 0);
+                }
+                text.iter().for_each(|text| out.text(text));
+            }
+            Content::Record(_, fields) => fields.iter_mut().for_each(|field| field.prepare(form)),
+            Content::Column(reading) => {
+                let mut conversion = &mut reading.conversion;
+                while let Conversion::Array { element, .. } = conversion {
+                    conversion = element;
+                }
+                if let Conversion::Record(fields) = conversion {
+                    fields.iter_mut().for_each(|field| field.prepare(form));
+                }
+            }
+            Content::Fact(_) => {}
+        }
+    }
+
+    pub fn write_fields(
+        fields: &[Self],
+        row: &[Cell],
+        scene: &Scene,
+        out: &mut Output,
+    ) -> Result<()> {
+        out.open_record();
+        for field in fields {
+            let start = out.bytes.len();
+            out.bytes.extend_from_slice(&field.start);
+            let is_there = match &field.content {
+                Content::Constant(text) => text.is_some(),
+                _ => field.write(row, scene, out)?,
+            };
+            if is_there || out.form != Form::Text { out.next() } else { out.bytes.truncate(start) }
+        }
+        out.close_record();
+        Ok(())
+    }
+
+    /// Comes before the value, and tells whether one is to follow.
+    fn begin(&self, is_there: bool, out: &mut Output) -> bool {
+        if self.schema.is_optional {
+            out.presence(is_there, null_branch(&self.schema));
+        }
+        is_there || !self.schema.is_optional
+    }
+
+    /// Tells whether it is anything but null.
+    pub fn write(&self, row: &[Cell], scene: &Scene, out: &mut Output) -> Result<bool> {
+        match &self.content {
+            Content::Column(reading) => self.write_column(reading, row, scene, out),
+            Content::Fact(fact) => Ok(self.write_fact(*fact, scene, out)),
+            Content::Constant(text) => {
+                self.begin(text.is_some(), out);
+                Ok(text.as_ref().inspect(|text| out.text(text)).is_some())
+            }
+            Content::Record(presence, fields) => {
+                let (change, cells) = (&scene.event.change, |span| scene.batch.cells(span));
+                let row = match *presence {
+                    Presence::Always => Some(row),
+                    Presence::Before => change.before.map(cells),
+                    Presence::After => change.after.map(cells),
+                    Presence::Transaction => scene.event.order.map(|_| row),
+                    Presence::Group(index) => {
+                        Some(row).filter(|row| row.get(index) == Some(&Cell::Group))
+                    }
+                };
+                self.begin(row.is_some(), out);
+                row.map_or(Ok(false), |row| {
+                    Self::write_fields(fields, row, scene, out).map(|()| true)
+                })
+            }
+        }
+    }
+
+    fn write_column(
+        &self,
+        reading: &Reading,
+        row: &[Cell],
+        scene: &Scene,
+        out: &mut Output,
+    ) -> Result<bool> {
+        let (cell, start) =
+            (row.get(reading.index).copied().unwrap_or(Cell::Absent), out.bytes.len());
+        let is_there = !matches!(cell, Cell::Null | Cell::Absent);
+        if !self.begin(is_there, out) {
+            return Ok(false);
+        }
+        let warn = |cause: &str, instead: &str| {
+            if !reading.has_warned.swap(true, Ordering::Relaxed) {
+                tracing::warn!(
+                    "table {}, column {}: {cause}, so the field has {instead}, as it does in Debezium",
+                    scene.table,
+                    reading.column
+                );
+            }
+        };
+        let (value, batch) = match reading.default.as_deref() {
+            _ if is_there => (cell, scene.batch),
+            Some((default, batch)) => (*default, batch),
+            None => (Cell::Absent, scene.batch),
+        };
+        if cell == Cell::Null {
+            warn(LATE_NOT_NULL, "its default or zero");
+        }
+        let place = |fault: Fault| fault.at(format!("column {}", reading.column));
+        match reading.conversion.write(value, batch, scene, out) {
+            Ok(()) => Ok(true),
+            Err(Misfit::Unwritable(cause))
+                if self.schema.is_optional && !scene.settings.is_strict =>
+            {
+                warn(cause, "null");
+                out.bytes.truncate(start);
+                Ok(self.begin(false, out))
+            }
+            Err(Misfit::Unwritable(cause)) => {
+                Err(place(Fault::fatal(cause).with_fix("or pass --dead-letter-topic")))
+            }
+            Err(Misfit::Fault(fault)) => Err(place(fault)),
+        }
+    }
+
+    fn write_fact(&self, fact: Fact, scene: &Scene, out: &mut Output) -> bool {
+        let Event { change, order, .. } = scene.event;
+        let is_copy = change.operation == Operation::Copy;
+        let is_there = match fact {
+            Fact::Snapshot => is_copy || !scene.settings.has_null_snapshot,
+            Fact::TransactionNumber => change.transaction != 0,
+            Fact::TransactionId | Fact::Order(_) => order.is_some(),
+            _ => true,
+        };
+        if !self.begin(is_there, out) {
+            return false;
+        }
+        let number = |value: u64, out: &mut Vec<u8>| {
+            out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
+        };
+        match fact {
+            Fact::Operation => out.text(match change.operation {
+                Operation::Copy => "r",
+                Operation::Insert => "c",
+                Operation::Update => "u",
+                Operation::Delete => "d",
+                Operation::Truncate => "t",
+            }),
+            Fact::IsDeleted => {
+                out.text(if change.operation == Operation::Delete { "true" } else { "false" })
+            }
+            Fact::Snapshot => out.text(if is_copy { "true" } else { "false" }),
+            Fact::Now(unit) => out.integer(scene.now / unit),
+            Fact::Committed(unit) => out.integer(change.time.saturating_mul(1000).div_euclid(unit)),
+            Fact::TransactionNumber => out.integer(change.transaction as i64),
+            Fact::LogPlace => out.integer(scene.event.log_place() as i64),
+            Fact::Order(which) => out.integer(order.unwrap_or_default()[which] as i64),
+            Fact::TransactionId => out.plain_text(|out| {
+                number(change.transaction, out);
+                out.push(b':');
+                number(scene.event.log_place(), out);
+            }),
+            Fact::Sequence => {
+                let quote: &[u8] = if out.form == Form::Json { b"\\\"" } else { b"\"" };
+                out.plain_text(|out| {
+                    for (mark, place) in
+                        [(b'[', change.log.last_commit), (b',', scene.event.log_place())]
+                    {
+                        out.push(mark);
+                        if place == 0 {
+                            out.extend_from_slice(b"null");
+                        } else {
+                            out.extend_from_slice(quote);
+                            number(place, out);
+                            out.extend_from_slice(quote);
+                        }
+                    }
+                    out.push(b']');
+                });
+            }
+        }
+        true
+    }
+}

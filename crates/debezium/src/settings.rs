@@ -1,0 +1,241 @@
+//! The settings that shape Debezium's messages.
+//!
+//! Invariant: each has Debezium's name and default.
+
+use rowcast_change::{Expression, Expressions, Operation, Table};
+use rowcast_fault::Result;
+
+use crate::{Config, transforms::Transform};
+
+/// How keys or values become bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Converter {
+    /// JSON, as the `payload` beside its `schema`.
+    JsonWithSchema,
+    /// JSON alone.
+    Json,
+    /// Avro, after its registry's header.
+    Avro,
+    /// A string or bytes as they are, and a record as Java prints it.
+    Text,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum DecimalMode {
+    Precise,
+    Double,
+    Text,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum TimeMode {
+    Adaptive,
+    AdaptiveTimeMicroseconds,
+    Connect,
+    Iso,
+    Microseconds,
+    Nanoseconds,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum BinaryMode {
+    Bytes,
+    Base64,
+    UrlSafe,
+    Hex,
+}
+
+/// What becomes of the letters that Avro does not take in a name.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Adjustment {
+    None,
+    Underscore,
+    Unicode,
+}
+
+impl Adjustment {
+    pub fn read(config: &mut Config, name: &str) -> Result<Self> {
+        let modes =
+            [("none", Self::None), ("avro", Self::Underscore), ("avro_unicode", Self::Unicode)];
+        config.choice(name, &modes)
+    }
+
+    /// A schema's name keeps its dots.
+    pub fn apply(self, name: &str, is_of_schema: bool) -> String {
+        let replacement = |unit: u16| match (self, char::from_u32(unit.into())) {
+            (_, Some(letter)) if letter.is_ascii_alphanumeric() => letter.to_string(),
+            (_, Some('.')) if is_of_schema => ".".into(),
+            (Self::Unicode, _) => format!("_u{unit:04x}"),
+            _ => "_".into(),
+        };
+        let mut adjusted = String::from_iter(name.encode_utf16().map(replacement));
+        match (self, name.bytes().next()) {
+            (Self::None, _) => return name.to_owned(),
+            (Self::Underscore, Some(b'0'..=b'9')) => adjusted.insert(0, '_'),
+            (_, Some(digit @ b'0'..=b'9')) => {
+                adjusted.replace_range(..1, &format!("_u{digit:04x}"))
+            }
+            _ => {}
+        }
+        adjusted
+    }
+}
+
+/// One connector's.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// `topic.prefix`.
+    pub prefix: String,
+    /// The source's database.
+    pub database: String,
+    /// Of keys, and of values.
+    pub converters: [Converter; 2],
+    /// The topic of transactions, if there is one.
+    pub transaction_topic: Option<String>,
+    /// Whether `source.snapshot` is null in a change from the log, and not its default.
+    pub(crate) has_null_snapshot: bool,
+    pub(crate) delimiter: String,
+    pub(crate) decimals: DecimalMode,
+    pub(crate) times: TimeMode,
+    pub(crate) binary: BinaryMode,
+    pub(crate) intervals_as_text: bool,
+    pub(crate) hstore_as_map: bool,
+    pub(crate) includes_unknown: bool,
+    /// Whether a value that its field cannot hold is an error, and not null.
+    pub(crate) is_strict: bool,
+    pub(crate) placeholder: String,
+    pub(crate) schema_names: Adjustment,
+    pub(crate) field_names: Adjustment,
+    pub(crate) has_tombstones: bool,
+    pub(crate) skipped: Vec<Operation>,
+    /// `None` without the context headers.
+    pub(crate) run: Option<u128>,
+    pub(crate) columns: Option<(Expressions, bool)>,
+    pub(crate) keys: Vec<(Expression, Expressions)>,
+    pub(crate) transforms: Vec<Transform>,
+}
+
+impl Settings {
+    /// Takes its own out of the configuration.
+    pub fn read(
+        config: &mut Config,
+        [prefix, database]: [String; 2],
+        converters: [Converter; 2],
+    ) -> Result<Self> {
+        let delimiter = config.text("topic.delimiter").unwrap_or(".".into());
+        let transactions = config.text("topic.transaction").unwrap_or("transaction".into());
+        let has_transactions = config.switch("provide.transaction.metadata", false)?;
+        config.switch("key.converter.replace.null.with.default", true)?;
+        config.switch("key.converter.ignore.default.for.nullables", false)?;
+        let placeholder = config.text("unavailable.value.placeholder");
+        if placeholder.as_ref().is_some_and(|text| text.starts_with("hex:")) {
+            return Err(config.refuse(
+                "unavailable.value.placeholder",
+                "in hex is not supported; write it as text",
+            ));
+        }
+        Ok(Self {
+            transaction_topic: has_transactions
+                .then(|| format!("{prefix}{delimiter}{transactions}")),
+            has_null_snapshot: !config.switch("value.converter.replace.null.with.default", true)?
+                | config.switch("value.converter.ignore.default.for.nullables", false)?,
+            decimals: config.choice(
+                "decimal.handling.mode",
+                &[
+                    ("precise", DecimalMode::Precise),
+                    ("double", DecimalMode::Double),
+                    ("string", DecimalMode::Text),
+                ],
+            )?,
+            times: config.choice(
+                "time.precision.mode",
+                &[
+                    ("adaptive", TimeMode::Adaptive),
+                    ("adaptive_time_microseconds", TimeMode::AdaptiveTimeMicroseconds),
+                    ("connect", TimeMode::Connect),
+                    ("isostring", TimeMode::Iso),
+                    ("microseconds", TimeMode::Microseconds),
+                    ("nanoseconds", TimeMode::Nanoseconds),
+                ],
+            )?,
+            binary: config.choice(
+                "binary.handling.mode",
+                &[
+                    ("bytes", BinaryMode::Bytes),
+                    ("base64", BinaryMode::Base64),
+                    ("base64-url-safe", BinaryMode::UrlSafe),
+                    ("hex", BinaryMode::Hex),
+                ],
+            )?,
+            intervals_as_text: config
+                .choice("interval.handling.mode", &[("numeric", false), ("string", true)])?,
+            hstore_as_map: config
+                .choice("hstore.handling.mode", &[("json", false), ("map", true)])?,
+            includes_unknown: config.switch("include.unknown.datatypes", false)?,
+            is_strict: config.choice(
+                "event.converting.failure.handling.mode",
+                &[("warn", false), ("skip", false), ("fail", true)],
+            )?,
+            placeholder: placeholder.unwrap_or("__debezium_unavailable_value".into()),
+            schema_names: Adjustment::read(config, "schema.name.adjustment.mode")?,
+            field_names: Adjustment::read(config, "field.name.adjustment.mode")?,
+            has_tombstones: config.switch("tombstones.on.delete", true)?,
+            skipped: skipped(config)?,
+            run: config.switch("extended.headers.enabled", true)?.then(|| fastrand::u128(..)),
+            columns: config.lists("column")?,
+            keys: keys(config)?,
+            transforms: Transform::read_all(config)?,
+            prefix,
+            database,
+            converters,
+            delimiter,
+        })
+    }
+
+    /// The columns that Debezium makes a table's key of, where the source may name others.
+    pub fn key_of(&self, table: &Table) -> Option<Vec<usize>> {
+        let (name, mut key) = (table.name.to_string(), Vec::new());
+        let lists = self.keys.iter().filter(|(tables, _)| tables.matches(&name));
+        for expression in lists.flat_map(|(_, columns)| columns.iter()) {
+            for (index, column) in table.columns.iter().enumerate() {
+                if expression.matches(&column.name) && !key.contains(&index) {
+                    key.push(index);
+                }
+            }
+        }
+        if key.is_empty() {
+            let place = |index: usize| table.columns[index].declared.as_ref()?.key_place;
+            key.extend((0..table.columns.len()).filter(|&index| place(index).is_some()));
+            key.sort_by_key(|&index| place(index));
+        }
+        Some(key).filter(|key| !key.is_empty())
+    }
+}
+
+fn skipped(config: &mut Config) -> Result<Vec<Operation>> {
+    const NAME: &str = "skipped.operations";
+    let codes = config.text(NAME).unwrap_or("t".into()).to_lowercase();
+    let operations =
+        codes.split(',').map(str::trim).filter(|code| *code != "none").map(|code| match code {
+            "c" => Ok(Operation::Insert),
+            "u" => Ok(Operation::Update),
+            "d" => Ok(Operation::Delete),
+            "t" => Ok(Operation::Truncate),
+            _ => Err(config.refuse(NAME, "takes none, or some of c, u, d and t")),
+        });
+    operations.collect()
+}
+
+fn keys(config: &mut Config) -> Result<Vec<(Expression, Expressions)>> {
+    const NAME: &str = "message.key.columns";
+    let text = config.text(NAME).unwrap_or_default();
+    let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
+        let (table, columns) = entry.rsplit_once(':').ok_or_else(|| {
+            config.refuse(NAME, "takes SCHEMA.TABLE:COLUMN,COLUMN with `;` between tables")
+        })?;
+        let parsed = Expression::in_any_case(table.trim())
+            .and_then(|table| Ok((table, Expressions::parse_list(columns)?)));
+        parsed.map_err(|fault| fault.at(NAME))
+    });
+    entries.collect()
+}

@@ -1,0 +1,91 @@
+//! RegexRouter and ByLogicalTableRouter.
+//!
+//! Invariant: a topic is renamed only if the whole of its name matches.
+
+use rowcast_change::Expression;
+use rowcast_fault::Result;
+
+use crate::{
+    Config, Outline,
+    node::{Content, Node, Presence},
+    settings::Adjustment,
+};
+
+#[derive(Debug, Clone)]
+pub(super) struct Renaming {
+    expression: Expression,
+    replacement: String,
+}
+
+impl Renaming {
+    pub fn new(expression: Expression, replacement: &str) -> Result<Self> {
+        Ok(Self { replacement: expression.replacement(replacement)?, expression })
+    }
+
+    /// Of `STEMregex` and `STEMreplacement`.
+    pub fn read(config: &mut Config, stem: &str) -> Result<Self> {
+        let (expression, name) =
+            (super::expression(config, &format!("{stem}regex"))?, format!("{stem}replacement"));
+        Self::new(expression, &config.needed(&name)?)
+            .map_err(|fault| fault.at(config.full_name(&name)))
+    }
+
+    pub fn of(&self, name: &str) -> Option<String> {
+        self.expression.replace(name, &self.replacement)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Logical {
+    topics: Renaming,
+    /// The name of the key's field that tells tables apart, and how its value is made.
+    key_field: Option<(String, Option<Renaming>)>,
+    names: Adjustment,
+}
+
+impl Logical {
+    pub fn read(config: &mut Config) -> Result<Self> {
+        let name = config.text("key.field.name").unwrap_or("__dbz__physicalTableIdentifier".into());
+        let values = match config.text("key.field.regex") {
+            Some(text) => {
+                config.set("key.field.regex", &text);
+                Some(Renaming::read(config, "key.field.")?)
+            }
+            None => None,
+        };
+        drop(
+            ["logical.table.cache.size", "logical.destination.cache.size"]
+                .map(|name| config.text(name)),
+        );
+        Ok(Self {
+            topics: Renaming::read(config, "topic.")?,
+            key_field: config.switch("key.enforce.uniqueness", true)?.then_some((name, values)),
+            names: Adjustment::read(config, "schema.name.adjustment.mode")?,
+        })
+    }
+
+    pub fn apply(&self, mut outline: Outline) -> Result<Outline> {
+        let Some(topic) = self.topics.of(&outline.topic) else { return Ok(outline) };
+        let type_name = |name| self.names.apply(&format!("{topic}.{name}"), true);
+        if let Some(key) = outline.key.take_if(|key| matches!(key.content, Content::Record(..))) {
+            let (version, mut fields) = (key.schema.version, key.into_fields());
+            fields.extend(self.key_field.iter().map(|(name, values)| {
+                let value = values.as_ref().and_then(|values| values.of(&outline.topic));
+                Node::constant(name, value.as_ref().unwrap_or(&outline.topic))
+            }));
+            let key =
+                outline.key.insert(Node::record(&type_name("Key"), Presence::Always, fields)?);
+            key.schema.version = version;
+        }
+        if outline.is_envelope {
+            let mut fields = outline.value.into_fields();
+            fields
+                .iter_mut()
+                .take(2)
+                .for_each(|image| image.schema.name = Some(type_name("Value")));
+            outline.value =
+                Node::record(&type_name("Envelope"), Presence::Always, fields)?.version(2);
+        }
+        Ok(Outline { topic, ..outline })
+    }
+}

@@ -1,0 +1,199 @@
+//! Turns a cell into the value that Debezium makes of it.
+//!
+//! Invariant: [`Cell::Absent`] gives the type's zero and [`Cell::Unchanged`] the placeholder, as in
+//! Debezium. A value that has no such form is an error, and the caller takes back what was written.
+
+mod decimal;
+mod geometry;
+mod hstore;
+mod outbox_json;
+mod time;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+pub(crate) use geometry::Figure;
+use md5::{Digest, Md5};
+use rowcast_change::{Cell, ChangeBatch};
+pub(crate) use time::{Time, Unit};
+
+use crate::{
+    java,
+    node::{Node, Scene},
+    output::{Output, write_base64},
+    settings::{BinaryMode, DecimalMode},
+};
+
+/// Why a cell has no value.
+#[derive(Debug)]
+pub(crate) enum Misfit {
+    /// Debezium has null for it.
+    Unwritable(&'static str),
+    Fault(rowcast_fault::Fault),
+}
+
+pub(crate) type Written = Result<(), Misfit>;
+
+const OTHER_TYPE: &str = "a value is not of its column's type";
+const NO_PLACEHOLDER: &str = "an update left a long value alone, so it was not sent, and its type has no placeholder (REPLICA IDENTITY FULL has it sent)";
+
+fn fault(words: &str) -> Misfit {
+    Misfit::Fault(rowcast_fault::Fault::fatal(words))
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Conversion {
+    Boolean,
+    Integer {
+        is_long: bool,
+    },
+    Float,
+    Double,
+    Text,
+    Uuid,
+    Binary(BinaryMode),
+    Bits,
+    /// With the scale, if the column has one.
+    Decimal(DecimalMode, Option<usize>),
+    Time(Time),
+    Figure(Figure),
+    Hstore {
+        is_map: bool,
+    },
+    /// JSON text as the value that it spells.
+    Expanded {
+        keeps_nulls: bool,
+    },
+    Array {
+        element: Box<Conversion>,
+        has_nulls: bool,
+    },
+    /// An array's element.
+    Record(Vec<Node>),
+}
+
+impl Conversion {
+    pub fn write(
+        &self,
+        cell: Cell,
+        batch: &ChangeBatch,
+        scene: &Scene,
+        out: &mut Output,
+    ) -> Written {
+        let text =
+            if let Cell::Text(span) | Cell::Decimal(span) = cell { batch.text(span) } else { "" };
+        match (self, cell) {
+            (Self::Text | Self::Uuid, Cell::Text(_) | Cell::Decimal(_) | Cell::Absent) => {
+                out.text(text)
+            }
+            (Self::Integer { is_long }, Cell::Integer(value))
+                if *is_long || i32::try_from(value).is_ok() =>
+            {
+                out.integer(value)
+            }
+            (_, Cell::Unchanged) => {
+                return self.write_placeholder(&scene.settings.placeholder, out);
+            }
+            (Self::Integer { .. }, Cell::Absent) => out.integer(0),
+            (Self::Boolean, Cell::Boolean(value)) => out.boolean(value),
+            (Self::Boolean, _) if matches!(text, "0" | "1") || cell == Cell::Absent => {
+                out.boolean(text == "1")
+            }
+            (Self::Float, Cell::Float32(value)) => out.float(value),
+            (Self::Float, Cell::Absent) => out.float(0.0),
+            (Self::Double, Cell::Float64(value)) => out.double(value),
+            (Self::Double, _) => return decimal::write(DecimalMode::Double, None, cell, text, out),
+            (Self::Binary(mode), Cell::Bytes(span)) => write_binary(*mode, batch.bytes(span), out),
+            (Self::Binary(mode), Cell::Text(_) | Cell::Absent) => {
+                write_binary(*mode, text.as_bytes(), out)
+            }
+            (Self::Text | Self::Binary(_), _) => {
+                let mut spelled = Vec::new();
+                rowcast_format::write_text(cell, batch, &mut spelled);
+                match self {
+                    Self::Binary(mode) => write_binary(*mode, &spelled, out),
+                    _ => out.text(&String::from_utf8_lossy(&spelled)),
+                }
+            }
+            (Self::Bits, _) => {
+                let bytes = text.trim_start_matches('0').as_bytes().rchunks(8);
+                out.binary(&Vec::from_iter(
+                    bytes.map(|bits| bits.iter().fold(0, |byte, bit| byte << 1 | bit & 1)),
+                ));
+            }
+            (Self::Decimal(mode, scale), _) => {
+                return decimal::write(*mode, *scale, cell, text, out);
+            }
+            (Self::Time(time), _) => return time.write(cell, text, out),
+            (Self::Figure(figure), _) => return figure.write(text, out),
+            (Self::Hstore { is_map }, _) => {
+                hstore::write(hstore::parse(text).ok_or_else(|| fault(OTHER_TYPE))?, *is_map, out)
+            }
+            (Self::Expanded { keeps_nulls }, _) => outbox_json::write(text, *keeps_nulls, out),
+            (Self::Array { element, has_nulls }, Cell::Array(_) | Cell::Absent) => {
+                let cells = if let Cell::Array(span) = cell { batch.cells(span) } else { &[] };
+                return out.each(*b"[]", cells.iter(), |out, &cell| {
+                    if *has_nulls {
+                        out.presence(cell != Cell::Null, 0);
+                    }
+                    match (cell, &**element) {
+                        (Cell::Null, _) if *has_nulls => Ok(()),
+                        (Cell::Null, _) => Err(fault(
+                            "Debezium's schema for this array has no NULL; pass --arrays-as-text",
+                        )),
+                        (Cell::Array(_), inner) if !matches!(inner, Self::Array { .. }) => Err(
+                            fault("Debezium's arrays have one dimension; pass --arrays-as-text"),
+                        ),
+                        _ => element.write(cell, batch, scene, out),
+                    }
+                });
+            }
+            (Self::Record(fields), Cell::Record(span)) => {
+                return Node::write_fields(fields, batch.cells(span), scene, out)
+                    .map_err(Misfit::Fault);
+            }
+            _ => return Err(fault(OTHER_TYPE)),
+        }
+        Ok(())
+    }
+
+    fn write_placeholder(&self, placeholder: &str, out: &mut Output) -> Written {
+        match self {
+            Self::Binary(BinaryMode::Bytes) | Self::Bits => out.binary(placeholder.as_bytes()),
+            Self::Text | Self::Binary(_) | Self::Decimal(DecimalMode::Text, _) => {
+                out.text(placeholder)
+            }
+            Self::Uuid => {
+                out.text(&java::uuid(u128::from_be_bytes(Md5::digest(placeholder).into()), 3))
+            }
+            Self::Hstore { is_map } => {
+                hstore::write(vec![(placeholder.into(), Some(placeholder.into()))], *is_map, out)
+            }
+            Self::Array { element, has_nulls } => {
+                let is_integer = matches!(**element, Self::Integer { .. });
+                let bytes = placeholder.bytes().take(if is_integer { usize::MAX } else { 1 });
+                return out.each(*b"[]", bytes, |out, byte| {
+                    if *has_nulls {
+                        out.presence(true, 0);
+                    }
+                    if !is_integer {
+                        return element.write_placeholder(placeholder, out);
+                    }
+                    out.integer((byte as i8).into());
+                    Ok(())
+                });
+            }
+            _ => return Err(Misfit::Unwritable(NO_PLACEHOLDER)),
+        }
+        Ok(())
+    }
+}
+
+fn write_binary(mode: BinaryMode, bytes: &[u8], out: &mut Output) {
+    let hex =
+        |byte: &u8| [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+    match mode {
+        BinaryMode::Bytes => out.binary(bytes),
+        BinaryMode::Base64 => out.plain_text(|out| write_base64(&BASE64_STANDARD, bytes, out)),
+        BinaryMode::UrlSafe => out.plain_text(|out| write_base64(&BASE64_URL_SAFE, bytes, out)),
+        BinaryMode::Hex => out.plain_text(|out| out.extend(bytes.iter().flat_map(hex))),
+    }
+}

@@ -1,0 +1,23 @@
+<!-- Gathers Kafka Connect, Debezium's PostgreSQL connector and an Avro converter into target/dependency. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>rowcast</groupId>
+  <artifactId>debezium</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-runtime</artifactId><version>4.3.1</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>4.3.1</version></dependency>
+    <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-postgres</artifactId><version>3.7.1.Final</version></dependency>
+    <dependency><groupId>io.debezium</groupId><artifactId>debezium-core</artifactId><version>3.7.1.Final</version></dependency>
+    <dependency><groupId>io.apicurio</groupId><artifactId>apicurio-registry-utils-converter</artifactId><version>2.1.5.Final</version>
+      <exclusions><exclusion><groupId>io.apicurio</groupId><artifactId>apicurio-registry-serdes-jsonschema-serde</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+  <build><plugins><plugin>
+    <artifactId>maven-dependency-plugin</artifactId>
+    <version>2.8</version>
+    <executions><execution><phase>package</phase><goals><goal>copy-dependencies</goal></goals></execution></executions>
+  </plugin></plugins></build>
+</project>
