@@ -150,3 +150,10 @@ fn tail(text: &str) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(30)..].join("\n")
 }
+
+/// `cargo test`, with failpoints, so that one debug build serves the tests and the fault campaign.
+pub fn cargo_test() -> Command {
+    let mut command = cargo();
+    command.args(["test", "--locked", "--features", "failpoints"]);
+    command
+}

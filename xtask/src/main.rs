@@ -12,7 +12,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 use xtask::{
-    command::{Run, cargo},
+    command::{Run, cargo, cargo_test},
     dist, package, programs, root,
     services::{Kafka, Postgres, Registry, Secured},
 };
@@ -104,7 +104,7 @@ fn test(filters: &[String]) -> Result<()> {
         std::thread::scope(|scope| {
             let built = scope.spawn(dist::build);
             programs::python("python")?;
-            cargo().args(["test", "--locked"]).run()?;
+            cargo_test().run()?;
             chaos::run(&SHORT_CAMPAIGN)?;
             built.join().expect("the build does not panic").map(drop)
         })?;
@@ -138,8 +138,8 @@ fn end_to_end(lifetime: u32, choose: impl FnOnce(&mut Command)) -> Result<()> {
     programs::python("python")?;
     let (postgres, kafka, registry) = (Postgres::start("")?, Kafka::start(1)?, Registry::start()?);
     let secured = Secured::start(lifetime, &registry.url)?;
-    let mut tests = cargo();
-    choose(tests.args(["test", "--locked", "--test", "end_to_end", "--", "--ignored"]));
+    let mut tests = cargo_test();
+    choose(tests.args(["--test", "end_to_end", "--", "--ignored"]));
     tests.env("TARBALL", package::pack(&binary)?);
     tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url).env("SECURED", &*secured.folder);
     tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()

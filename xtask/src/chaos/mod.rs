@@ -16,7 +16,7 @@ use faults::{FAULTS, Fault};
 use proxy::{Trap, Victim};
 use round::Round;
 use xtask::{
-    command::{Run, cargo},
+    command::{Run, cargo_test},
     root,
     services::{Folder, Kafka, Postgres, Registry, free_port},
 };
@@ -71,9 +71,7 @@ impl Servers {
     fn start() -> Result<Self> {
         let (folder, trap, ports) =
             (Folder::new("chaos")?, Trap::default(), [(); 3].map(|()| [free_port(), free_port()]));
-        cargo()
-            .args(["build", "--locked", "--package", "rowcast", "--features", "failpoints"])
-            .run()?;
+        cargo_test().args(["--test", "end_to_end", "--no-run"]).run()?;
         // Moved, so that nobody takes it for the usual build.
         let built = std::env::var_os("CARGO_TARGET_DIR")
             .map_or(root().join("target"), PathBuf::from)

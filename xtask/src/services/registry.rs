@@ -27,6 +27,8 @@ impl Registry {
         java.args(["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
         java.arg(format!("-Djava.io.tmpdir={}", folder.display()));
         java.args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")]);
+        // It fails requests that register two new schemas at once, so it takes one at a time.
+        java.arg("-Dquarkus.thread-pool.max-threads=1");
         java.arg("-jar").arg(programs::maven_project("registry")?.join("registry-1-runner.jar"));
         let mut process = Background::start(&mut java, &folder.join("log"), Signal::KILL)?;
         let url = format!("http://127.0.0.1:{port}/apis/ccompat/v6");
