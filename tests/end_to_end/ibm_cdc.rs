@@ -333,16 +333,10 @@ fn a_program_maps_records_itself() -> Result<()> {
     )?;
     let run = || {
         let mut example = xtask::command::cargo();
-        example.args([
-            "run",
-            "--locked",
-            "--quiet",
-            "--example",
-            "custom_mapping",
-            "--",
-            &world.source,
-            &world.target,
-        ]);
+        example.args(["run", "--locked", "--quiet", "--example", "custom_mapping"]);
+        // As this test was built, or else all would be built again.
+        example.args(cfg!(feature = "failpoints").then_some("--features=failpoints"));
+        example.args(["--", &world.source, &world.target]);
         example
             .args([
                 "--job",
