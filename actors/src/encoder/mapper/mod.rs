@@ -4,6 +4,9 @@
 //! before any record is encoded. A table's fate is settled at its layout, not at its rows.
 
 mod events;
+mod outputs;
+mod program;
+mod tables;
 
 use std::{collections::HashMap, rc::Rc, sync::Arc};
 
@@ -12,12 +15,12 @@ use rowcast_change::{Change, ChangeBatch, Operation, Position, Span, Table, Tabl
 use rowcast_fault::{Fault, Result};
 use rowcast_filter::Sieves;
 use rowcast_format::{Dialect, Envelope};
-use rowcast_plan::{JobPlan, Location, Routing, Stream, TableRules, TopicUrl, Unmapped};
+use rowcast_plan::{JobPlan, Location, Routing, Stream};
 use rowcast_script::{Carried, Emitted, Machine, Naming};
 use rowcast_source::{SourceSettings, compare::EXCEPTIONS};
 use rustc_hash::FxHashMap;
 
-use super::{exit, root_key::RootKeys};
+use super::root_key::RootKeys;
 
 const MOST_URLS: usize = 10_000;
 
@@ -270,125 +273,6 @@ impl Mapper {
         self.exceptions.is_some() && change.table == EXCEPTIONS.id
     }
 
-    async fn naming(
-        &mut self,
-        rules: &TableRules,
-        table: &Table,
-    ) -> Result<Result<Naming, Unmapped>> {
-        match (rules.mapping(&table.name), rules.exit.first()) {
-            (Some(naming), _) => Ok(Ok(naming.clone())),
-            (None, None) => Ok(Err(rules.unmapped)),
-            (None, Some(program)) => {
-                let (command, name) = (rules.exit.clone(), table.name.to_string());
-                let printed = tokio::task::spawn_blocking(move || exit::run(&command, &name)).await;
-                let printed = printed.unwrap_or_else(|_| Err(Fault::fatal("its thread has ended")));
-                let naming = printed.and_then(|printed| rules.read_exit(&printed));
-                let naming = naming.map_err(|fault| {
-                    fault.at(format!("table {}: exit program {program}", table.name))
-                })?;
-                if let Some(topic) = naming
-                    .as_ref()
-                    .ok()
-                    .and_then(|naming| naming.topic.clone())
-                    .filter(|_| !self.tables.contains_key(&table.id))
-                {
-                    *self.topic_uses.entry(topic).or_default() += 1;
-                }
-                Ok(naming)
-            }
-        }
-    }
-
-    async fn map_table(
-        &mut self,
-        rules: &TableRules,
-        source: &Arc<Table>,
-    ) -> Result<Option<Stream>> {
-        let name = &source.name;
-        let mut naming = match self.naming(rules, source).await? {
-            Ok(naming) => naming,
-            Err(Unmapped::Replicate) => Naming::default(),
-            Err(Unmapped::Ignore) => {
-                if self.plan.notices.is_new(("ignored", name)) {
-                    tracing::info!("table {name} has no mapping, so its changes are skipped");
-                }
-                return Ok(None);
-            }
-            Err(Unmapped::Terminate) => {
-                return Err(Fault::fatal(format!(
-                    "table {name} has no mapping, and the job is to terminate at that; add MAPPINGS SOURCE '{name}', or OPTIONS IGNORE NOMAPPING"
-                )));
-            }
-        };
-        let mut table = source.clone();
-        let of_debezium = || self.plan.debezium.as_ref()?.settings.key_of(source);
-        if let Some(key) = rules.key_of(source)?.or_else(of_debezium) {
-            // Without a key or whole rows, a table has nothing but inserts.
-            if !(source.before_images
-                || (source.key.is_empty() && self.plan.debezium.is_some())
-                || source.inferred
-                || key.iter().all(|index| source.key.contains(index)))
-            {
-                return Err(unsent_key(source));
-            }
-            Arc::make_mut(&mut table).key = key;
-        }
-        let earlier = self.tables.get(&table.id).into_iter().flat_map(|known| &known.table.columns);
-        let dropped = earlier
-            .filter(|old| table.columns.iter().all(|column| column.name != old.name))
-            .map(|old| old.name.clone())
-            .collect();
-        let named = self
-            .plan
-            .topic_names
-            .as_ref()
-            .filter(|_| naming.topic.is_none())
-            .map(|names| names.of(name));
-        let is_fixed = self.plan.targets[0].location.is_fixed()
-            || named.as_ref().is_some_and(|(_, is_shared)| *is_shared);
-        naming.topic = named.map(|(topic, _)| topic).or(naming.topic);
-        let shares_topic = (is_fixed && self.sole_table != Some(table.id))
-            || naming
-                .topic
-                .as_ref()
-                .and_then(|topic| self.topic_uses.get(topic))
-                .is_some_and(|&uses| uses > 1);
-        Ok(Some(Stream {
-            shares_topic,
-            dropped,
-            ..Stream::new(0, Envelope::Change, table, naming)
-        }))
-    }
-
-    fn route_output(
-        &mut self,
-        output: usize,
-        source: &Arc<Table>,
-        elsewhere: Option<Location>,
-    ) -> Result<usize> {
-        let written = self.machine.as_ref().and_then(|machine| machine.written(output, source.id));
-        let (mut written, described) = (
-            written.ok_or_else(|| Fault::fatal("a change came before its layout"))?,
-            &self.described[output],
-        );
-        let is_keyed = self.plan.targets[described.target].is_keyed()
-            || matches!(&elsewhere, Some(Location::Kafka(url)) if url.placement == rowcast_plan::Placement::Keyed);
-        if is_keyed && !written.is_key_sent {
-            return Err(unsent_key(source));
-        }
-        // Without a use for the key, only the source's own tells a row that moved from one that changed.
-        if !is_keyed && (!written.is_key_sent || described.envelope == Envelope::Row) {
-            written.table.key.clear();
-        }
-        let stream = Stream {
-            table: Arc::new(written.table),
-            object_name: written.object_name,
-            elsewhere,
-            ..described.clone()
-        };
-        self.add_route(None, stream, source)
-    }
-
     /// Appends a change's records, all or none, and tells whether there were any.
     pub(super) fn map(
         &mut self,
@@ -435,116 +319,6 @@ impl Mapper {
             steps.push(Step::Write { route, change: written, key });
         }
         Ok(steps.len() > start)
-    }
-
-    fn ask_program(
-        &mut self,
-        change: &Change,
-        batch: &mut ChangeBatch,
-        steps: &mut Vec<Step>,
-    ) -> Result<()> {
-        let (plan, known) = (self.plan.clone(), &self.tables[&change.table]);
-        let (Some(mapping), Some((_, topic)), Some(usual)) =
-            (&plan.custom_mapping, &known.usual, known.route)
-        else {
-            return Ok(());
-        };
-        let table = known.table.clone();
-        let place = |fault: Fault| {
-            Fault::fatal(format!("table {}: the program's mapping: {fault}", table.name))
-        };
-        for order in mapping
-            .map((&table, topic), change, batch)
-            .map_err(|words| place(Fault::fatal(words)))?
-        {
-            let route = order
-                .topic
-                .map_or(Ok(usual), |topic| self.route_to(&topic, change.table))
-                .map_err(place)?;
-            match order.own.map(|parts| parts.map(|part| part.map(|bytes| batch.add_bytes(bytes))))
-            {
-                Some([key, value]) => steps.push(Step::Own { route, change: *change, key, value }),
-                None if can_show(&plan, change, &table) => steps.push(Step::Write {
-                    route,
-                    change: *change,
-                    key: self.root_keys.key(route, &table, change, batch),
-                }),
-                None => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// A table's route to a topic that a program names.
-    fn route_to(&mut self, topic: &str, table: TableId) -> Result<usize> {
-        let (known, Location::Kafka(url)) = (&self.tables[&table], &self.plan.targets[0].location)
-        else {
-            return Err(Fault::fatal("it names a topic, and the job's target is a file"));
-        };
-        let number = self.urls.get(topic).map(|(number, _)| *number);
-        if let Some(&route) = number.and_then(|number| known.routes.get(&(0, Some(number)))) {
-            return Ok(route);
-        }
-        let Some((usual, _)) =
-            known.usual.clone().filter(|_| number.is_some() || self.urls.len() < MOST_URLS)
-        else {
-            return Err(Fault::fatal(format!(
-                "it has named {MOST_URLS} topics; spread records by key"
-            )));
-        };
-        let (location, number, source) = (
-            Location::Kafka(url.with_topic(topic)?),
-            number.unwrap_or(self.urls.len()),
-            known.table.clone(),
-        );
-        self.urls.insert(topic.to_owned(), (number, location.clone()));
-        let route = self.add_route(None, Stream { elsewhere: Some(location), ..usual }, &source)?;
-        self.tables
-            .entry(table)
-            .and_modify(|known| known.routes.extend([((0, Some(number)), route)]));
-        Ok(route)
-    }
-
-    fn route_of(&mut self, output: usize, table: TableId, url: Option<&str>) -> Result<usize> {
-        let number =
-            url.map(|url| self.url_number(url, self.described[output].target)).transpose()?;
-        let known = &self.tables[&table];
-        if let Some(&route) = known.routes.get(&(output, number)) {
-            return Ok(route);
-        }
-        let route = self.route_output(
-            output,
-            &known.table.clone(),
-            url.map(|url| self.urls[url].1.clone()),
-        )?;
-        self.tables
-            .entry(table)
-            .and_modify(|known| known.routes.extend([((output, number), route)]));
-        Ok(route)
-    }
-
-    /// A URL may be made from rows, so it can name a topic and nothing else: no file, no other host.
-    fn url_number(&mut self, text: &str, target: usize) -> Result<usize> {
-        let target = &self.plan.targets[target];
-        let refuse = |fault: Fault| Fault::fatal(format!("SETURL of {}: {fault}", target.alias));
-        if let Location::File(_) = target.location {
-            return Err(refuse(Fault::fatal(
-                "Rowcast does not support it for files; put a `*` in the path, or define a DATASTORE for each",
-            )));
-        }
-        if let Some((number, _)) = self.urls.get(text) {
-            return Ok(*number);
-        }
-        if self.urls.len() >= MOST_URLS {
-            return Err(refuse(Fault::fatal(format!(
-                "it has named {MOST_URLS} URLs; spread records by key, with SETURLKEY"
-            ))));
-        }
-        let url = TopicUrl::parse(text)
-            .and_then(|url| url.check_cluster(&self.plan.kafka.client.brokers).map(|()| url))
-            .map_err(refuse)?;
-        self.urls.insert(text.to_owned(), (self.urls.len(), Location::Kafka(url)));
-        Ok(self.urls.len() - 1)
     }
 }
 

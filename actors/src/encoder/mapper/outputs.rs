@@ -1,0 +1,90 @@
+//! Routes an Apply script's outputs, those that SETURL redirects among them.
+//!
+//! Invariant: an output has one route for each table and URL, and the URLs are bounded in number.
+
+use std::sync::Arc;
+
+use rowcast_change::{Table, TableId};
+use rowcast_fault::{Fault, Result};
+use rowcast_format::Envelope;
+use rowcast_plan::{Location, Stream, TopicUrl};
+
+use super::{MOST_URLS, Mapper, unsent_key};
+
+impl Mapper {
+    pub(super) fn route_output(
+        &mut self,
+        output: usize,
+        source: &Arc<Table>,
+        elsewhere: Option<Location>,
+    ) -> Result<usize> {
+        let written = self.machine.as_ref().and_then(|machine| machine.written(output, source.id));
+        let (mut written, described) = (
+            written.ok_or_else(|| Fault::fatal("a change came before its layout"))?,
+            &self.described[output],
+        );
+        let is_keyed = self.plan.targets[described.target].is_keyed()
+            || matches!(&elsewhere, Some(Location::Kafka(url)) if url.placement == rowcast_plan::Placement::Keyed);
+        if is_keyed && !written.is_key_sent {
+            return Err(unsent_key(source));
+        }
+        // Without a use for the key, only the source's own tells a row that moved from one that changed.
+        if !is_keyed && (!written.is_key_sent || described.envelope == Envelope::Row) {
+            written.table.key.clear();
+        }
+        let stream = Stream {
+            table: Arc::new(written.table),
+            object_name: written.object_name,
+            elsewhere,
+            ..described.clone()
+        };
+        self.add_route(None, stream, source)
+    }
+
+    pub(super) fn route_of(
+        &mut self,
+        output: usize,
+        table: TableId,
+        url: Option<&str>,
+    ) -> Result<usize> {
+        let number =
+            url.map(|url| self.url_number(url, self.described[output].target)).transpose()?;
+        let known = &self.tables[&table];
+        if let Some(&route) = known.routes.get(&(output, number)) {
+            return Ok(route);
+        }
+        let route = self.route_output(
+            output,
+            &known.table.clone(),
+            url.map(|url| self.urls[url].1.clone()),
+        )?;
+        self.tables
+            .entry(table)
+            .and_modify(|known| known.routes.extend([((output, number), route)]));
+        Ok(route)
+    }
+
+    /// A URL may be made from rows, so it can name a topic and nothing else: no file, no other host.
+    fn url_number(&mut self, text: &str, target: usize) -> Result<usize> {
+        let target = &self.plan.targets[target];
+        let refuse = |fault: Fault| Fault::fatal(format!("SETURL of {}: {fault}", target.alias));
+        if let Location::File(_) = target.location {
+            return Err(refuse(Fault::fatal(
+                "Rowcast does not support it for files; put a `*` in the path, or define a DATASTORE for each",
+            )));
+        }
+        if let Some((number, _)) = self.urls.get(text) {
+            return Ok(*number);
+        }
+        if self.urls.len() >= MOST_URLS {
+            return Err(refuse(Fault::fatal(format!(
+                "it has named {MOST_URLS} URLs; spread records by key, with SETURLKEY"
+            ))));
+        }
+        let url = TopicUrl::parse(text)
+            .and_then(|url| url.check_cluster(&self.plan.kafka.client.brokers).map(|()| url))
+            .map_err(refuse)?;
+        self.urls.insert(text.to_owned(), (self.urls.len(), Location::Kafka(url)));
+        Ok(self.urls.len() - 1)
+    }
+}

@@ -1,0 +1,79 @@
+//! Asks the mapping of a program that uses Rowcast as a library.
+//!
+//! Invariant: it can name a topic of the job's cluster, and nothing else.
+
+use rowcast_change::{Change, ChangeBatch, TableId};
+use rowcast_fault::{Fault, Result};
+use rowcast_plan::{Location, Stream};
+
+use super::{MOST_URLS, Mapper, Step, can_show};
+
+impl Mapper {
+    pub(super) fn ask_program(
+        &mut self,
+        change: &Change,
+        batch: &mut ChangeBatch,
+        steps: &mut Vec<Step>,
+    ) -> Result<()> {
+        let (plan, known) = (self.plan.clone(), &self.tables[&change.table]);
+        let (Some(mapping), Some((_, topic)), Some(usual)) =
+            (&plan.custom_mapping, &known.usual, known.route)
+        else {
+            return Ok(());
+        };
+        let table = known.table.clone();
+        let place = |fault: Fault| {
+            Fault::fatal(format!("table {}: the program's mapping: {fault}", table.name))
+        };
+        for order in mapping
+            .map((&table, topic), change, batch)
+            .map_err(|words| place(Fault::fatal(words)))?
+        {
+            let route = order
+                .topic
+                .map_or(Ok(usual), |topic| self.route_to(&topic, change.table))
+                .map_err(place)?;
+            match order.own.map(|parts| parts.map(|part| part.map(|bytes| batch.add_bytes(bytes))))
+            {
+                Some([key, value]) => steps.push(Step::Own { route, change: *change, key, value }),
+                None if can_show(&plan, change, &table) => steps.push(Step::Write {
+                    route,
+                    change: *change,
+                    key: self.root_keys.key(route, &table, change, batch),
+                }),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A table's route to a topic that a program names.
+    fn route_to(&mut self, topic: &str, table: TableId) -> Result<usize> {
+        let (known, Location::Kafka(url)) = (&self.tables[&table], &self.plan.targets[0].location)
+        else {
+            return Err(Fault::fatal("it names a topic, and the job's target is a file"));
+        };
+        let number = self.urls.get(topic).map(|(number, _)| *number);
+        if let Some(&route) = number.and_then(|number| known.routes.get(&(0, Some(number)))) {
+            return Ok(route);
+        }
+        let Some((usual, _)) =
+            known.usual.clone().filter(|_| number.is_some() || self.urls.len() < MOST_URLS)
+        else {
+            return Err(Fault::fatal(format!(
+                "it has named {MOST_URLS} topics; spread records by key"
+            )));
+        };
+        let (location, number, source) = (
+            Location::Kafka(url.with_topic(topic)?),
+            number.unwrap_or(self.urls.len()),
+            known.table.clone(),
+        );
+        self.urls.insert(topic.to_owned(), (number, location.clone()));
+        let route = self.add_route(None, Stream { elsewhere: Some(location), ..usual }, &source)?;
+        self.tables
+            .entry(table)
+            .and_modify(|known| known.routes.extend([((0, Some(number)), route)]));
+        Ok(route)
+    }
+}
