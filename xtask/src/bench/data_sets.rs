@@ -60,7 +60,7 @@ impl Bench {
                 .current_dir(&*folder)
                 .args(["-c", &format!("exec taskset -c 0 \"$@\" >{output}"), "sh"])
                 .args(words);
-            measure(&mut command, || Ok(()))
+            measure(&mut command, |_| Ok(()))
         };
         let decode = [&binary, "decode", "--copybook", &copybook, "data", "--avro"];
         run(&decode, "out.avro")?;
@@ -124,7 +124,7 @@ impl Bench {
                 "--partitions",
                 "6",
             ]);
-            let measured = measure(&mut job, || Ok(()))?;
+            let measured = measure(&mut job, |_| Ok(()))?;
             fs::remove_dir_all(folder.join(".rowcast"))?;
             self.check_count(&name, records * 3 / 100).map(|()| measured)
         };

@@ -88,7 +88,7 @@ impl Bench {
                 .iter()
                 .filter(|_| options.split(' ').any(|word| word == "avro")),
         );
-        Ok((measure(&mut job, || Ok(()))?, name))
+        Ok((measure(&mut job, |_| Ok(()))?, name))
     }
 
     pub(super) fn envelopes(&mut self, groups: Groups, changes: u64) -> Result<()> {
@@ -170,7 +170,7 @@ impl Bench {
             "--transactions",
             "--until-idle",
         ]);
-        let run = measure(&mut consumer, || {
+        let run = measure(&mut consumer, |_| {
             let mut lines =
                 BufReader::with_capacity(1 << 16, File::open(folder.join("lines"))?).lines();
             let ids = (1..=rows).map(|id| format!(r#""after_image":{{"id":{id},"#));

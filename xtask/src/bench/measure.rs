@@ -21,15 +21,16 @@ pub struct Measured {
     pub peak_mebibytes: f64,
 }
 
-/// Runs a command to its end, and `meanwhile` beside it.
+/// Runs a command to its end, and beside it `meanwhile`, which takes its process id.
 pub fn measure(
     command: &mut Command,
-    meanwhile: impl FnOnce() -> Result<()> + Send,
+    meanwhile: impl FnOnce(u32) -> Result<()> + Send,
 ) -> Result<Measured> {
     let (folder, started) = (Folder::new("bench")?, Instant::now());
     let mut process = Background::start(command, &folder.join("log"), Signal::KILL)?;
     let measured = std::thread::scope(|scope| {
-        let (beside, mut peak_mebibytes) = (scope.spawn(meanwhile), 0.0);
+        let id = process.id();
+        let (beside, mut peak_mebibytes) = (scope.spawn(move || meanwhile(id)), 0.0);
         while let (_, Some(peak)) = usage(process.id())? {
             peak_mebibytes = peak;
             ensure!(started.elapsed() < Duration::from_secs(900), "it does not end");

@@ -129,7 +129,7 @@ impl Bench {
         // The first round warms the broker's compiler and the page cache, and is not counted.
         for _ in 0..=ROUNDS {
             let peer =
-                workload.with_slot(|slot| measure(&mut workload.recvlogical(slot)?, || Ok(())))?;
+                workload.with_slot(|slot| measure(&mut workload.recvlogical(slot)?, |_| Ok(())))?;
             let json = self.replicate(&workload, "json", |_| Ok(()))?;
             rounds.push([peer, json, self.replicate(&workload, "avro", |_| Ok(()))?]);
         }
@@ -175,7 +175,7 @@ impl Bench {
     fn frozen_broker(&mut self) -> Result<()> {
         let workload = Workload::mixed(&self.postgres, 2 * CHANGES, 100)?;
         let broker = self.kafka.nodes[0].id();
-        let run = self.replicate(&workload, "json", |slot| {
+        let run = self.replicate(&workload, "json", |(slot, _)| {
             wait_until("the job is under way", || workload.has_moved(slot))?;
             signal(broker, Signal::STOP)?;
             sleep(FREEZE);
@@ -202,7 +202,7 @@ impl Bench {
         &self,
         workload: &Workload,
         format: &str,
-        meanwhile: impl Fn(&str) -> Result<()> + Sync,
+        meanwhile: impl Fn((&str, u32)) -> Result<()> + Sync,
     ) -> Result<Measured> {
         let avro = ["--format", "avro", "--registry", &self.registry.url];
         self.replicate_to(
@@ -219,14 +219,14 @@ impl Bench {
         workload: &Workload,
         [brokers, plaintext]: [&str; 2],
         options: &[&str],
-        meanwhile: impl Fn(&str) -> Result<()> + Sync,
+        meanwhile: impl Fn((&str, u32)) -> Result<()> + Sync,
     ) -> Result<Measured> {
         workload.with_slot(|slot| {
             let target = format!("kafka://{brokers}/{slot}.*/key");
             let mut job = Command::new(&self.binary);
             job.args(["replicate", &workload.url, &target, "--until-idle", "--partitions", "6"]);
             job.args(["--slot", slot, "--publication", workload::PUBLICATION]).args(options);
-            let measured = measure(&mut job, || meanwhile(slot))?;
+            let measured = measure(&mut job, |process| meanwhile((slot, process)))?;
             count(plaintext, slot, workload.changes).map(|()| measured)
         })
     }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Mutex,
     thread::sleep,
     time::{Duration, Instant},
@@ -31,14 +31,11 @@ fn scrape(port: &str) -> Result<String> {
 }
 
 /// The processor time of the thread that serves a port, as a percentage of its whole job's.
-fn monitor_percent(port: &str) -> Option<f64> {
-    let folders = |path| Some(fs::read_dir(path).ok()?.flatten().map(|entry| entry.path()));
+fn monitor_percent(job: u32) -> Option<f64> {
     let read = |folder: &Path, name| fs::read_to_string(folder.join(name)).unwrap_or_default();
-    let arguments = format!("--listen\0{port}\0");
-    let job =
-        folders(PathBuf::from("/proc"))?.find(|one| read(one, "cmdline").contains(&arguments))?;
     let (mut monitor, mut all) = (None, 0.0);
-    for thread in folders(job.join("task"))? {
+    for thread in fs::read_dir(format!("/proc/{job}/task")).ok()?.flatten() {
+        let thread = thread.path();
         let time: f64 = read(&thread, "schedstat").split(' ').next()?.parse().ok()?;
         monitor = monitor.or((read(&thread, "comm") == "monitor\n").then_some(time));
         all += time;
@@ -53,9 +50,9 @@ impl Bench {
             (Workload::mixed(&self.postgres, CHANGES, 100)?, [&*self.kafka.address; 2]);
         let round = || {
             let (port, latest) = (free_port().to_string(), Mutex::new(None));
-            self.replicate_to(&workload, brokers, &["--listen", &port], |_| {
+            self.replicate_to(&workload, brokers, &["--listen", &port], |(_, job)| {
                 wait_until("it listens", || Ok(scrape(&port).is_ok()))?;
-                while let Some(percent) = scrape(&port).ok().and_then(|_| monitor_percent(&port)) {
+                while let Some(percent) = scrape(&port).ok().and_then(|_| monitor_percent(job)) {
                     latest.lock().iter_mut().for_each(|latest| **latest = Some(percent));
                     sleep(Duration::from_secs(1));
                 }

@@ -70,7 +70,7 @@ impl Bench {
             sql(&database.0, &fill(from))?;
             let run = measure(
                 &mut self.job(&database, &kafka.address, &["--until-idle", "--partitions", "3"]),
-                || Ok(()),
+                |_| Ok(()),
             )?;
             println!("  {name:26} {:.0} s  peak {:.1} MiB", run.seconds, run.peak_mebibytes);
             if run.peak_mebibytes >= MOST_MEBIBYTES {
@@ -100,7 +100,7 @@ impl Bench {
         println!("\none value of {} MB", VALUE_BYTES / 1_000_000);
         for (name, id) in [("copied", 1), ("streamed", 2)] {
             sql(&database.0, &insert(id))?;
-            let run = measure(&mut self.job(&database, brokers, &["--until-idle"]), || Ok(()))?;
+            let run = measure(&mut self.job(&database, brokers, &["--until-idle"]), |_| Ok(()))?;
             let multiple = run.peak_mebibytes * f64::from(1 << 20) / VALUE_BYTES as f64;
             println!(
                 "  {name:10} peak {:.1} MiB, {multiple:.1} times the value",

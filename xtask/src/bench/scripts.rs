@@ -104,10 +104,10 @@ impl Bench {
             ("KAFKA", &self.kafka.address),
             ("WRITTEN", written),
         ];
-        let measured = measure(
-            job.args(parameters.map(|(name, value)| format!("{name}={value}"))),
-            || Ok(()),
-        )?;
+        let measured =
+            measure(job.args(parameters.map(|(name, value)| format!("{name}={value}"))), |_| {
+                Ok(())
+            })?;
         self.check_count(name, if written == "SALE" { MAPPED } else { CHANGES }).map(|()| measured)
     }
 
