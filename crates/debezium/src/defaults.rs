@@ -1,7 +1,7 @@
 //! Reads a column's default as Debezium does, since it is part of the schema.
 //!
 //! Invariant: a default is a literal's value, or the type's zero for a function. Any other
-//! expression gives none. No default is ever written in place of a NULL that its field can hold.
+//! expression gives none. Only a key has it in place of a NULL that its field can hold.
 
 use std::sync::Arc;
 

@@ -62,6 +62,10 @@ impl Part {
                 format!(r#"{{"schema":{},"payload":"#, node.schema.to_json()).into(),
                 b"}",
             ),
+            // Confluent's serializer writes them without a length.
+            Converter::Avro if node.schema.kind == Kind::Bytes && !node.schema.is_optional => {
+                (Form::Text, registered, b"")
+            }
             Converter::Avro => (Form::Avro, registered, b""),
             Converter::Text if is_printable(&node.schema, true) => (Form::Text, Vec::new(), b""),
             Converter::Text => {

@@ -1,7 +1,7 @@
 //! A key or a value as a tree of fields, each of which knows where its content comes from.
 //!
 //! Invariant: a record's schema is made from its fields, so the two cannot disagree. A NULL is
-//! written as null wherever the field can hold one.
+//! written as null wherever the field can hold one, but in a key.
 
 use std::{
     collections::HashSet,
@@ -41,6 +41,8 @@ pub(crate) struct Reading {
     pub column: String,
     pub conversion: Conversion,
     pub default: Option<defaults::Default>,
+    /// Whether the default stands for NULL, as it must in a key to keep its partition.
+    pub fills_null: bool,
     pub has_warned: Arc<AtomicBool>,
 }
 
@@ -119,6 +121,13 @@ impl Node {
 
     pub fn optional(self) -> Self {
         Self { schema: self.schema.optional(true), ..self }
+    }
+
+    pub fn filling_null(mut self, fills_null: bool) -> Self {
+        if let Content::Column(reading) = &mut self.content {
+            reading.fills_null = fills_null;
+        }
+        self
     }
 
     pub fn version(mut self, version: u8) -> Self {
@@ -232,7 +241,8 @@ impl Node {
         let (cell, start) =
             (row.get(reading.index).copied().unwrap_or(Cell::Absent), out.bytes.len());
         let is_there = !matches!(cell, Cell::Null | Cell::Absent);
-        if !self.begin(is_there, out) {
+        let is_filled = reading.fills_null && reading.default.is_some();
+        if !self.begin(is_there || is_filled, out) {
             return Ok(false);
         }
         let warn = |cause: &str, instead: &str| {
@@ -249,7 +259,7 @@ impl Node {
             Some((default, batch)) => (*default, batch),
             None => (Cell::Absent, scene.batch),
         };
-        if cell == Cell::Null {
+        if cell == Cell::Null && !self.schema.is_optional {
             warn(LATE_NOT_NULL, "its default or zero");
         }
         let place = |fault: Fault| fault.at(format!("column {}", reading.column));

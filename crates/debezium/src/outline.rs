@@ -92,7 +92,8 @@ impl Outline {
             }
         }
         let key = table.key.iter().map(|&index| {
-            types.field(&table.columns, index)?.ok_or_else(|| {
+            let field = types.field(&table.columns, index)?;
+            field.map(|field| field.filling_null(settings.keys_have_defaults)).ok_or_else(|| {
                 Fault::settings(format!("key column {} is of a type that Debezium does not know; set include.unknown.datatypes=true", table.columns[index].name))
             })
         });

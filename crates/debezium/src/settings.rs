@@ -94,6 +94,8 @@ pub struct Settings {
     pub transaction_topic: Option<String>,
     /// Whether `source.snapshot` is null in a change from the log, and not its default.
     pub(crate) has_null_snapshot: bool,
+    /// Whether a key has a column's default in place of NULL.
+    pub(crate) keys_have_defaults: bool,
     pub(crate) delimiter: String,
     pub(crate) decimals: DecimalMode,
     pub(crate) times: TimeMode,
@@ -125,8 +127,8 @@ impl Settings {
         let delimiter = config.text("topic.delimiter").unwrap_or(".".into());
         let transactions = config.text("topic.transaction").unwrap_or("transaction".into());
         let has_transactions = config.switch("provide.transaction.metadata", false)?;
-        config.switch("key.converter.replace.null.with.default", true)?;
-        config.switch("key.converter.ignore.default.for.nullables", false)?;
+        let keys_have_defaults = config.switch("key.converter.replace.null.with.default", true)?
+            & !config.switch("key.converter.ignore.default.for.nullables", false)?;
         let placeholder = config.text("unavailable.value.placeholder");
         if placeholder.as_ref().is_some_and(|text| text.starts_with("hex:")) {
             return Err(config.refuse(
@@ -185,6 +187,7 @@ impl Settings {
             columns: config.lists("column")?,
             keys: keys(config)?,
             transforms: Transform::read_all(config)?,
+            keys_have_defaults,
             prefix,
             database,
             converters,

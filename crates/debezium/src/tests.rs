@@ -182,20 +182,41 @@ fn a_null_is_null_in_avro_though_its_column_has_a_default() {
 }
 
 #[test]
-fn the_older_settings_for_deletes_keep_their_meaning() {
+fn the_older_settings_for_deletes_need_the_newer_one() {
     let table = table(ColumnType::Text, "text", -1, false);
-    for (settings, expected) in [
-        ("drop.tombstones=true", &[][..]),
-        ("drop.tombstones=false", &[false]),
-        ("delete.handling.mode=none", &[false]),
-        ("delete.handling.mode=rewrite", &[true]),
-        ("delete.handling.mode=rewrite transforms.u.drop.tombstones=false", &[true, false]),
-    ] {
-        let outline =
-            outline(&table, &format!("{FLAT} transforms.u.{settings}"), Converter::Json).unwrap();
-        let values = values(outline, Operation::Delete, |_| Cell::Absent).unwrap();
-        assert_eq!(Vec::from_iter(values.iter().map(Option::is_some)), expected, "{settings}");
+    for old in ["drop.tombstones=true", "delete.handling.mode=rewrite"] {
+        let settings = format!("{FLAT} transforms.u.{old}");
+        let refusal = outline(&table, &settings, Converter::Json).unwrap_err().to_string();
+        assert!(refusal.contains("set delete.tombstone.handling.mode"), "{refusal}");
+        let settings = format!("{settings} transforms.u.delete.tombstone.handling.mode=tombstone");
+        let outline = outline(&table, &settings, Converter::Json).unwrap();
+        assert_eq!(values(outline, Operation::Delete, |_| Cell::Absent).unwrap(), [None]);
     }
+}
+
+#[test]
+fn a_payload_of_bytes_alone_has_no_length_in_avro() {
+    let text = |name| (name, ColumnType::Text);
+    let columns =
+        [text("id"), text("aggregatetype"), text("aggregateid"), ("payload", ColumnType::Bytes)];
+    let (mut table, mut batch) = (Table::sample("t", &columns, &[0]), ChangeBatch::default());
+    table.columns[3].is_required = true;
+    let mut config = Config::default();
+    config.set("transforms", "o");
+    config.set("transforms.o.type", "io.debezium.transforms.outbox.EventRouter");
+    let converters = [Converter::Avro; 2];
+    let settings = Settings::read(&mut config, ["p".into(), "db".into()], converters).unwrap();
+    let outline = Outline::new(&settings.into(), &table, "p.shop.t", Some("a")).unwrap();
+    let (text, bytes) = (Cell::Text(batch.add_text("a")), Cell::Bytes(batch.add_bytes(*b"xyz")));
+    let after = Some(batch.add_cells(&[text, text, text, bytes]));
+    let event = Event::of(Change { after, ..Change::new(1, Operation::Insert) });
+    let encoder = Encoder::new(outline, converters, [vec![], vec![0, 9]]).unwrap();
+    let mut value = None;
+    let encoded = encoder.encode(&event, &batch, &mut Buffers::default(), |record| {
+        value = record.value.map(Vec::from);
+        Ok(())
+    });
+    assert_eq!((encoded, value), (Ok(()), Some(b"\0\x09xyz".to_vec())));
 }
 
 #[test]

@@ -122,6 +122,7 @@ impl Transaction {
                 column: name.into(),
                 conversion,
                 default: None,
+                fills_null: false,
                 has_warned: Arc::default(),
             };
             Node::new(name, schema, Content::Column(reading.into()))

@@ -73,6 +73,7 @@ impl Types<'_> {
             column: column.name.clone(),
             conversion,
             default,
+            fills_null: false,
             has_warned: Default::default(),
         };
         Ok(Some(Node::new(&name, schema, Content::Column(reading.into()))))

@@ -75,13 +75,16 @@ impl KafkaPlan {
             }
         };
         let of_connector = options.of_debezium.connector.as_ref().map(|(_, own)| own.clone());
+        if of_connector.is_some() && kerberos.is_some() && path.is_none() {
+            return Err(Fault::settings(
+                "a connector logs in as its producer does; in place of --kerberos-keytab, set producer.override.sasl.jaas.config",
+            ));
+        }
         let of_converters =
             of_connector.as_ref().map(|own| own.registry.clone()).filter(|own| own.urls.is_some());
         let Properties { mut client, producer, registry, .. } = match &path {
             Some(path) => read(path, kerberos, environment)?,
-            None if let Some(own) = of_connector.filter(|_| kerberos.is_none()) => {
-                report(own, "the connector's producer")
-            }
+            None if let Some(own) = of_connector => report(own, "the connector's producer"),
             None => kerberos
                 .map(|login| Properties::with_kerberos(None, login, environment))
                 .transpose()?
@@ -110,7 +113,7 @@ impl KafkaPlan {
         let beside = path
             .iter()
             .map(|path| path.with_file_name(CONSUMER_FILE))
-            .chain([CONSUMER_FILE.into()]);
+            .chain(options.of_debezium.connector.is_none().then(|| CONSUMER_FILE.into()));
         let consumer_path =
             options.consumer_conf.clone().or_else(|| beside.into_iter().find(|path| path.exists()));
         let consumer =
@@ -190,6 +193,8 @@ fn producer_file(options: &JobOptions) -> Result<Option<PathBuf>> {
         &Vec::from_iter(PRODUCER_FILES.into_iter().filter(|name| Path::new(name).exists()))[..],
     ) {
         (Some(path), _) => Ok(Some(path.clone())),
+        // A connector has its own, which a file that happens to be here must not replace.
+        (None, _) if options.of_debezium.connector.is_some() => Ok(None),
         (None, [one, other]) => Err(Fault::settings(format!(
             "both {one} and {other} are here; name the one to follow with --producer-conf"
         ))),

@@ -133,6 +133,7 @@ impl Origin {
                     declares: false,
                     partitions_apart: false,
                     trusts_publication: false,
+                    copies_newcomers: true,
                     needs_publication: false,
                     until_idle,
                     dry_run,

@@ -207,6 +207,7 @@ fn what_rowcast_lacks_is_refused_by_name_in_either_kind_of_file() -> Result<()> 
             "transforms.u.drop.fields.header.name is not",
         ),
         ("topic.creation.default.partitions=many", "topic.creation.default.partitions takes"),
+        ("--kerberos-principal=a --kerberos-keytab=b", "producer.override.sasl.jaas.config"),
         ("database.dbname=", "database.dbname is missing"),
     ] {
         let json: Value = serde_json::from_str(&desk.text("connector.json")?)?;
@@ -233,5 +234,31 @@ fn what_rowcast_lacks_is_refused_by_name_in_either_kind_of_file() -> Result<()> 
     );
     desk.write("connector.json", r#"{"database.password": "hunter2" "name": 1}"#)?;
     refusal(desk.rowcast(&["run", "connector.json"]).output()?, 2, &["connector.json", "line 1"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn a_new_partition_is_streamed_from_its_first_change_whether_the_job_runs_or_not() -> Result<()> {
+    let world = World::new(
+        "CREATE TABLE outbox (id int PRIMARY KEY) PARTITION BY LIST (id);
+        CREATE TABLE p1 PARTITION OF outbox FOR VALUES IN (1); CREATE PUBLICATION dbz_publication FOR TABLE outbox",
+    )?;
+    let pass_through = |id: u8| {
+        world.sql(&format!(
+            "CREATE TABLE p{id} PARTITION OF outbox FOR VALUES IN ({id}); INSERT INTO outbox VALUES ({id}); DELETE FROM outbox"
+        ))
+    };
+    world.succeed(run(&world, "")?.arg("--until-idle"))?;
+    pass_through(2)?;
+    let mut job = world.background(&mut run(&world, "tombstones.on.delete=false")?)?;
+    job.wait_for("following slot")?;
+    pass_through(3)?;
+    world.catch_up(&mut job)?;
+    let records = world.records(&[])?;
+    for table in ["p2", "p3"] {
+        let own = records.iter().filter(|record| record["topic"].to_string().contains(table));
+        assert_eq!(listed(own.map(|record| &record["value"]["payload"]["op"])), "c d");
+    }
     Ok(())
 }

@@ -85,6 +85,12 @@ ALTER TABLE keyless REPLICA IDENTITY FULL;
 INSERT INTO keyless VALUES (1, 'x');
 CREATE TABLE indexed (a int, b text NOT NULL UNIQUE);
 INSERT INTO indexed VALUES (1, 'x');
+-- The first index by name gives the key, even if it is partial. A NULL in it becomes the default.
+CREATE TABLE twice_indexed (a int DEFAULT 7, b text NOT NULL);
+CREATE UNIQUE INDEX b_whole ON twice_indexed (b);
+CREATE UNIQUE INDEX a_partial ON twice_indexed (a) WHERE b <> '';
+ALTER TABLE twice_indexed REPLICA IDENTITY FULL;
+INSERT INTO twice_indexed VALUES (1, 'x'), (NULL, 'y');
 
 CREATE TABLE outbox (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), aggregatetype text NOT NULL, aggregateid text NOT NULL, type text NOT NULL, payload jsonb, attempt int);
 INSERT INTO outbox VALUES (DEFAULT, 'order', '7', 'Created', '{"a": 1, "b": [1.5, 2.5], "c": {"d": null, "e": "x", "f": [], "g": {}}}');

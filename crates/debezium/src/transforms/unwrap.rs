@@ -48,19 +48,7 @@ fn added(config: &mut Config, name: &str) -> Vec<Added> {
 impl Unwrap {
     pub fn read(config: &mut Config) -> Result<Self> {
         use Deletes::{Dropped, Emptied, Rewritten};
-        let old_deletes = config.choice(
-            "delete.handling.mode",
-            &[
-                ("", None),
-                ("drop", Some(Dropped)),
-                ("none", Some(Emptied)),
-                ("rewrite", Some(Rewritten)),
-            ],
-        )?;
-        let old_tombstones = config.choice(
-            "drop.tombstones",
-            &[("", None), ("true", Some(false)), ("false", Some(true))],
-        )?;
+        const MODE: &str = "delete.tombstone.handling.mode";
         let modes = [
             ("", None),
             ("tombstone", Some((Emptied, false))),
@@ -69,15 +57,17 @@ impl Unwrap {
             ("rewrite", Some((Rewritten, false))),
             ("rewrite-with-tombstone", Some((Rewritten, true))),
         ];
-        let (deletes, keeps_tombstones) = match (
-            config.choice("delete.tombstone.handling.mode", &modes)?,
-            old_deletes,
-            old_tombstones,
-        ) {
-            (Some(mode), ..) => mode,
-            (None, None, None) => (Emptied, false),
-            (None, deletes, keeps) => (deletes.unwrap_or(Dropped), keeps.unwrap_or(false)),
-        };
+        let mode = config.choice(MODE, &modes)?;
+        // Older versions follow these and newer ones pass over them, so they do not tell what consumers get.
+        for old in ["delete.handling.mode", "drop.tombstones"] {
+            if config.text(old).is_some() && mode.is_none() {
+                return Err(config.refuse(
+                    old,
+                    &format!("counts only in older versions of Debezium; set {MODE} to what a delete gives now: drop, tombstone, rewrite or rewrite-with-tombstone"),
+                ));
+            }
+        }
+        let (deletes, keeps_tombstones) = mode.unwrap_or((Emptied, false));
         config.switch("replace.null.with.default", true)?;
         Ok(Self {
             deletes,

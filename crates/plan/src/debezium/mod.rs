@@ -102,7 +102,7 @@ impl JobPlan {
                 (source.declares, source.trusts_publication) = (true, true);
                 (source.partitions_apart, source.needs_publication) =
                     (!via_root, needs_publication);
-                source.tables.expressions = expressions;
+                (source.tables.expressions, source.copies_newcomers) = (expressions, false);
             }
             SourceSettings::Topics(_) if settings.transaction_topic.is_some() => {
                 return Err(config.refuse(

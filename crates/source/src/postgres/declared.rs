@@ -56,8 +56,8 @@ pub(super) async fn declare(
         "SELECT attname AS name, CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END AS default,
             (SELECT array_position((indkey::int2[])[0:indnkeyatts - 1], attnum)
                 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-                WHERE indrelid = attrelid AND indisunique AND indpred IS NULL AND indexprs IS NULL
-                ORDER BY indisprimary DESC, indisreplident DESC, c.relname LIMIT 1) AS key_place
+                WHERE indrelid = attrelid AND indisunique AND indexprs IS NULL
+                ORDER BY indisprimary DESC, c.relname LIMIT 1) AS key_place
         FROM pg_attribute LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
         WHERE attrelid = {table} AND attnum > 0 AND NOT attisdropped"
     );

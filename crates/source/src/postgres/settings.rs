@@ -43,6 +43,8 @@ pub struct PostgresSettings {
     pub partitions_apart: bool,
     /// Whether an adopted publication may hold tables without a replica identity.
     pub trusts_publication: bool,
+    /// Whether a table that others publish later is copied. If not, none of its changes is held back.
+    pub copies_newcomers: bool,
     /// Whether the job may not make its own.
     pub needs_publication: bool,
     /// Whether to finish at what the source held at the start.

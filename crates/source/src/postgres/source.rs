@@ -256,6 +256,15 @@ impl Source for PostgresSource {
             progress
                 .tables
                 .retain(|&id| ids.contains(&id) && survey.publications.published(id).is_some());
+            for table in tables.iter().filter(|_| !self.settings.copies_newcomers) {
+                let is_published = survey.publications.published(table.id).is_some();
+                if is_published
+                    && !progress.to_copy.contains(&table.id)
+                    && progress.tables.insert(table.id)
+                {
+                    newcomer::warn_of_no_copy(table);
+                }
+            }
         }
         let had_no_snapshot = std::mem::replace(&mut state.no_snapshot, !self.settings.snapshot);
         progress.keep_copies(|id| ids.contains(&id) && (self.settings.snapshot || had_no_snapshot));

@@ -35,7 +35,7 @@ pub(crate) struct Watch {
     /// Tables that may have had rows which the stream has not sent: they were there at the survey,
     /// or in the log under a name that is not selected.
     older: BTreeSet<TableId>,
-    /// New tables of which the stream has sent every change.
+    /// New tables that need no copy.
     whole: BTreeSet<TableId>,
     joining: BTreeSet<TableId>,
     sent: BTreeSet<TableId>,
@@ -147,11 +147,16 @@ impl Watch {
     ) -> Result<bool> {
         // SET LOGGED rewrites a table, and its rows from before are in no log.
         let is_as_created = table.logged && (table.partitioned || table.file == table.id);
-        if publications.have_all_tables() && is_as_created && !self.older.contains(&table.id) {
+        let is_published = publications.published(table.id).is_some();
+        let is_whole =
+            publications.have_all_tables() && is_as_created && !self.older.contains(&table.id);
+        if is_whole || (is_published && !self.settings.copies_newcomers) {
+            if !is_whole {
+                newcomer::warn_of_no_copy(table);
+            }
             self.whole.insert(table.id);
             return Ok(false);
         }
-        let is_published = publications.published(table.id).is_some();
         match newcomer::admit(sql, &self.settings, table, listed, publications).await {
             Ok(_) => Ok(is_published || !newcomer::is_locked(sql, table.id).await?),
             Err(fault) if fault.is_transient() => Err(fault),
