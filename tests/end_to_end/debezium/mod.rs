@@ -127,7 +127,7 @@ fn a_publisher_gives_the_same_schemas_and_a_copybook_gives_avro() -> Result<()> 
     let (direct, url) = (schemas(&world)?, world.free_url());
     let _publisher = world.publish(&url, &["--exclude-tables", "indexed"])?;
     world.source = url;
-    assert!(direct.len() == 10 && direct == schemas(&world)?, "{:?}", direct.keys());
+    assert!(direct.len() == 11 && direct == schemas(&world)?, "{:?}", direct.keys());
 
     let (desk, registry) = (Desk::with_examples()?, server("REGISTRY"));
     let mut job = desk.rowcast(&[
