@@ -136,12 +136,15 @@ impl Servers {
 
     /// A campaign that passed a job which confirms positions before it commits them would prove nothing.
     fn check_the_audit(&mut self) -> Result<()> {
-        self.switches = "confirm-early";
-        match self.run_round(
-            &[("a commit lost, in a job that confirms early", faults::lose_commit as Fault); 3],
-            &mut Rng::with_seed(0),
-            &mut BTreeMap::new(),
-        ) {
+        // Not from the start: such a job seems to have caught up before its copy is committed, and
+        // a copy that is made again under the load has rows that the audit takes for repeats.
+        let spoil: Fault = |round, _| {
+            round.servers.switches = "confirm-early";
+            round.restart_job().map(|()| String::new())
+        };
+        let mut faults = vec![("the job is made to confirm early", spoil)];
+        faults.extend([("a commit lost", faults::lose_commit as Fault); 3]);
+        match self.run_round(&faults, &mut Rng::with_seed(0), &mut BTreeMap::new()) {
             Err(error) if format!("{error:#}").contains("anomaly: lost") => {
                 println!("the audit has caught that job's loss")
             }
