@@ -22,9 +22,13 @@ fn survives_crashes(delivery: &str, workers: &str) -> Result<usize> {
         "600",
     ];
     let (mut job, mut transfers) = (world.follow(&options)?, Transfers::start(&world)?);
+    let topic = format!("{}.public.checking", world.name);
+    let sent = || -> Result<u64> {
+        let mut admin = xtask::programs::reader("admin.py")?;
+        Ok(admin.args([&world.kafka, "written", &topic]).read()?.trim().parse()?)
+    };
     for _ in 0..6 {
         transfers.consume_some()?;
-        let sent = || world.records(&["--uncommitted"]).map(|records| records.len());
         let before = sent()?;
         job.wait_until("more records are sent", || Ok(sent()? > before))?;
         job.end(Signal::KILL)?;

@@ -38,7 +38,7 @@ fn a_throttling_broker_is_obeyed_and_a_frozen_one_outwaited() -> Result<()> {
     world.sql(&format!("ALTER DATABASE {} SET wal_sender_timeout = '5s'", world.name))?;
     let mut job = world.follow(&["--verbose", "--partitions", "2"])?;
     let mut ledger = Ledger::start(&world)?;
-    world.configure_kafka(["clients", "rowcast"], "producer_byte_rate=100000")?;
+    world.configure_kafka(["clients", "rowcast"], "producer_byte_rate=50000")?;
     job.wait_for("throttles the job")?;
     world.configure_kafka(["clients", "rowcast"], "producer_byte_rate=1000000000")?;
     world.catch_up(&mut job)?;

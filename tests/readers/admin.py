@@ -14,6 +14,7 @@ from confluent_kafka.admin import (
     ConfigResource,
     NewPartitions,
     NewTopic,
+    OffsetSpec,
 )
 
 
@@ -53,6 +54,12 @@ def main(brokers, verb, topic, *rest):
         return
     if verb == "batches":
         print(*batch_sizes(brokers, topic))
+        return
+    if verb == "written":
+        # The offsets used so far, by records committed or not and by markers.
+        numbers = admin.list_topics(topic, timeout=60).topics[topic].partitions
+        ends = admin.list_offsets({TopicPartition(topic, n): OffsetSpec.latest() for n in numbers})
+        print(sum(end.result().offset for end in ends.values()))
         return
     if verb == "grow":
         count = len(admin.list_topics(topic, timeout=60).topics[topic].partitions) + 1

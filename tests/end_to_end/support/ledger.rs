@@ -40,7 +40,7 @@ impl<'a> Ledger<'a> {
         pgbench.current_dir(&*world.folder).args([
             "-n",
             "-c2",
-            "-R400",
+            "-R200",
             "-T900",
             "-ftransfer@199",
             "-finterest@1",
