@@ -193,8 +193,10 @@ fn cached(name: &str, recipe: &Path, make: impl FnOnce(&Path) -> Result<()>) -> 
 }
 
 /// Java.
-pub fn java() -> Result<Command> {
-    Ok(Command::new(JAVA.get()?.with_file_name("java")))
+pub fn java(heap_mebibytes: u32) -> Result<Command> {
+    let mut java = Command::new(JAVA.get()?.with_file_name("java"));
+    java.args([&format!("-Xmx{heap_mebibytes}m"), "-XX:+UseSerialGC", "-XX:-UsePerfData"]);
+    Ok(java)
 }
 
 /// One of PostgreSQL's programs.

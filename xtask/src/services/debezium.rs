@@ -41,13 +41,8 @@ impl Debezium {
             folder.display()
         );
         fs::write(folder.join("worker.properties"), settings)?;
-        let mut java = programs::java()?;
-        java.args([
-            "-Xmx768m",
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-            "-Djava.net.preferIPv4Stack=true",
-        ]);
+        let mut java = programs::java(768)?;
+        java.arg("-Djava.net.preferIPv4Stack=true");
         java.arg("-XX:TieredStopAtLevel=1");
         java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
         java.arg("-cp").arg(programs::maven_project("debezium")?.join("dependency/*"));

@@ -13,15 +13,8 @@ use crate::{
 
 /// Java, with the registry and its client on the class path.
 pub fn hortonworks_java() -> Result<Command> {
-    let mut java = programs::java()?;
-    java.args([
-        "-Xmx256m",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-XX:-UsePerfData",
-        "--add-opens",
-        "java.base/java.lang=ALL-UNNAMED",
-    ]);
+    let mut java = programs::java(256)?;
+    java.args(["-XX:TieredStopAtLevel=1", "--add-opens", "java.base/java.lang=ALL-UNNAMED"]);
     java.arg("-cp").arg(programs::maven_project("hortonworks")?.join("dependency/*"));
     Ok(java)
 }

@@ -37,13 +37,8 @@ pub(super) struct Additions {
 
 /// A class of Kafka's, to run.
 pub fn kafka_tool(class: &str) -> Result<Command> {
-    let mut java = programs::java()?;
-    java.args([
-        "-Xmx768m",
-        "-XX:+UseSerialGC",
-        "-XX:-UsePerfData",
-        "-Djava.net.preferIPv4Stack=true",
-    ]);
+    let mut java = programs::java(768)?;
+    java.arg("-Djava.net.preferIPv4Stack=true");
     java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
     java.arg("-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info");
     java.arg("-cp").arg(programs::maven_project("kafka")?.join("dependency/*")).arg(class);

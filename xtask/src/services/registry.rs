@@ -23,8 +23,8 @@ impl Registry {
     /// Starts one that, like Confluent's, demands backward compatibility.
     pub fn start() -> Result<Self> {
         let (port, folder) = (free_port(), Folder::new("registry")?);
-        let mut java = programs::java()?;
-        java.args(["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]);
+        let mut java = programs::java(384)?;
+        java.arg("-XX:TieredStopAtLevel=1");
         java.arg(format!("-Djava.io.tmpdir={}", folder.display()));
         java.args(["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")]);
         // It fails requests that register two new schemas at once, so it takes one at a time.

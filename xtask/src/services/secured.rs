@@ -72,13 +72,8 @@ fn acceptor(folder: &Path, service: &str) -> String {
 
 fn gateway(folder: &Path, seconds: u32, registry: &str) -> Result<Background> {
     fs::write(folder.join("gateway.jaas"), format!("Gateway {{ {} }};", acceptor(folder, "HTTP")))?;
-    let mut java = programs::java()?;
-    java.current_dir(folder).args([
-        "-Xmx128m",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-XX:-UsePerfData",
-    ]);
+    let mut java = programs::java(128)?;
+    java.current_dir(folder).arg("-XX:TieredStopAtLevel=1");
     java.arg(format!("-Djava.security.krb5.conf={}/krb5.conf", folder.display()));
     java.args([
         "-Djava.security.auth.login.config=gateway.jaas",

@@ -31,15 +31,8 @@ impl ZooKeeper {
         let (here, address) = (folder.display(), format!("127.0.0.1:{port}/clusters/one"));
         let start = |name: &str, settings: String, class_path, class: &str| {
             fs::write(folder.join(name), settings)?;
-            let mut java = programs::java()?;
-            java.args([
-                "-Xmx384m",
-                "-XX:+UseSerialGC",
-                "-XX:TieredStopAtLevel=1",
-                "-XX:-UsePerfData",
-                "-Djava.net.preferIPv4Stack=true",
-                "-cp",
-            ]);
+            let mut java = programs::java(384)?;
+            java.args(["-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true", "-cp"]);
             Background::start(
                 java.arg::<std::path::PathBuf>(class_path).arg(class).arg(folder.join(name)),
                 &folder.join(format!("{name}.log")),
