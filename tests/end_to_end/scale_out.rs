@@ -158,6 +158,8 @@ fn one_script_gives_the_same_behind_each_vendors_topics() -> Result<()> {
         "--envelope connect-cdc --update-images separate --format avro",
         "--envelope audit --format avro",
         "--envelope audit --format json --update-images both",
+        "--envelope debezium",
+        "--envelope debezium --format avro",
     ] {
         let write = |world: &World, start: &str| {
             let registry = if options.contains("avro") {
@@ -183,6 +185,32 @@ fn one_script_gives_the_same_behind_each_vendors_topics() -> Result<()> {
         };
         read_back(write, "Debezium")?;
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn raw_changes_in_a_topic_go_on_in_debeziums_envelope() -> Result<()> {
+    let mut world = World::new(STOCK)?;
+    let topic = format!("raw-{}", world.name);
+    let mut feed = feeder(&world, &format!("{topic}/key"), "--format capture --until-idle");
+    world.succeed(&mut feed)?;
+    world.sql("UPDATE stock SET price = -0.05; DELETE FROM stock")?;
+    world.succeed(&mut feed)?;
+    world.source = format!("kafka://{}/{topic}", world.kafka);
+    world.until_idle(&["--envelope", "debezium", "--debezium", "decimal.handling.mode=string"])?;
+    let story = world.records(&[])?.into_iter().map(|record| {
+        let value = &record["value"]["payload"];
+        listed([&value["op"], &value["before"], &value["after"]])
+    });
+    let [old, new] = ["12.50", "-0.05"].map(|price| format!("{{id:1,price:{price},added:20151}}"));
+    let expected = [
+        &format!("r null {old}"),
+        &format!("u {old} {new}"),
+        &format!("d {new} null"),
+        "null null null",
+    ];
+    assert_eq!(Vec::from_iter(story), expected);
     Ok(())
 }
 

@@ -80,6 +80,11 @@ fn at_length_every_type_is_equal_under_each_converter_mode_and_transform() -> Re
             transforms=u {UNWRAP} transforms.u.delete.tombstone.handling.mode=drop"),
         format!("table.include.list=public.(defaults|indexed|marks) key.converter=org.apache.kafka.connect.storage.StringConverter
             time.precision.mode=nanoseconds transforms=u {UNWRAP} transforms.u.delete.tombstone.handling.mode=rewrite"),
+        format!(r"table.include.list=public.outbox,public.marks predicates=p predicates.p.pattern=.*\.outbox
+            predicates.p.type=org.apache.kafka.connect.transforms.predicates.TopicNameMatches
+            transforms=u,r {UNWRAP} transforms.u.predicate=p transforms.u.route.by.field=aggregatetype
+            transforms.u.delete.tombstone.handling.mode=drop transforms.r.type=org.apache.kafka.connect.transforms.RegexRouter
+            transforms.r.regex=(order|customer) transforms.r.replacement=%.$1"),
         format!("{OUTBOX} transforms.o.table.fields.additional.placement=type:envelope:kind,attempt:header"),
         format!("{OUTBOX} {NO_SCHEMAS} transforms.o.table.expand.json.payload=true transforms.o.route.tombstone.on.empty.payload=true"),
     ])?);
