@@ -32,6 +32,11 @@ impl Config {
         self.exact(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
+    /// As [`Self::text`], but it stays for whoever is to follow it.
+    pub fn peek(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
     /// One that must be there.
     pub fn needed(&mut self, name: &str) -> Result<String> {
         self.text(name).ok_or_else(|| self.refuse(name, "is missing; add it"))

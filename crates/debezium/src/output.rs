@@ -3,7 +3,8 @@
 //! Invariant: in the text forms every member and item is followed by a comma, and closing takes the
 //! last one back.
 
-use base64::{Engine, engine::GeneralPurpose, prelude::BASE64_STANDARD};
+use base64::prelude::BASE64_STANDARD;
+use rowcast_format::{write_base64, write_long};
 
 use crate::java;
 
@@ -20,12 +21,6 @@ pub(crate) enum Form {
 pub(crate) struct Output<'a> {
     pub form: Form,
     pub bytes: &'a mut Vec<u8>,
-}
-
-pub(crate) fn write_base64(engine: &GeneralPurpose, bytes: &[u8], out: &mut Vec<u8>) {
-    let start = out.len();
-    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-    engine.encode_slice(bytes, &mut out[start..]).ok();
 }
 
 impl Output<'_> {
@@ -46,15 +41,10 @@ impl Output<'_> {
     }
 
     pub fn integer(&mut self, value: i64) {
-        if self.form != Form::Avro {
-            return self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+        match self.form {
+            Form::Avro => write_long(value, self.bytes),
+            _ => self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
         }
-        let mut rest = (value << 1 ^ value >> 63) as u64;
-        while rest >= 0x80 {
-            self.bytes.push(rest as u8 | 0x80);
-            rest >>= 7;
-        }
-        self.bytes.push(rest as u8);
     }
 
     pub fn float(&mut self, value: f32) {

@@ -12,21 +12,25 @@ mod envelope;
 mod header;
 mod json;
 mod large_values;
+mod members;
 mod raw;
 mod record_headers;
 mod style;
 mod text;
 
-pub use avro::{AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text};
+pub use avro::{
+    AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text, write_long,
+};
 pub use clock::Clock;
 pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};
 pub use encoder::{Record, Scratch, TableEncoder};
 pub use envelope::{Envelope, Shape, Titles};
 pub use header::Header;
 pub use large_values::LargeValues;
+pub use members::{Members, Text};
 pub use record_headers::Headers;
 pub use style::{Format, Lettering, Style};
-pub use text::write_text;
+pub use text::{write_base64, write_text};
 
 #[cfg(test)]
 mod tests;

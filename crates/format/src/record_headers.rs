@@ -2,6 +2,8 @@
 //!
 //! Invariant: the first byte counts them, which it can up to 63. No bytes at all means none.
 
+use crate::write_long;
+
 /// Some headers.
 #[derive(Debug, Clone, Default)]
 pub struct Headers(Vec<u8>);
@@ -20,12 +22,7 @@ impl Headers {
             None => self.0.push(2),
         }
         for part in [Some(name.as_bytes()), value] {
-            let mut length = part.map_or(1, |part| part.len() << 1);
-            while length >= 0x80 {
-                self.0.push(length as u8 | 0x80);
-                length >>= 7;
-            }
-            self.0.push(length as u8);
+            write_long(part.map_or(-1, |part| part.len() as i64), &mut self.0);
             self.0.extend_from_slice(part.unwrap_or_default());
         }
     }

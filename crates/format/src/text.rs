@@ -5,7 +5,7 @@
 
 use std::io::Write;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{Engine, engine::GeneralPurpose, prelude::BASE64_STANDARD};
 use rowcast_change::{Cell, ChangeBatch, Date, NotFinite};
 
 use crate::Lettering;
@@ -34,11 +34,7 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
         Cell::Decimal(span) | Cell::Text(span) => {
             out.extend_from_slice(lettering.text(batch.text(span)).as_bytes())
         }
-        Cell::Bytes(span) => {
-            let (bytes, start) = (batch.bytes(span), out.len());
-            out.resize(start + bytes.len().div_ceil(3) * 4, 0);
-            in_memory(BASE64_STANDARD.encode_slice(bytes, &mut out[start..]));
-        }
+        Cell::Bytes(span) => write_base64(&BASE64_STANDARD, batch.bytes(span), out),
         Cell::Date(date) => write_date(date, lettering, out),
         Cell::Time(microseconds) => {
             write_time(microseconds, microseconds % 1_000_000 != 0, lettering, out)
@@ -121,4 +117,11 @@ fn digits<const WIDTH: usize>(mut value: u32) -> [u8; WIDTH] {
         value /= 10;
     }
     digits
+}
+
+/// Appends bytes in the base64 of an engine that pads.
+pub fn write_base64(engine: &GeneralPurpose, bytes: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + bytes.len().div_ceil(3) * 4, 0);
+    in_memory(engine.encode_slice(bytes, &mut out[start..]));
 }

@@ -44,6 +44,17 @@ pub struct Schemas {
     pub key: Option<Wanted>,
 }
 
+impl SubjectStrategy {
+    /// The subject of a topic's values. `record` gives their record's full name.
+    pub(crate) fn subject(self, topic: &str, record: impl FnOnce() -> String) -> String {
+        match self {
+            Self::Topic => format!("{topic}-value"),
+            Self::Record => record(),
+            Self::TopicRecord => format!("{topic}-{}", record()),
+        }
+    }
+}
+
 impl Stream {
     /// Under its table's name, and with a topic to itself.
     pub fn new(target: usize, envelope: Envelope, table: Arc<Table>, naming: Naming) -> Self {
@@ -162,11 +173,7 @@ impl JobPlan {
         let usual =
             if stream.shares_topic { SubjectStrategy::TopicRecord } else { SubjectStrategy::Topic };
         let subject = stream.naming.subject.clone().unwrap_or_else(|| {
-            match self.subject_strategy.unwrap_or(usual) {
-                SubjectStrategy::Topic => format!("{topic}-value"),
-                SubjectStrategy::Record => AvroSchema::new(&shape).name,
-                SubjectStrategy::TopicRecord => format!("{topic}-{}", AvroSchema::new(&shape).name),
-            }
+            self.subject_strategy.unwrap_or(usual).subject(&topic, || AvroSchema::new(&shape).name)
         });
         let is_usual = stream.naming.subject.is_none()
             && self.subject_strategy.unwrap_or(usual) == SubjectStrategy::Topic;

@@ -46,11 +46,8 @@ pub(super) struct Logical {
 impl Logical {
     pub fn read(config: &mut Config) -> Result<Self> {
         let name = config.text("key.field.name").unwrap_or("__dbz__physicalTableIdentifier".into());
-        let values = match config.text("key.field.regex") {
-            Some(text) => {
-                config.set("key.field.regex", &text);
-                Some(Renaming::read(config, "key.field.")?)
-            }
+        let values = match config.peek("key.field.regex") {
+            Some(_) => Some(Renaming::read(config, "key.field.")?),
             None => None,
         };
         drop(

@@ -1,6 +1,6 @@
 //! ExtractNewRecordState: the row in place of the envelope.
 //!
-//! Invariant: the settings that older versions have for deletes still mean what they meant there.
+//! Invariant: what a delete gives is never guessed from the settings that older versions have for it.
 
 use rowcast_change::Operation;
 use rowcast_fault::{Fault, Result};

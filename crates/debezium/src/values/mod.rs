@@ -13,12 +13,13 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 pub(crate) use geometry::Figure;
 use md5::{Digest, Md5};
 use rowcast_change::{Cell, ChangeBatch};
+use rowcast_format::write_base64;
 pub(crate) use time::{Time, Unit};
 
 use crate::{
     java,
     node::{Node, Scene},
-    output::{Output, write_base64},
+    output::Output,
     settings::{BinaryMode, DecimalMode},
 };
 

@@ -2,42 +2,13 @@
 //!
 //! Invariant: a number keeps all its digits. Text that is no JSON object stays a string.
 
-use std::fmt;
-
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
+use rowcast_format::Members;
 use serde_json::value::RawValue;
 
 use crate::output::Output;
 
 /// Deeper values are passed on as they are.
 const DEEPEST: usize = 64;
-
-/// An object's members, in their order.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
-
-impl<'a> Deserialize<'a> for Members<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
 
 pub(super) fn write(text: &str, keeps_nulls: bool, out: &mut Output) {
     match serde_json::from_str::<&RawValue>(text).map(RawValue::get) {
@@ -56,7 +27,7 @@ fn write_value(json: &str, keeps_nulls: bool, depth: usize, out: &mut Output) {
         Some(b'{') if let Ok(Members(members)) = serde_json::from_str(json) => {
             out.open_record();
             for (name, value) in members.iter().filter(|(_, value)| is_kept(value.get())) {
-                out.field(name, |out| write_value(value.get(), keeps_nulls, depth - 1, out));
+                out.field(&name.0, |out| write_value(value.get(), keeps_nulls, depth - 1, out));
             }
             out.close_record();
         }

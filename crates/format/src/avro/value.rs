@@ -234,8 +234,9 @@ pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
+/// A zigzag varint, as Avro and Kafka's records have them.
 #[inline]
-pub(super) fn write_long(value: i64, out: &mut Vec<u8>) {
+pub fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
     while rest >= 0x80 {
         out.push(rest as u8 | 0x80);

@@ -161,8 +161,7 @@ impl JobPlan {
         config.choice("plugin.name", &[("pgoutput", ())])?;
 
         for part in [PARTS[0], PARTS[1], "header.converter"] {
-            match (config.text(part), worker.text(part)) {
-                (Some(class), _) => config.set(part, &class),
+            match (config.peek(part), worker.text(part)) {
                 (None, Some(class)) => {
                     drop(config.section(part));
                     config.set(part, &class);
@@ -177,7 +176,7 @@ impl JobPlan {
                         "the connector has no {part}, so Rowcast writes JSON; if its worker has another, pass --worker-conf"
                     )
                 }
-                (None, None) => {}
+                _ => {}
             }
         }
         let mut producer = worker.section("producer").rest();

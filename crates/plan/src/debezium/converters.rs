@@ -44,8 +44,7 @@ pub(super) fn both(config: &mut Config, is_avro: bool) -> Result<[Converter; 2]>
 pub(super) fn registry(config: &mut Config) -> Result<Option<Vec<(String, String)>>> {
     let mut found: Option<Vec<(String, String)>> = None;
     for part in PARTS {
-        let Some(class) = config.text(part) else { continue };
-        config.set(part, &class);
+        let Some(class) = config.peek(part).map(str::to_owned) else { continue };
         let mut own = config.section(part);
         for name in OWN {
             own.text(name).iter().for_each(|value| config.set(&own.full_name(name), value));

@@ -171,11 +171,9 @@ impl JobPlan {
         let key =
             key.map(|(_, schema)| Exact { subject: format!("{topic}-key"), schema, is_key: true });
         let value = value.map(|(name, schema)| {
-            let subject = stream.naming.subject.clone().unwrap_or(match self.subject_strategy {
-                None | Some(SubjectStrategy::Topic) => format!("{topic}-value"),
-                Some(SubjectStrategy::Record) => name,
-                Some(SubjectStrategy::TopicRecord) => format!("{topic}-{name}"),
-            });
+            let strategy = self.subject_strategy.unwrap_or(SubjectStrategy::Topic);
+            let subject =
+                stream.naming.subject.clone().unwrap_or_else(|| strategy.subject(&topic, || name));
             Exact { subject, schema, is_key: false }
         });
         Ok([key, value])

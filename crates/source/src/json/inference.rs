@@ -8,7 +8,7 @@ use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
 use serde_json::value::RawValue;
 
-use super::line::{Line, Members};
+use super::{Line, Members};
 
 const MOST_COLUMNS: usize = 10_000;
 const MOST_TABLES: usize = 100_000;

@@ -2,63 +2,31 @@
 //!
 //! Invariant: values stay as their text, so a decimal keeps every digit and its scale.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use rowcast_change::{Moment, Operation};
 use rowcast_fault::{Fault, Result};
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+use rowcast_format::{Members, Text};
+use serde::Deserialize;
 
 const EXAMPLE: &str = r#"{"object_name":"SHOP.STOCK","change_op":"I","after_image":{"SKU":"A1"}}"#;
 const MICROSECONDS_FROM_1900_TO_1970: i128 = 2_208_988_800_000_000;
 
-/// A string, copied only if it has escapes.
-#[derive(Deserialize)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+/// Members as values, with an error that shows how a line is written.
+pub(crate) trait Fields<'a> {
+    fn get<T: Deserialize<'a>>(&self, name: &str, kind: &str) -> Result<Option<T>>;
 
-/// An object's members, in order.
-pub(crate) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for Members<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
+    fn text(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
+        Ok(self.get::<Text>(name, "a string")?.map(|text| text.0))
     }
 }
 
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
-    }
-}
-
-impl<'a> Members<'a> {
-    /// In any letter case. A null is as good as left out.
-    pub fn raw(&self, name: &str) -> Option<&'a str> {
-        let found = self.0.iter().find(|(own, _)| own.0.eq_ignore_ascii_case(name));
-        found.map(|(_, value)| value.get()).filter(|value| *value != "null")
-    }
-
-    pub fn get<T: Deserialize<'a>>(&self, name: &str, kind: &str) -> Result<Option<T>> {
+impl<'a> Fields<'a> for Members<'a> {
+    fn get<T: Deserialize<'a>>(&self, name: &str, kind: &str) -> Result<Option<T>> {
         let value = self.raw(name).map(serde_json::from_str).transpose();
         value.map_err(|_| {
             Fault::fatal(format!("its {name} is not {kind}; write a line as {EXAMPLE}"))
         })
-    }
-
-    pub fn text(&self, name: &str) -> Result<Option<Cow<'a, str>>> {
-        Ok(self.get::<Text>(name, "a string")?.map(|text| text.0))
     }
 }
 

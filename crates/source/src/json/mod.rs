@@ -7,4 +7,5 @@ mod line;
 mod rows;
 
 pub(crate) use inference::Inference;
-pub(crate) use line::{Line, Members, Text};
+pub(crate) use line::{Fields, Line};
+pub(crate) use rowcast_format::{Members, Text};

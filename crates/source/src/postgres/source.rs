@@ -262,7 +262,7 @@ impl Source for PostgresSource {
                     && !progress.to_copy.contains(&table.id)
                     && progress.tables.insert(table.id)
                 {
-                    newcomer::warn_of_no_copy(table);
+                    newcomer::log_no_copy(table);
                 }
             }
         }

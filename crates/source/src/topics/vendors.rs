@@ -7,7 +7,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_format::JOURNAL_FIELDS;
 
 use super::interpreter::Told;
-use crate::json::{Line, Members};
+use crate::json::{Fields, Line, Members};
 
 const AVRO_TYPES: [&str; 7] = ["boolean", "int", "long", "float", "double", "bytes", "string"];
 

@@ -152,7 +152,7 @@ impl Watch {
             publications.have_all_tables() && is_as_created && !self.older.contains(&table.id);
         if is_whole || (is_published && !self.settings.copies_newcomers) {
             if !is_whole {
-                newcomer::warn_of_no_copy(table);
+                newcomer::log_no_copy(table);
             }
             self.whole.insert(table.id);
             return Ok(false);

@@ -63,7 +63,7 @@ pub(crate) async fn is_locked(connection: &mut Connection, id: TableId) -> Resul
     Ok(!connection.run(&query).await?.is_empty())
 }
 
-pub(crate) fn warn_of_no_copy(table: &Listed) {
+pub(crate) fn log_no_copy(table: &Listed) {
     tracing::info!(
         "table {} joins the job without a copy, as in Debezium; `rowcast snapshot` sends any rows from before it was published",
         table.name()
