@@ -160,9 +160,9 @@ impl Encoder {
                         }
                     }
                 }
-                Event::CopyStarted(_) | Event::CopyReached(..) | Event::CopyFinished(_) => {}
+                Event::Cursor(_) | Event::CopyStarted(_) | Event::CopyReached(..) | Event::CopyFinished(_) => {}
             }
-            if self.progress.advance(event) {
+            if self.progress.advance(event, batch) {
                 self.filling.cutter.moved();
             }
             if Some(index) == last_boundary && self.filling.cutter.is_due() {

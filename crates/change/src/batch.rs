@@ -28,6 +28,31 @@ pub struct LogPlace {
     pub own: u64,
     /// The end of the transaction before its own.
     pub last_commit: u64,
+    /// Its place among that record's rows.
+    pub row: u32,
+    /// In a log of several files: the cells that [`LogFact`] lists.
+    pub facts: Option<Span>,
+}
+
+/// The cells of [`LogPlace::facts`], in their order. Any may be NULL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LogFact {
+    /// The log's file, as text.
+    File,
+    /// The transaction's name on every server, as text.
+    GlobalId,
+    /// The number of the server that it began on.
+    Server,
+    /// The number of its session there.
+    Session,
+}
+
+impl LogPlace {
+    /// One of its facts.
+    pub fn fact(&self, fact: LogFact, batch: &ChangeBatch) -> Cell {
+        let cell = self.facts.and_then(|facts| batch.cells(facts).get(fact as usize));
+        cell.copied().unwrap_or(Cell::Null)
+    }
 }
 
 /// One change to one table.
@@ -84,6 +109,8 @@ pub enum Event {
     Change(Change),
     /// No source transaction is open, and every change before this position has been seen.
     Boundary(Position),
+    /// What the source needs, besides the position, to go on from here: text, in its own words.
+    Cursor(Span),
     /// The table's existing rows are to come, all of them.
     CopyStarted(TableId),
     /// Where their copy could go on from, in the source's own words.

@@ -12,7 +12,7 @@ mod pattern;
 mod progress;
 mod table;
 
-pub use batch::{Change, ChangeBatch, Event, LogPlace, Mark, Operation};
+pub use batch::{Change, ChangeBatch, Event, LogFact, LogPlace, Mark, Operation};
 pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
 pub use expression::{Expression, Expressions};
@@ -20,4 +20,4 @@ pub use nesting::{leaves, members, paths};
 pub use number::Number;
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
-pub use table::{Column, ColumnType, Declared, Digits, Table, TableId, TableName, compatible_name};
+pub use table::{Column, ColumnType, Dbms, Declared, Digits, Table, TableId, TableName, compatible_name};

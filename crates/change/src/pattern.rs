@@ -79,6 +79,11 @@ impl TablePattern {
         self.required
     }
 
+    /// Whether it says which schemas to look in.
+    pub fn has_schema(&self) -> bool {
+        self.schema.is_some()
+    }
+
     /// Whether the pattern covers a table. Without a schema it looks in all of them.
     pub fn matches(&self, name: &TableName) -> bool {
         self.schema.as_ref().is_none_or(|schema| matches(schema, &name.schema))

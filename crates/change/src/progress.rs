@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, TableId};
+use crate::{ChangeBatch, Event, TableId};
 
 /// A point in a source's history.
 ///
@@ -34,6 +34,9 @@ impl Position {
 pub struct Progress {
     /// `None` until the source has given the job a place in its log.
     pub position: Option<Position>,
+    /// The latest [`Event::Cursor`], from a source for which a position is not enough.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cursor: String,
     /// The tables that the job follows. One that is selected but missing here is new to the job.
     pub tables: BTreeSet<TableId>,
     /// Those whose existing rows have not all been delivered.
@@ -57,7 +60,7 @@ impl Progress {
     }
 
     /// Moves past an event, and tells whether that changed anything.
-    pub fn advance(&mut self, event: &Event) -> bool {
+    pub fn advance(&mut self, event: &Event, batch: &ChangeBatch) -> bool {
         match event {
             Event::Change(change) => return self.join() | self.reach(change.position),
             Event::Boundary(position) => {
@@ -68,6 +71,7 @@ impl Progress {
                 return false;
             }
             Event::Layout(table) => return self.tables.insert(table.id),
+            Event::Cursor(text) => batch.text(*text).clone_into(&mut self.cursor),
             Event::CopyStarted(table) => self.copy_again(*table),
             Event::CopyReached(table, place) => self.unclosed.push((*table, Some(place.clone()))),
             Event::CopyFinished(table) => self.unclosed.push((*table, None)),
@@ -130,7 +134,7 @@ mod tests {
     fn a_copy_moves_on_only_when_its_piece_is_closed() {
         let (mut progress, close) = (Progress::default(), Event::Boundary(Position::at(1)));
         let mut after = |event: &Event| {
-            progress.advance(event);
+            progress.advance(event, &ChangeBatch::default());
             (progress.to_copy.contains(&7), progress.place(7).map(String::from))
         };
         assert_eq!(after(&Event::CopyStarted(7)), (true, None));
@@ -144,9 +148,9 @@ mod tests {
     fn an_idle_position_does_not_undo_part_of_a_transaction() {
         let inside = Some(Position { commit: 70, ordinal: 3 });
         let mut progress = Progress { position: inside, ..Progress::default() };
-        assert!(!progress.advance(&Event::Boundary(Position::at(70))));
+        assert!(!progress.advance(&Event::Boundary(Position::at(70)), &ChangeBatch::default()));
         assert_eq!(progress.position, inside);
-        assert!(progress.advance(&Event::Boundary(Position::at(71))));
+        assert!(progress.advance(&Event::Boundary(Position::at(71)), &ChangeBatch::default()));
         assert_eq!(progress.position, Some(Position::at(71)));
     }
 }

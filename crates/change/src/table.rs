@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The source's own number for a table. It survives a rename.
+/// The source's own number for a table. In PostgreSQL it survives a rename.
 pub type TableId = u32;
 
 /// A table's name, in the source's spelling.
@@ -110,18 +110,38 @@ pub struct Column {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Declared {
+    /// Whose words the rest are.
+    #[serde(skip_serializing_if = "Dbms::is_postgresql")]
+    pub dbms: Dbms,
     /// The catalog's name for the type, or for a domain's base type.
     pub type_name: String,
     /// Whether it is a domain.
     pub is_domain: bool,
-    /// PostgreSQL's type modifier, or -1.
+    /// PostgreSQL's type modifier; MySQL's count of bits, or of digits after the point; or -1.
     pub modifier: i32,
-    /// An enum's values, in their order.
+    /// An enum's or a set's values, in their order.
     pub labels: Option<Vec<String>>,
     /// As SQL.
     pub default: Option<String>,
     /// Its place in the primary key or, without one, in the first unique index.
     pub key_place: Option<u16>,
+}
+
+/// A kind of database server.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Dbms {
+    #[default]
+    PostgreSql,
+    MySql,
+    MariaDb,
+}
+
+impl Dbms {
+    fn is_postgresql(&self) -> bool {
+        *self == Self::PostgreSql
+    }
 }
 
 /// The size of a decimal.

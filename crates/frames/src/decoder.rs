@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use rowcast_change::{Cell, Change, ChangeBatch, Event, Operation, Position, Table, TableId};
+use rowcast_change::{Cell, Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId};
 use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
 
@@ -22,6 +22,8 @@ pub struct FrameDecoder {
     widths: FxHashMap<TableId, usize>,
     begun: Option<(u64, i64, u64)>,
     user: String,
+    /// The body of the frame that places the next change. A read may end between the two.
+    placed: Vec<u8>,
     stack: Vec<Cell>,
 }
 
@@ -38,6 +40,14 @@ impl FrameDecoder {
             Kind::Begin if self.begin(body).is_some() => return Ok(None),
             Kind::Boundary => {
                 body.try_get_u64().ok().map(|commit| Event::Boundary(Position::at(commit)))
+            }
+            Kind::LogPlace => {
+                body.clone_into(&mut self.placed);
+                return Ok(None);
+            }
+            Kind::Cursor => {
+                let text = str::from_utf8(std::mem::take(&mut body)).ok();
+                text.map(|text| Event::Cursor(batch.add_text(text)))
             }
             Kind::CopyStarted => body.try_get_u32().ok().map(Event::CopyStarted),
             Kind::CopyReached => body.try_get_u32().ok().and_then(|table| {
@@ -90,6 +100,12 @@ impl FrameDecoder {
                 *row = Some(cells.filter(|&cells| batch.cells(cells).len() == width)?);
             }
         }
+        let (mut log, mut placed) = (LogPlace::default(), &self.placed[..]);
+        if !placed.is_empty() {
+            (log.own, log.row) = (placed.try_get_u64().ok()?, placed.try_get_u32().ok()?);
+            log.facts = Some(read_cells(&mut placed, &mut self.stack, batch)?);
+            self.placed.clear();
+        }
         let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
         let (position, [before, after]) = (Position { commit, ordinal }, rows);
         Some(Change {
@@ -97,6 +113,7 @@ impl FrameDecoder {
             transaction,
             user,
             position,
+            log,
             before,
             after,
             ..Change::new(table, operation)

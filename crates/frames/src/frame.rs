@@ -23,6 +23,10 @@ pub enum Kind {
     Change = b'C',
     /// The end of a transaction.
     Boundary = b'E',
+    /// Where the log has the next change.
+    LogPlace = b'O',
+    /// What the source needs to go on from here.
+    Cursor = b'R',
     /// The start of a table's existing rows.
     CopyStarted = b'S',
     /// Where their copy could go on from.
@@ -64,7 +68,7 @@ impl<'a> Frame<'a> {
             return Err(Fault::fatal("a frame is too short"));
         };
         let known =
-            [Change, Begin, Boundary, Layout, CopyStarted, CopyReached, CopyFinished, Message];
+            [Change, Begin, Boundary, LogPlace, Cursor, Layout, CopyStarted, CopyReached, CopyFinished, Message];
         match known.into_iter().find(|known| *known as u8 == *kind) {
             Some(kind) => Ok(Self { kind, body, checksum: u32::from_be_bytes([*a, *b, *c, *d]) }),
             None => Err(Fault::fatal(format!("a frame has the unknown kind {kind:#04x}"))),

@@ -38,6 +38,9 @@ impl FrameWriter {
                     out.extend(serde_json::json!(table).to_string().bytes())
                 });
             }
+            Event::Cursor(text) => {
+                write_frame(Kind::Cursor, out, |out| out.put_slice(batch.text(*text).as_bytes()))
+            }
             Event::CopyStarted(table) => {
                 write_frame(Kind::CopyStarted, out, |out| out.put_u32(*table))
             }
@@ -61,6 +64,13 @@ impl FrameWriter {
                 out.put_i64(change.time);
                 out.put_u64(change.transaction);
                 out.extend_from_slice(user.as_bytes());
+            });
+        }
+        if let Some(facts) = change.log.facts {
+            write_frame(Kind::LogPlace, out, |out| {
+                out.put_u64(change.log.own);
+                out.put_u32(change.log.row);
+                write_cells(batch.cells(facts), batch, out);
             });
         }
         write_frame(Kind::Change, out, |out| {

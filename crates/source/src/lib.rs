@@ -7,9 +7,11 @@
 #![allow(async_fn_in_trait)]
 
 pub mod compare;
+mod database;
 mod examination;
 pub mod file;
 mod json;
+pub mod mysql;
 pub mod postgres;
 pub mod remote;
 mod settings;

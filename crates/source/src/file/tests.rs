@@ -111,7 +111,7 @@ fn a_rerun_goes_on_from_any_position_and_notices_another_file() {
     ] {
         let (whole, mut progress, mut done) = (read(bytes, None).0, Progress::default(), 0);
         for event in whole.events.iter().filter(|event| !matches!(event, Event::Layout(_))) {
-            progress.advance(event);
+            progress.advance(event, &ChangeBatch::default());
             done += usize::from(matches!(event, Event::Change(_)));
             let (rest, fault) = read(bytes, progress.position);
             assert_eq!((changes(&rest), fault), (changes(&whole)[done..].to_vec(), None));

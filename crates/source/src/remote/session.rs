@@ -74,7 +74,7 @@ impl Session<'_> {
                 batch.clear();
                 decoder.decode(&mut frames, &mut batch)?;
                 for event in &batch.events {
-                    sent.advance(event);
+                    sent.advance(event, &batch);
                     writer.write(event, &batch, &mut self.0.outgoing);
                 }
                 if flow == Flow::Finished {

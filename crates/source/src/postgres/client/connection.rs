@@ -1,100 +1,66 @@
 //! Frames messages to and from the server, and runs simple queries.
 //!
-//! Invariant: the input buffer grows only as bytes arrive, never by what a length claims.
+//! Invariant: a message is shown only once all of it is here.
 
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use rowcast_fault::{Fault, Result};
 use serde::de::DeserializeOwned;
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    time::{Instant, timeout},
-};
 
 use super::{Error, encryption::ADVICE, malformed};
+use crate::database::{Socket, Stream};
 
-const READ_SIZE: usize = 128 << 10;
 /// The server cannot make a larger one.
 const LARGEST_MESSAGE: usize = 1 << 30;
-/// For a server that is up but says nothing. Decoding a huge transaction can be silent for minutes.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
-
-pub(super) trait Socket: AsyncRead + AsyncWrite + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Unpin> Socket for S {}
 
 /// A row of a query's result.
 pub(crate) type Row = Vec<Option<String>>;
 
 pub(crate) struct Connection {
-    socket: Box<dyn Socket>,
-    input: BytesMut,
-    /// How long reads have waited since the last byte came.
-    silence: Duration,
-    /// The server, for messages.
-    place: String,
+    socket: Socket,
 }
 
 impl Connection {
-    pub(super) fn new(socket: Box<dyn Socket>, place: String) -> Self {
-        Self { socket, input: BytesMut::new(), silence: Duration::ZERO, place }
+    pub(super) fn new(stream: Box<dyn Stream>, place: String) -> Self {
+        Self { socket: Socket::new(stream, place, ADVICE) }
     }
 
     /// The first buffered message's tag and body, if all of it is here.
     pub fn peek(&self) -> Result<Option<(u8, &[u8])>> {
-        let Some(([tag, length @ ..], rest)) = self.input.split_first_chunk::<5>() else {
+        let Some(([tag, length @ ..], rest)) = self.socket.input.split_first_chunk::<5>() else {
             return Ok(None);
         };
         match (u32::from_be_bytes(*length) as usize).checked_sub(4) {
             Some(length @ ..=LARGEST_MESSAGE) if tag.is_ascii_alphabetic() => {
                 Ok(rest.get(..length).map(|body| (*tag, body)))
             }
-            _ => Err(malformed("message").at(&self.place)),
+            _ => Err(malformed("message").at(&self.socket.place)),
         }
     }
 
     /// The first buffered message's tag, however little of it is here.
     pub fn next_tag(&self) -> Option<u8> {
-        self.input.first().copied()
+        self.socket.input.first().copied()
     }
 
     /// Drops the message that [`Self::peek`] showed.
     pub fn skip(&mut self) {
-        let length = (&self.input[1..]).get_u32() as usize;
-        self.input.advance(1 + length);
-        if length > 8 * READ_SIZE {
-            // Or one large row would keep its buffer for good.
-            self.input = BytesMut::from(&self.input[..]);
-        }
+        let length = (&self.socket.input[1..]).get_u32() as usize;
+        self.socket.input.advance(1 + length);
+        self.socket.taken(length);
     }
 
     /// Reads what arrives within `wait`.
     pub async fn fill(&mut self, wait: Duration) -> Result<()> {
-        self.input.reserve(READ_SIZE);
-        let (started, mut room) = (Instant::now(), (&mut self.input).limit(READ_SIZE));
-        let cause = match timeout(wait, self.socket.read_buf(&mut room)).await {
-            Ok(Ok(0)) => "the server closed the connection".to_owned(),
-            Ok(Ok(_)) => {
-                self.silence = Duration::ZERO;
-                return Ok(());
-            }
-            Ok(Err(error)) => return Err(self.broken(&error)),
-            Err(_) => {
-                self.silence += started.elapsed();
-                if self.silence < LONGEST_SILENCE {
-                    return Ok(());
-                }
-                format!("no answer for {} seconds", LONGEST_SILENCE.as_secs())
-            }
-        };
-        Err(Fault::transient(cause).at(&self.place))
+        self.socket.fill(wait).await
     }
 
     /// The next message that is neither an error nor a notice.
     pub async fn receive(&mut self) -> Result<(u8, Bytes), Error> {
         loop {
             let Some((tag, body)) = self.peek()? else {
-                self.fill(LONGEST_SILENCE).await?;
+                self.fill(self.socket.longest_silence).await?;
                 continue;
             };
             let (aside, body) = (self.aside(tag, body), Bytes::copy_from_slice(body));
@@ -108,9 +74,9 @@ impl Connection {
     /// Whether this is a message that may come at any time and needs no answer. An error is raised.
     pub fn aside(&self, tag: u8, body: &[u8]) -> Result<bool, Error> {
         match tag {
-            b'E' => Err(Error::from_server(body).at(&self.place)),
+            b'E' => Err(Error::from_server(body).at(&self.socket.place)),
             b'N' => {
-                tracing::debug!("{}", Fault::from(Error::from_server(body).at(&self.place)));
+                tracing::debug!("{}", Fault::from(Error::from_server(body).at(&self.socket.place)));
                 Ok(true)
             }
             _ => Ok(tag == b'S'),
@@ -123,12 +89,7 @@ impl Connection {
     }
 
     pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = async { self.socket.write_all(bytes).await.and(self.socket.flush().await) };
-        written.await.map_err(|error| self.broken(&error))
-    }
-
-    fn broken(&self, error: &std::io::Error) -> Fault {
-        ADVICE.explain(error).unwrap_or_else(|| Fault::transient(error.to_string())).at(&self.place)
+        self.socket.write(bytes).await
     }
 
     /// Sends statements without waiting for their result.

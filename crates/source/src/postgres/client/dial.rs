@@ -10,12 +10,13 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::{PostgresUrl, connection::Socket, encryption::Attempt, url::socket_path};
+use super::{PostgresUrl, encryption::Attempt, url::socket_path};
+use crate::database::Stream;
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 pub(super) struct Dialled {
-    pub socket: Box<dyn Socket>,
+    pub socket: Box<dyn Stream>,
     pub is_encrypted: bool,
     /// What ties a SCRAM log-in to this very connection.
     pub binding: Option<Vec<u8>>,

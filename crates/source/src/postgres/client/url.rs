@@ -5,11 +5,11 @@
 
 use std::{collections::HashMap, fmt, path::PathBuf, time::Duration};
 
-use percent_encoding::percent_decode_str;
 use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 
 use super::{encryption::Encryption, password_file};
+use crate::database::{UrlParts, decoded};
 
 /// Each parameter, and the variable that stands in for it.
 const PARAMETERS: [(&str, &str); 22] = [
@@ -154,16 +154,8 @@ fn split(text: &str) -> Result<HashMap<&'static str, String>> {
     let Some((_, rest)) = text.split_once("://").filter(|(scheme, _)| is_ours(scheme)) else {
         return Err(Fault::settings("it does not start with postgres://"));
     };
-    // People paste passwords unescaped, so the log-in runs to the last `@` before the parameters.
-    let (login, rest) = match rest[..PostgresUrl::start_of_parameters(rest)].rfind('@') {
-        Some(at) => (&rest[..at], &rest[at + 1..]),
-        None => ("", rest),
-    };
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (server, database) = rest.split_once('/').unwrap_or((rest, ""));
-    let addresses =
-        server.split(',').map(|server| Address::parse(server, 0)).collect::<Result<Vec<_>>>()?;
+    let UrlParts { user, password, addresses, database, parameters } =
+        UrlParts::split(rest, PostgresUrl::start_of_parameters(rest))?;
     let hosts = Vec::from_iter(addresses.iter().map(|address| &*address.host)).join(",");
     let ports = addresses
         .iter()
@@ -179,20 +171,14 @@ fn split(text: &str) -> Result<HashMap<&'static str, String>> {
         ("host", &hosts),
         ("port", &ports),
     ];
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+    for (name, value) in parameters {
         let Some((name, _)) = PARAMETERS.iter().find(|(known, _)| *known == name) else {
             let known = PARAMETERS.map(|(name, _)| name).join(", ");
             return Err(Fault::settings(format!("it has a parameter that is none of {known}")));
         };
         parts.push((name, value));
     }
-    let decoded = parts.into_iter().map(|(name, value)| {
-        let value = percent_decode_str(value).decode_utf8().ok().filter(|v| !v.contains('\0'));
-        let value = value.ok_or_else(|| Fault::settings(format!("its {name} is not text")))?;
-        Ok((name, value.into_owned()))
-    });
-    decoded.collect()
+    parts.into_iter().map(|(name, value)| Ok((name, decoded(name, value)?))).collect()
 }
 
 fn with_form(fault: Fault) -> Fault {

@@ -1,0 +1,76 @@
+//! A connection to a database, and the bytes that have come from it.
+//!
+//! Invariant: the input buffer grows only as bytes arrive, never by what a length claims.
+
+use std::time::Duration;
+
+use bytes::{BufMut, BytesMut};
+use rowcast_fault::{Fault, Result};
+use rowcast_security::Advice;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    time::{Instant, timeout},
+};
+
+const READ_SIZE: usize = 128 << 10;
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+
+pub(crate) struct Socket {
+    stream: Box<dyn Stream>,
+    pub input: BytesMut,
+    /// How long reads have waited since the last byte came.
+    silence: Duration,
+    /// For a server that is up but says nothing. Decoding a huge transaction can be silent for minutes.
+    pub longest_silence: Duration,
+    /// The server, for messages.
+    pub place: String,
+    advice: Advice,
+}
+
+impl Socket {
+    pub fn new(stream: Box<dyn Stream>, place: String, advice: Advice) -> Self {
+        let (silence, longest_silence) = (Duration::ZERO, Duration::from_secs(600));
+        Self { stream, input: BytesMut::new(), silence, longest_silence, place, advice }
+    }
+
+    /// Hears that a message has been taken from the input, or one large row would keep its buffer for good.
+    pub fn taken(&mut self, length: usize) {
+        if length > 8 * READ_SIZE {
+            self.input = BytesMut::from(&self.input[..]);
+        }
+    }
+
+    /// Reads what arrives within `wait`.
+    pub async fn fill(&mut self, wait: Duration) -> Result<()> {
+        self.input.reserve(READ_SIZE);
+        let (started, mut room) = (Instant::now(), (&mut self.input).limit(READ_SIZE));
+        let cause = match timeout(wait, self.stream.read_buf(&mut room)).await {
+            Ok(Ok(0)) => "the server closed the connection".to_owned(),
+            Ok(Ok(_)) => {
+                self.silence = Duration::ZERO;
+                return Ok(());
+            }
+            Ok(Err(error)) => return Err(self.broken(&error)),
+            Err(_) => {
+                self.silence += started.elapsed();
+                if self.silence < self.longest_silence {
+                    return Ok(());
+                }
+                format!("no answer for {} seconds", self.longest_silence.as_secs())
+            }
+        };
+        Err(Fault::transient(cause).at(&self.place))
+    }
+
+    pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = async { self.stream.write_all(bytes).await.and(self.stream.flush().await) };
+        written.await.map_err(|error| self.broken(&error))
+    }
+
+    fn broken(&self, error: &std::io::Error) -> Fault {
+        let fault = self.advice.explain(error);
+        fault.unwrap_or_else(|| Fault::transient(error.to_string())).at(&self.place)
+    }
+}

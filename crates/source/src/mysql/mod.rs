@@ -1,0 +1,33 @@
+//! MySQL and MariaDB, through their row binlog.
+//!
+//! Invariant: nothing is written to the server, and nothing holds its log back. So every start
+//! checks that the log still has all since the checkpoint.
+
+mod binlog;
+mod capture;
+mod catalog;
+mod characters;
+mod client;
+mod cursor;
+mod decode;
+mod examine;
+mod frames;
+mod gauge;
+mod gtids;
+mod layout;
+mod presence;
+mod reset;
+mod scope;
+mod server;
+mod settings;
+mod snapshot;
+mod source;
+mod take;
+
+pub use client::MysqlUrl;
+pub(crate) use examine::examine;
+pub use gauge::MysqlGauge;
+pub(crate) use presence::check_stopped;
+pub(crate) use reset::reset;
+pub use settings::MysqlSettings;
+pub use source::MysqlSource;
