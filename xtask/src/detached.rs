@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use xtask::{
     command::{Signal, signal},
     root,
-    services::{Debezium, Kafka, Postgres, Registry, Secured, ZooKeeper},
+    services::{Debezium, Flavor, Kafka, Mysql, Postgres, Registry, Secured, ZooKeeper},
     wait_until,
 };
 
@@ -19,6 +19,8 @@ pub enum Name {
     Kafka,
     Registry,
     Postgres,
+    Mysql,
+    Mariadb,
     /// Kafka with TLS, SASL and ACLs, and a KDC; exports the folder of their keys and addresses
     Secured,
     /// ZooKeeper with a Kafka 3 broker; started only if it is named
@@ -82,6 +84,11 @@ impl Name {
                 let server = Box::leak(Box::new(Postgres::start("")?));
                 (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
             }
+            Self::Mysql | Self::Mariadb => {
+                let flavor = if self == Self::Mysql { Flavor::Mysql } else { Flavor::Mariadb };
+                let server = Box::leak(Box::new(Mysql::start(flavor, &[])?));
+                (vec![(server.process.id(), server.folder.to_path_buf())], server.url.clone())
+            }
             Self::Secured => {
                 let Secured { kafka, others, folder } = Box::leak(Box::new(Secured::start(
                     crate::SHORT_LIFETIME,
@@ -130,7 +137,7 @@ fn is_running((process, folder): &(u32, PathBuf)) -> bool {
 pub fn up(names: &[Name]) -> Result<()> {
     fs::create_dir_all(root().join("target/services"))?;
     for &name in if names.is_empty() {
-        &[Name::Kafka, Name::Registry, Name::Postgres, Name::Secured]
+        &[Name::Kafka, Name::Registry, Name::Postgres, Name::Mysql, Name::Mariadb, Name::Secured]
     } else {
         names
     } {

@@ -14,7 +14,7 @@ use clap::{Parser, Subcommand};
 use xtask::{
     command::{Run, cargo, cargo_test},
     dist, package, programs, root,
-    services::{Kafka, Postgres, Registry, Secured},
+    services::{Flavor, Kafka, Mysql, Postgres, Registry, Secured},
 };
 
 /// Of tickets, tokens and sessions, in seconds: so short that every test meets their ends.
@@ -138,10 +138,12 @@ fn end_to_end(lifetime: u32, choose: impl FnOnce(&mut Command)) -> Result<()> {
     programs::python("python")?;
     let (postgres, kafka, registry) = (Postgres::start("")?, Kafka::start(1)?, Registry::start()?);
     let secured = Secured::start(lifetime, &registry.url)?;
+    let (mysql, mariadb) = (Mysql::start(Flavor::Mysql, &[])?, Mysql::start(Flavor::Mariadb, &[])?);
     let mut tests = cargo_test();
     choose(tests.args(["--test", "end_to_end", "--", "--ignored"]));
     tests.env("TARBALL", package::pack(&binary)?);
     tests.env("ROWCAST", binary).env("POSTGRES", &postgres.url).env("SECURED", &*secured.folder);
+    tests.env("MYSQL", &mysql.url).env("MARIADB", &mariadb.url);
     tests.env("KAFKA", &kafka.address).env("REGISTRY", &registry.url).run()
 }
 

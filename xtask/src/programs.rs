@@ -9,6 +9,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
+    sync::OnceLock,
 };
 
 use anyhow::{Context, Result, bail};
@@ -44,6 +45,23 @@ const POSTGRES: Need = Need {
     suits: |initdb| initdb.with_file_name("postgres").exists(),
     debian: &["postgresql"],
     conda: &["postgresql"],
+};
+/// Debian has only MariaDB, to which its `mysqld` is a link.
+const MYSQL: Need = Need {
+    program: "mysqld",
+    suits: |mysqld| {
+        let version = || Command::new(mysqld).args(["--no-defaults", "--version"]).read();
+        mysqld.with_file_name("mysql").exists()
+            && version().is_ok_and(|version| version.contains("Ver 8.4."))
+    },
+    debian: &[],
+    conda: &["mysql-server=8.4", "mysql-client=8.4"],
+};
+const MARIADB: Need = Need {
+    program: "mariadbd",
+    suits: |_| true,
+    debian: &["mariadb-server-core", "mariadb-client-core"],
+    conda: &[],
 };
 const PYTHON: Need = Need {
     program: "python3",
@@ -179,8 +197,17 @@ fn lock(name: &str) -> Result<File> {
 
 /// A folder of the cache, filled by `make` unless it was for this recipe.
 fn cached(name: &str, recipe: &Path, make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    cached_for(name, &fs::read(recipe)?, make)
+}
+
+/// The same, for a recipe that is not in a file.
+pub(crate) fn cached_for(
+    name: &str,
+    recipe: &[u8],
+    make: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    fs::read(recipe)?.hash(&mut hasher);
+    recipe.hash(&mut hasher);
     let folder = cache()?.join(format!("{name}-{:016x}", hasher.finish()));
     let (_lock, done) = (lock(name)?, folder.join("complete"));
     if !done.exists() {
@@ -225,6 +252,25 @@ pub fn postgres_of_version(version: u32) -> Result<PathBuf> {
         fs::write(prefix.join("complete"), "")?;
     }
     Ok(prefix.join("bin"))
+}
+
+/// One of MySQL's programs.
+pub fn mysql(program: &str) -> Result<PathBuf> {
+    // Finding it runs it, which takes longer than most statements do.
+    static SERVER: OnceLock<PathBuf> = OnceLock::new();
+    let server = match SERVER.get() {
+        Some(server) => server,
+        None => {
+            let found = MYSQL.get()?;
+            SERVER.get_or_init(|| found)
+        }
+    };
+    Ok(server.with_file_name(program))
+}
+
+/// One of MariaDB's programs.
+pub fn mariadb(program: &'static str) -> Result<PathBuf> {
+    Need { program, ..MARIADB }.get()
 }
 
 /// Builds a project of `xtask/maven`, and gives its `target` folder.

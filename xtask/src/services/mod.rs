@@ -1,9 +1,11 @@
-//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries, PostgreSQL and Debezium.
+//! Kafka, plain and secured, a KDC, ZooKeeper, two schema registries, PostgreSQL, MySQL, MariaDB
+//! and Debezium.
 
 mod debezium;
 mod hortonworks;
 mod kafka;
 mod kdc;
+mod mysql;
 mod postgres;
 mod registry;
 mod secured;
@@ -21,6 +23,7 @@ pub use debezium::Debezium;
 pub use hortonworks::hortonworks_java;
 pub use kafka::{Kafka, kafka_tool};
 pub use kdc::{GUEST_REALM, REALM, kadmin, kerberos_tool, start_kdc};
+pub use mysql::{Flavor, Mysql, mysql_client, mysql_sql};
 pub use postgres::{Postgres, psql, sql};
 pub use registry::Registry;
 pub use secured::Secured;
