@@ -99,18 +99,22 @@ fn run(task: Task) -> Result<()> {
 }
 
 fn test(filters: &[String]) -> Result<()> {
+    programs::prefer_light_java();
     if filters.is_empty() {
-        // The static build ends on one core, and the campaign mostly waits.
+        // The static build ends on one core, and the campaign and downloads mostly wait.
         std::thread::scope(|scope| {
             let built = scope.spawn(dist::build);
-            programs::python("python")?;
+            let fetched = scope.spawn(programs::fetch_servers);
             cargo_test().run()?;
+            fetched.join().expect("fetching does not panic")?;
+            scope.spawn(programs::fetch_the_rest);
             chaos::run(&SHORT_CAMPAIGN)?;
             built.join().expect("the build does not panic").map(drop)
         })?;
     }
     end_to_end(SHORT_LIFETIME, |tests| {
         tests.args(["--test-threads=3", "--skip", "::at_length_"]).args(filters);
+        tests.env(programs::LIGHT_JAVA, "1");
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
             tests.args([

@@ -4,12 +4,16 @@
 //! with its recipe, and counts as there only once it is complete.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, File},
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
-    sync::OnceLock,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use anyhow::{Context, Result, bail};
@@ -133,6 +137,18 @@ impl Need {
     }
 
     fn get(&self) -> Result<PathBuf> {
+        // To see whether a program suits can mean to run it, which costs more than most uses do.
+        static FOUND: Mutex<BTreeMap<&str, PathBuf>> = Mutex::new(BTreeMap::new());
+        let known = || FOUND.lock().expect("nothing panics under the lock");
+        if let Some(found) = known().get(self.program) {
+            return Ok(found.clone());
+        }
+        let found = self.find_or_install()?;
+        known().insert(self.program, found.clone());
+        Ok(found)
+    }
+
+    fn find_or_install(&self) -> Result<PathBuf> {
         if let Some(found) = self.find()? {
             return Ok(found);
         }
@@ -219,10 +235,45 @@ pub(crate) fn cached_for(
     Ok(folder)
 }
 
+/// Gets what both the fault campaign and the end-to-end tests need.
+pub fn fetch_servers() -> Result<()> {
+    python("python")?;
+    [POSTGRES, MYSQL, MARIADB, KCAT].iter().try_for_each(|need| need.get().map(drop))?;
+    ["kafka", "registry"].iter().try_for_each(|name| maven_project(name).map(drop))
+}
+
+/// Gets what only some tests need. What cannot be had is left for those tests to report.
+pub fn fetch_the_rest() {
+    for need in [KERBEROS, FAKETIME, COBOL, CHROMIUM, ZOOKEEPER] {
+        need.get().ok();
+    }
+    for name in ["debezium", "hortonworks", "kafka3"] {
+        maven_project(name).ok();
+    }
+    for version in [14, 18] {
+        postgres_of_version(version).ok();
+    }
+    promtool().ok();
+}
+
+/// The variable that has the effect of [`prefer_light_java`] in a program that we start.
+pub const LIGHT_JAVA: &str = "LIGHT_JAVA";
+static PREFERS_LIGHT_JAVA: AtomicBool = AtomicBool::new(false);
+const QUICK_COMPILER_ONLY: &str = "-XX:TieredStopAtLevel=1";
+
+/// Has Java do without its optimising compiler from now on. That takes about as much processor time
+/// as all else that a broker does in a test. A benchmark must not call this: it would be unfair.
+pub fn prefer_light_java() {
+    PREFERS_LIGHT_JAVA.store(true, Relaxed);
+}
+
 /// Java.
 pub fn java(heap_mebibytes: u32) -> Result<Command> {
     let mut java = Command::new(JAVA.get()?.with_file_name("java"));
     java.args([&format!("-Xmx{heap_mebibytes}m"), "-XX:+UseSerialGC", "-XX:-UsePerfData"]);
+    if PREFERS_LIGHT_JAVA.load(Relaxed) || env::var_os(LIGHT_JAVA).is_some() {
+        java.arg(QUICK_COMPILER_ONLY);
+    }
     Ok(java)
 }
 
@@ -256,16 +307,7 @@ pub fn postgres_of_version(version: u32) -> Result<PathBuf> {
 
 /// One of MySQL's programs.
 pub fn mysql(program: &str) -> Result<PathBuf> {
-    // Finding it runs it, which takes longer than most statements do.
-    static SERVER: OnceLock<PathBuf> = OnceLock::new();
-    let server = match SERVER.get() {
-        Some(server) => server,
-        None => {
-            let found = MYSQL.get()?;
-            SERVER.get_or_init(|| found)
-        }
-    };
-    Ok(server.with_file_name(program))
+    Ok(MYSQL.get()?.with_file_name(program))
 }
 
 /// One of MariaDB's programs.
@@ -282,6 +324,8 @@ pub fn maven_project(name: &str) -> Result<PathBuf> {
         let java_home = javac.ancestors().nth(2).context("javac is in no folder")?;
         let mut maven = Command::new(MAVEN.get()?);
         maven.args(["--batch-mode", "--quiet", "package"]).env("JAVA_HOME", java_home);
+        let options = env::var("MAVEN_OPTS").unwrap_or_default();
+        maven.env("MAVEN_OPTS", format!("{QUICK_COMPILER_ONLY} {options}"));
         maven.current_dir(folder).read().map(drop)
     });
     Ok(built?.join("target"))
