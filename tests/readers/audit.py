@@ -1,8 +1,9 @@
-"""The fault campaign's verdict, from librdkafka, fastavro and psycopg.
+"""The fault campaign's verdict, from librdkafka, fastavro, and psycopg or PyMySQL.
 
 Arguments: midway or end, the database, the brokers, the job, the registry. Prints how many changes the
 topics hold, or the first anomaly. Each update raises its account's version by one, and each transfer
 has three changes. The stock's rows are deleted, change their keys and are copied again meanwhile.
+The rows of the table `mark`, by which the campaign follows a job of MySQL's, are only counted.
 """
 
 import collections
@@ -11,10 +12,12 @@ import io
 import json
 import sys
 import time
+import urllib.parse
 import urllib.request
 
 import fastavro
 import psycopg
+import pymysql
 from consume import messages
 
 MOMENT, DATABASE, BROKERS, JOB, REGISTRY = sys.argv[1:]
@@ -35,19 +38,29 @@ def changes(isolation):
     for message in messages(BROKERS, JOB, isolation):
         value = message.value()
         change = fastavro.schemaless_reader(io.BytesIO(value[5:]), schema(value[1:5]))
-        yield message, change, (change["object_name"], image(change)["id"])
+        yield message, change, (change["object_name"].rpartition(".")[2], image(change)["id"])
 
 
 def state(row):
     return row.get("version", 0), row.get("balance", row.get("amount"))
 
 
+def connect():
+    url = urllib.parse.urlsplit(DATABASE)
+    if url.scheme != "mysql":
+        return psycopg.connect(DATABASE)
+    return pymysql.connect(
+        host=url.hostname, port=url.port, user=url.username, database=url.path[1:]
+    )
+
+
 def tables():
-    query = """SELECT 'public.account', id, version, balance FROM account
-        UNION ALL SELECT 'public.transfer', id, 0, amount FROM transfer
-        UNION ALL SELECT 'public.stock', id, version, NULL FROM stock"""
-    with psycopg.connect(DATABASE) as connection:
-        return {row[:2]: row[2:] for row in connection.execute(query)}
+    query = """SELECT 'account', id, version, balance FROM account
+        UNION ALL SELECT 'transfer', id, 0, amount FROM transfer
+        UNION ALL SELECT 'stock', id, version, NULL FROM stock"""
+    with connect() as connection, connection.cursor() as cursor:
+        cursor.execute(query)
+        return {row[:2]: row[2:] for row in cursor}
 
 
 def last_rows(found):
@@ -58,7 +71,7 @@ def last_rows(found):
     }
     in_time = sorted(last.items(), key=lambda item: item[1][0])
     rows = {key: change["after_image"] for (key, _), (_, change) in in_time}
-    return {key: state(row) for key, row in rows.items() if row}
+    return {key: state(row) for key, row in rows.items() if row and key[0] != "mark"}
 
 
 def stock_anomaly(found):
@@ -79,9 +92,9 @@ def stock_anomaly(found):
 
 def anomaly(found):
     versions, latest, sizes = collections.defaultdict(list), {}, collections.Counter()
-    if words := stock_anomaly(item for item in found if item[2][0] == "public.stock"):
+    if words := stock_anomaly(item for item in found if item[2][0] == "stock"):
         return words
-    for message, change, key in (item for item in found if item[2][0] != "public.stock"):
+    for message, change, key in (item for item in found if item[2][0] in ("account", "transfer")):
         version, place = state(change["after_image"])[0], (key, message.partition())
         if version < latest.get(place, 0):
             return f"out of order: {key} has version {version} after {latest[place]}"

@@ -19,8 +19,6 @@ use xtask::{
 
 /// Of tickets, tokens and sessions, in seconds: so short that every test meets their ends.
 const SHORT_LIFETIME: u32 = 12;
-const SHORT_CAMPAIGN: chaos::Campaign =
-    chaos::Campaign { seed: 1, seeds: 1, faults: 12, roll_over: false, untimed: true };
 
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
@@ -108,7 +106,14 @@ fn test(filters: &[String]) -> Result<()> {
             cargo_test().run()?;
             fetched.join().expect("fetching does not panic")?;
             scope.spawn(programs::fetch_the_rest);
-            chaos::run(&SHORT_CAMPAIGN)?;
+            chaos::run(&chaos::Campaign {
+                sources: vec![chaos::Kind::Postgres, chaos::Kind::Mysql],
+                seed: 1,
+                seeds: 1,
+                faults: 6,
+                roll_over: false,
+                untimed: true,
+            })?;
             built.join().expect("the build does not panic").map(drop)
         })?;
     }

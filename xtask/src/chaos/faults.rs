@@ -10,7 +10,7 @@ use fastrand::Rng;
 use xtask::{
     command::{Background, Run, Signal, signal},
     programs,
-    services::{kafka_tool, sql},
+    services::kafka_tool,
     wait_until,
 };
 
@@ -31,29 +31,18 @@ const HARMS: [Harm; 7] = [
     Harm::LoseReply,
     Harm::Repeat,
 ];
-/// Those that a running job passes again and again come first.
-const FAILPOINTS: [&str; 8] = [
-    "partitions-added",
-    "records-written",
-    "parts-written",
-    "checkpoint-written",
-    "committed",
-    "confirmed",
-    "fenced",
-    "owner-recorded",
-];
+/// Those that a job passes once, as it starts.
+const FIRST_FAILPOINTS: [&str; 2] = ["fenced", "owner-recorded"];
 
 pub type Fault = fn(&mut Round, &mut Rng) -> Result<String>;
 
-/// Each with its name, and how often it is drawn.
+/// Those of every source, each with its name and how often it is drawn.
 pub const FAULTS: [(&str, usize, Fault); 18] = [
     ("Produce harmed", 7, |round, rng| harm_kafka(round, rng, PRODUCE)),
     ("EndTxn harmed", 7, |round, rng| harm_kafka(round, rng, END_TRANSACTION)),
     ("AddPartitionsToTxn harmed", 3, |round, rng| harm_kafka(round, rng, ADD_PARTITIONS)),
     ("InitProducerId harmed", 2, harm_recovery),
-    ("PostgreSQL's connection harmed", 2, |round, rng| {
-        harm(round, Victim::Postgres, HARMS[rng.usize(..4)], |_| Ok(()))
-    }),
+    ("database's connection harmed", 2, harm_database),
     ("registry's connection harmed", 1, |round, rng| {
         harm(round, Victim::Registry, HARMS[rng.usize(..4)], |round| alter(round, rng).map(drop))
     }),
@@ -65,13 +54,13 @@ pub const FAULTS: [(&str, usize, Fault); 18] = [
     ("rival started", 2, start_rival),
     ("broker stopped", 1, stop_broker),
     ("broker frozen", 1, freeze_broker),
-    ("PostgreSQL crashed", 1, crash_database),
-    ("PostgreSQL frozen", 1, freeze_database),
+    ("database crashed", 1, |round, _| restart_database(round, false)),
+    ("database frozen", 1, freeze_database),
     ("quota set", 1, set_quota),
     ("partitions added", 1, add_partitions),
 ];
 
-fn harm(
+pub fn harm(
     round: &mut Round,
     victim: Victim,
     harm: Harm,
@@ -80,7 +69,7 @@ fn harm(
     let trap = round.servers.trap.clone();
     trap.set(victim, harm);
     provoke(round)?;
-    round.wait_until("the request is made", |_| Ok(!trap.is_set()))?;
+    round.wait_until("the request is made", |_, _| Ok(!trap.is_set()))?;
     if matches!(harm, Harm::DelayRequest | Harm::DelayReply) {
         sleep(DELAY);
     }
@@ -96,19 +85,31 @@ pub fn lose_commit(round: &mut Round, _: &mut Rng) -> Result<String> {
 }
 
 fn harm_recovery(round: &mut Round, rng: &mut Rng) -> Result<String> {
-    let end = "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots";
-    harm(round, Victim::Kafka(INIT_PRODUCER), HARMS[rng.usize(..HARMS.len())], |round| {
-        sql(&round.database, end).map(drop)
+    harm(round, Victim::Kafka(INIT_PRODUCER), HARMS[rng.usize(..HARMS.len())], end_stream)
+}
+
+fn harm_database(round: &mut Round, rng: &mut Rng) -> Result<String> {
+    let is_answered = round.servers.source.particulars().stream_is_answered;
+    harm(round, Victim::Database, HARMS[rng.usize(..4)], |round| {
+        if is_answered { Ok(()) } else { end_stream(round) }
     })
 }
 
+fn end_stream(round: &mut Round) -> Result<()> {
+    round.wait_until("the log is read", |source, ledger| source.end_stream(ledger))
+}
+
 fn alter(round: &mut Round, rng: &mut Rng) -> Result<String> {
-    sql(&round.database, &format!("ALTER TABLE transfer ADD c{:x} int DEFAULT 7", rng.u32(..)))
+    round.sql(&format!("ALTER TABLE transfer ADD c{:x} int DEFAULT 7", rng.u32(..)))
 }
 
 fn failpoint(round: &mut Round, rng: &mut Rng) -> Result<String> {
-    let index = rng.usize(..FAILPOINTS.len());
-    let place = format!("{}:{}", FAILPOINTS[index], if index < 6 { rng.u8(1..8) } else { 1 });
+    let recurring = round.servers.source.particulars().failpoints;
+    let index = rng.usize(..recurring.len() + FIRST_FAILPOINTS.len());
+    let place = match recurring.get(index) {
+        Some(place) => format!("{place}:{}", rng.u8(1..8)),
+        None => format!("{}:1", FIRST_FAILPOINTS[index - recurring.len()]),
+    };
     round.job = None;
     for _ in 0..20 {
         let mut job = round.start_job(&place)?;
@@ -185,19 +186,17 @@ fn wait_for_replicas(round: &mut Round) -> Result<()> {
         .map(drop)
 }
 
-fn crash_database(round: &mut Round, _: &mut Rng) -> Result<String> {
-    round.servers.postgres.process.end(Signal::QUIT)?;
-    round.servers.postgres.restart()?;
+pub fn restart_database(round: &mut Round, in_order: bool) -> Result<String> {
+    round.servers.source.restart(in_order)?;
     round.start_load().map(|()| String::new())
 }
 
 fn freeze_database(round: &mut Round, _: &mut Rng) -> Result<String> {
-    let mut sender = String::new();
-    round.wait_until("the slot is read", |database| {
-        sender = sql(database, "SELECT active_pid FROM pg_replication_slots WHERE active")?;
-        Ok(!sender.is_empty())
+    let mut processes = Vec::new();
+    round.wait_until("the log is read", |source, ledger| {
+        processes = source.serving_processes(ledger)?;
+        Ok(!processes.is_empty())
     })?;
-    let processes = [round.servers.postgres.process.id(), sender.parse()?];
     processes.iter().try_for_each(|&process| signal(process, Signal::STOP))?;
     sleep(DELAY);
     processes.iter().try_for_each(|&process| signal(process, Signal::CONT)).map(|()| String::new())
@@ -229,15 +228,15 @@ fn set_quota(round: &mut Round, _: &mut Rng) -> Result<String> {
 }
 
 fn add_partitions(round: &mut Round, rng: &mut Rng) -> Result<String> {
-    let topic =
-        format!("{}.public.{}", round.name, if rng.bool() { "account" } else { "transfer" });
+    let table = if rng.bool() { "account" } else { "transfer" };
+    let topic = round.servers.source.topic(&round.ledger, table);
     programs::reader("admin.py")?.args([&round.servers.kafka.address, "grow", &topic]).read()
 }
 
 /// Uses up the producer's epochs, and has the job's own starts cross the last.
 pub fn roll_epoch_over(round: &mut Round, _: &mut Rng) -> Result<String> {
     round.job = None;
-    let id = format!("rowcast-{}", round.name);
+    let id = format!("rowcast-{}", round.ledger.name);
     let header = [INIT_PRODUCER, 1, 0, 0, -1, id.len() as i16].map(i16::to_be_bytes).concat();
     let body = [&header, id.as_bytes(), &60_000_i32.to_be_bytes()].concat();
     let (request, mut brokers) = (

@@ -1,11 +1,14 @@
-//! `cargo xtask chaos`: faults drawn from a seed, against three brokers, the registry and PostgreSQL.
+//! `cargo xtask chaos`: faults drawn from a seed, against three brokers, the registry and a database.
 //!
 //! Invariant: the verdict is an independent consumer's, and any end of the job that the campaign did
 //! not cause is an anomaly too. A seed fixes the faults and their order, and not their timing.
 
 mod faults;
+mod mysql;
+mod postgres;
 mod proxy;
 mod round;
+mod source;
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
@@ -15,10 +18,12 @@ use fastrand::Rng;
 use faults::{FAULTS, Fault};
 use proxy::{Trap, Victim};
 use round::Round;
+pub use source::Kind;
+use source::Source;
 use xtask::{
     command::{Run, cargo_test},
-    root,
-    services::{Folder, Kafka, Postgres, Registry, free_port},
+    programs, root,
+    services::{Folder, Kafka, Registry, free_port},
 };
 
 /// Between two audits of a whole database.
@@ -35,13 +40,21 @@ const BROKER_SETTINGS: &str = "broker.session.timeout.ms=4000
 
 #[derive(Args)]
 pub struct Campaign {
+    /// The database; several take turns with the same brokers
+    #[arg(
+        long = "source",
+        value_name = "SOURCE",
+        value_delimiter = ',',
+        default_value = "postgres"
+    )]
+    pub sources: Vec<Kind>,
     /// Decides the faults and their order
     #[arg(long)]
     pub seed: u64,
     /// Go on with the next seeds, until so many have run
     #[arg(long, default_value_t = 1)]
     pub seeds: u64,
-    /// How many for each seed
+    /// How many for each seed and source
     #[arg(long, default_value_t = 100)]
     pub faults: usize,
     /// Begin by using up the producer's epochs, which takes minutes
@@ -54,60 +67,49 @@ pub struct Campaign {
 
 pub struct Servers {
     kafka: Kafka,
-    postgres: Postgres,
+    source: Box<dyn Source>,
     registry: Registry,
     trap: Trap,
     /// The three, through their proxies.
     brokers: String,
-    source: String,
+    source_url: String,
     registry_url: String,
     binary: PathBuf,
-    /// Mistakes that the binary is to make.
-    switches: &'static str,
     _folder: Folder,
 }
 
 impl Servers {
-    fn start() -> Result<Self> {
+    fn start(kind: Kind) -> Result<Self> {
         let (folder, trap, ports) =
             (Folder::new("chaos")?, Trap::default(), [(); 3].map(|()| [free_port(), free_port()]));
         cargo_test().args(["--test", "end_to_end", "--no-run"]).run()?;
-        // Moved, so that nobody takes it for the usual build.
+        // Copied, so that a later build does not change it under the campaign.
         let built = std::env::var_os("CARGO_TARGET_DIR")
             .map_or(root().join("target"), PathBuf::from)
             .join("debug/rowcast");
-        fs::copy(&built, folder.join("rowcast")).and_then(|_| fs::remove_file(built))?;
-        let (postgres, registry, kafka) = (
-            Postgres::start("")?,
-            Registry::start()?,
-            Kafka::start_proxied(&ports, BROKER_SETTINGS)?,
-        );
+        fs::copy(built, folder.join("rowcast"))?;
+        let (source, registry, kafka) =
+            (kind.start()?, Registry::start()?, Kafka::start_proxied(&ports, BROKER_SETTINGS)?);
         ports.iter().try_for_each(|[own, front]| {
             trap.serve(*front, format!("127.0.0.1:{own}"), Victim::Kafka(0))
         })?;
-        let behind_proxy = |url: &str, victim| {
-            let (host, port) = (
-                url[url.find("127.0.0.1:").context("no host")?..]
-                    .split('/')
-                    .next()
-                    .unwrap_or_default(),
-                free_port(),
-            );
-            trap.serve(port, host.to_owned(), victim)
-                .map(|()| url.replace(host, &format!("127.0.0.1:{port}")))
-        };
         Ok(Self {
             brokers: ports.map(|[_, front]| format!("127.0.0.1:{front}")).join(","),
-            source: behind_proxy(postgres.url.trim_end_matches("/postgres"), Victim::Postgres)?,
-            registry_url: behind_proxy(&registry.url, Victim::Registry)?,
+            source_url: trap.serve_url(source.url(), Victim::Database)?,
+            registry_url: trap.serve_url(&registry.url, Victim::Registry)?,
             binary: folder.join("rowcast"),
-            switches: "",
             kafka,
-            postgres,
+            source,
             registry,
             trap,
             _folder: folder,
         })
+    }
+
+    fn change_source(&mut self, kind: Kind) -> Result<()> {
+        self.source = kind.start()?;
+        self.source_url = self.trap.serve_url(self.source.url(), Victim::Database)?;
+        Ok(())
     }
 
     /// Gives the number of changes, and adds the seconds that delivery took to resume after each fault.
@@ -134,30 +136,35 @@ impl Servers {
         round.finish()
     }
 
-    /// A campaign that passed a job which confirms positions before it commits them would prove nothing.
+    /// A campaign that passed a round in which a change is lost would prove nothing.
     fn check_the_audit(&mut self) -> Result<()> {
-        // Not from the start: such a job seems to have caught up before its copy is committed, and
-        // a copy that is made again under the load has rows that the audit takes for repeats.
-        let spoil: Fault = |round, _| {
-            round.servers.switches = "confirm-early";
-            round.restart_job().map(|()| String::new())
-        };
-        let mut faults = vec![("the job is made to confirm early", spoil)];
-        faults.extend([("a commit lost", faults::lose_commit as Fault); 3]);
-        match self.run_round(&faults, &mut Rng::with_seed(0), &mut BTreeMap::new()) {
+        let steps = self.source.particulars().control;
+        match self.run_round(steps, &mut Rng::with_seed(0), &mut BTreeMap::new()) {
             Err(error) if format!("{error:#}").contains("anomaly: lost") => {
-                println!("the audit has caught that job's loss")
+                println!("the audit has caught that loss")
             }
-            other => bail!("the audit has not caught a job that confirms early: {other:?}"),
+            other => bail!("the audit has not caught a loss: {other:?}"),
         }
         Ok(())
     }
 }
 
 pub fn run(campaign: &Campaign) -> Result<()> {
-    let (mut servers, mut resumed, mut changes) = (Servers::start()?, BTreeMap::new(), 0);
+    programs::prefer_light_java();
+    let (&first, others) = campaign.sources.split_first().context("no source")?;
+    let mut servers = Servers::start(first)?;
+    run_seeds(campaign, first, &mut servers)?;
+    others.iter().try_for_each(|&kind| {
+        servers.change_source(kind).and_then(|()| run_seeds(campaign, kind, &mut servers))
+    })
+}
+
+fn run_seeds(campaign: &Campaign, kind: Kind, servers: &mut Servers) -> Result<()> {
+    println!("source: {kind:?}");
+    let (mut resumed, mut changes) = (BTreeMap::new(), 0);
+    let faults = FAULTS.iter().chain(servers.source.particulars().faults);
     let deck = Vec::from_iter(
-        FAULTS.iter().flat_map(|&(name, weight, fault)| std::iter::repeat_n((name, fault), weight)),
+        faults.flat_map(|&(name, weight, fault)| std::iter::repeat_n((name, fault), weight)),
     );
     for seed in (campaign.seed..).take(campaign.seeds as usize) {
         let (mut rng, rolls_over) =

@@ -14,7 +14,8 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use xtask::services::free_port;
 
 pub const INIT_PRODUCER: i16 = 22;
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(6);
@@ -41,8 +42,11 @@ pub enum Victim {
     /// The next request with this key.
     Kafka(i16),
     /// The next bytes that the job sends.
-    Postgres,
+    Database,
     Registry,
+    /// The next bytes that the database sends. They are cut after their first half or after their
+    /// last, or their second half is late.
+    Stream,
 }
 
 /// What is to happen next; shared by all proxies.
@@ -76,19 +80,31 @@ impl Trap {
         Ok(())
     }
 
+    /// Listens for the server of a URL, and gives the URL that leads through the proxy.
+    pub fn serve_url(&self, url: &str, kind: Victim) -> Result<String> {
+        let from_host = &url[url.find("127.0.0.1:").context("no host")?..];
+        let (host, port) = (from_host.split('/').next().unwrap_or_default(), free_port());
+        self.serve(port, host.to_owned(), kind)?;
+        Ok(url.replace(host, &format!("127.0.0.1:{port}")))
+    }
+
     fn carry(&self, mut near: &TcpStream, server: &str, kind: Victim) -> io::Result<()> {
         const LOST: u8 = 1;
         const LATE: u8 = 2;
         let (mut far, replies) = (TcpStream::connect(server)?, Arc::new(AtomicU8::new(0)));
         [near, &far].iter().try_for_each(|socket| socket.set_nodelay(true))?;
         let (mut from, mut to, fate) = (far.try_clone()?, near.try_clone()?, replies.clone());
+        let trap = self.clone();
         thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(count @ 1..) = from.read(&mut buffer) {
                 if fate.compare_exchange(LATE, 0, SeqCst, SeqCst).is_ok() {
                     sleep(DELAY);
                 }
-                if fate.load(SeqCst) != LOST && to.write_all(&buffer[..count]).is_err() {
+                let harm =
+                    if kind == Victim::Database { trap.spring(Victim::Stream) } else { None };
+                if fate.load(SeqCst) != LOST && pass_back(&mut to, &buffer[..count], harm).is_err()
+                {
                     break;
                 }
             }
@@ -117,6 +133,22 @@ impl Trap {
         };
         let passed = pass();
         far.shutdown(Shutdown::Both).and(passed)
+    }
+}
+
+/// Fails if the connection is to end.
+fn pass_back(near: &mut TcpStream, bytes: &[u8], harm: Option<Harm>) -> io::Result<()> {
+    let (first, second) = bytes.split_at(bytes.len() / 2);
+    let cut = Err(io::ErrorKind::ConnectionAborted.into());
+    match harm {
+        None => near.write_all(bytes),
+        Some(Harm::CutBefore) => near.write_all(first).and(cut),
+        Some(Harm::CutAfter) => near.write_all(bytes).and(cut),
+        Some(_) => {
+            near.write_all(first)?;
+            sleep(DELAY);
+            near.write_all(second)
+        }
     }
 }
 

@@ -8,41 +8,25 @@ use anyhow::{Result, ensure};
 use xtask::{
     command::{Background, Run, Signal},
     programs,
-    services::{Folder, Postgres, sql},
+    services::Folder,
     wait_until,
 };
 
-use super::Servers;
+use super::{
+    Servers,
+    source::{Ledger, Source},
+};
 
-const SCHEMA: &str = "CREATE TABLE account (id int PRIMARY KEY, version int DEFAULT 0, balance int DEFAULT 0);
-    CREATE TABLE transfer (id serial PRIMARY KEY, amount int); INSERT INTO account SELECT generate_series(1, 200);
-    CREATE TABLE stock (id int PRIMARY KEY, version serial, filler text);
-    INSERT INTO stock (id, filler) SELECT n, repeat('x', 1000) FROM generate_series(1, 2000) n";
-/// It leaves every tenth row alone. The lock makes versions rise in the order of the commits.
-const RESTOCK: &str = r"\set id 10 * random(0, 199) + random(1, 7)
-BEGIN;
-SELECT pg_advisory_xact_lock(1);
-DELETE FROM stock WHERE id = :id + 1;
-UPDATE stock SET id = id + 1, version = DEFAULT WHERE id = :id;
-INSERT INTO stock (id) VALUES (:id + 2) ON CONFLICT (id) DO UPDATE SET version = DEFAULT;
-END;";
-const TRANSFER: &str = r"\set from random(1, 100)
-\set to random(101, 200)
-\set amount random(1, 100)
-BEGIN;
-UPDATE account SET version = version + 1, balance = balance - :amount WHERE id = :from;
-UPDATE account SET version = version + 1, balance = balance + :amount WHERE id = :to;
-INSERT INTO transfer (amount) VALUES (:amount);
-END;";
 /// Short, so that a lost request costs seconds.
 const PROPERTIES: &str = "request.timeout.ms=2000\nsocket.connection.setup.timeout.ms=2000";
 
 pub struct Round<'a> {
     pub servers: &'a mut Servers,
-    pub name: String,
-    pub database: String,
+    pub ledger: Ledger,
     pub job: Option<Background>,
-    load: Option<Background>,
+    /// Mistakes that the job is to make.
+    pub switches: &'static str,
+    load: Vec<Background>,
     starts: u32,
     folder: Folder,
 }
@@ -50,31 +34,22 @@ pub struct Round<'a> {
 impl<'a> Round<'a> {
     pub fn begin(servers: &'a mut Servers) -> Result<Self> {
         let (name, folder) = (format!("chaos_{:08x}", fastrand::u32(..)), Folder::new("chaos")?);
-        let database = Postgres::create_database(&servers.postgres.url, &name)?;
-        sql(&database, SCHEMA)?;
-        fs::write(folder.join("transfer"), TRANSFER)?;
-        fs::write(folder.join("restock"), RESTOCK)?;
+        let ledger = servers.source.create_ledger(name)?;
         fs::write(folder.join("kafkaproducer.properties"), PROPERTIES)?;
-        let mut round = Self { servers, name, database, job: None, load: None, starts: 0, folder };
+        let mut round =
+            Self { servers, ledger, job: None, switches: "", load: Vec::new(), starts: 0, folder };
         round.restart_job()?;
         round.catch_up()?;
         round.start_load().map(|()| round)
     }
 
     pub fn start_load(&mut self) -> Result<()> {
-        let mut pgbench = programs::postgres("pgbench")?;
-        pgbench.current_dir(&*self.folder).args([
-            "-n",
-            "-c2",
-            "-R80",
-            "-T9000",
-            "-ftransfer@3",
-            "-frestock@1",
-            &self.database,
-        ]);
-        self.load =
-            Some(Background::start(&mut pgbench, &self.folder.join("load.log"), Signal::KILL)?);
+        self.load = self.servers.source.start_load(&self.ledger, &self.folder)?;
         Ok(())
+    }
+
+    pub fn sql(&self, statements: &str) -> Result<String> {
+        self.servers.source.sql(&self.ledger, statements)
     }
 
     /// Starts an instance, which takes over from any other.
@@ -84,14 +59,16 @@ impl<'a> Round<'a> {
 
     /// Starts a command that takes the job's arguments.
     pub fn start(&mut self, command: &[&str], failpoint: &str) -> Result<Background> {
-        let Servers { binary, switches, source, brokers, registry_url, .. } = &*self.servers;
+        let Servers { binary, source, source_url, brokers, registry_url, .. } = &*self.servers;
+        let (name, switches, particulars) =
+            (&self.ledger.name, self.switches, source.particulars());
         let mut job = Command::new(binary);
         job.current_dir(&*self.folder).env("ROWCAST_FAILPOINTS", format!("{switches} {failpoint}"));
         job.args(command).args([
-            &format!("{source}/{}?sslmode=disable", self.name),
-            &format!("kafka://{brokers}/{}.*/key", self.name),
+            &format!("{source_url}/{name}{}", particulars.query),
+            &format!("kafka://{brokers}/{name}.*/key"),
             "--job",
-            &self.name,
+            name,
         ]);
         job.args([
             "--format",
@@ -104,9 +81,8 @@ impl<'a> Round<'a> {
             "4",
             "--commit-stream",
             "--verbose",
-            "--snapshot-turn",
-            "10",
         ]);
+        job.args(particulars.job_options);
         self.starts += 1;
         Background::start(&mut job, &self.folder.join(format!("{}.log", self.starts)), Signal::KILL)
     }
@@ -115,7 +91,7 @@ impl<'a> Round<'a> {
     pub fn running_job(&mut self) -> Result<Background> {
         for _ in 0..20 {
             let mut job = self.start_job("")?;
-            if job.wait_for("following slot").is_ok() {
+            if job.wait_for(self.servers.source.particulars().following).is_ok() {
                 return Ok(job);
             }
             ensure!(!job.log().contains("rowcast drop"), "anomaly: {}", job.log());
@@ -130,16 +106,11 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    /// Waits until all that the database holds now is confirmed, and gives the seconds.
+    /// Waits until all that the database holds now is delivered, and gives the seconds.
     pub fn catch_up(&mut self) -> Result<f64> {
-        let (started, end) = (
-            Instant::now(),
-            sql(&self.database, "SELECT pg_logical_emit_message(true, 'chaos', '')")?,
-        );
-        let query = format!(
-            "SELECT confirmed_flush_lsn >= '{end}' FROM pg_replication_slots WHERE database = current_database() AND NOT temporary"
-        );
-        self.wait_until("the job has caught up", |database| Ok(sql(database, &query)? == "t"))?;
+        let (started, Servers { source, kafka, .. }) = (Instant::now(), &*self.servers);
+        let mut is_delivered = source.mark(&self.ledger, &kafka.address, &self.folder)?;
+        self.wait_until("the job has caught up", |_, _| is_delivered())?;
         Ok(started.elapsed().as_secs_f64())
     }
 
@@ -147,11 +118,12 @@ impl<'a> Round<'a> {
     pub fn wait_until(
         &mut self,
         state: &str,
-        mut reached: impl FnMut(&str) -> Result<bool>,
+        mut reached: impl FnMut(&dyn Source, &Ledger) -> Result<bool>,
     ) -> Result<()> {
+        let reached = || reached(&*self.servers.source, &self.ledger);
         match &mut self.job {
-            Some(job) => job.wait_until(state, || reached(&self.database)),
-            None => wait_until(state, || reached(&self.database)),
+            Some(job) => job.wait_until(state, reached),
+            None => wait_until(state, reached),
         }
     }
 
@@ -159,22 +131,27 @@ impl<'a> Round<'a> {
     pub fn audit(&self, moment: &str) -> Result<u64> {
         let Servers { kafka, registry, .. } = &*self.servers;
         let counted = programs::reader("audit.py")?
-            .args([moment, &self.database, &kafka.address, &self.name, &registry.url])
+            .args([moment, &self.ledger.url, &kafka.address, &self.ledger.name, &registry.url])
             .read()?;
         Ok(counted.trim().parse()?)
     }
 
     /// Gives the number of changes.
     pub fn finish(mut self) -> Result<u64> {
-        self.load = None;
-        let running = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'";
-        self.wait_until("the load has ended", |database| Ok(sql(database, running)? == "0"))?;
+        for session in &mut self.load {
+            ensure!(session.ended()?.is_none(), "the load has ended early: {}", session.log());
+        }
+        self.load.clear();
+        self.wait_until("the load has ended", |source, ledger| source.end_load(ledger))?;
         self.catch_up()?;
         let changes = self.audit("end")?;
         let mut replay = Command::new(&self.servers.binary);
         replay.args([
             "consume",
-            &format!("kafka://{}/rowcast-{}-commitstream", self.servers.kafka.address, self.name),
+            &format!(
+                "kafka://{}/rowcast-{}-commitstream",
+                self.servers.kafka.address, self.ledger.name
+            ),
             "--transactions",
             "--until-idle",
         ]);
@@ -185,17 +162,16 @@ impl<'a> Round<'a> {
             "anomaly: the commit stream lists {listed} of {changes} changes"
         );
         self.job = None;
-        let drop_slot = "SELECT count(pg_drop_replication_slot(slot_name)) FROM pg_replication_slots WHERE NOT active";
-        self.wait_until("the slot is dropped", |database| Ok(sql(database, drop_slot)? == "1"))?;
+        self.wait_until("the job is forgotten", |source, ledger| source.release(ledger))?;
         programs::reader("admin.py")?
             .args([
                 &self.servers.kafka.address,
                 "delete",
-                &format!("rowcast-{}-commitstream", self.name),
+                &format!("rowcast-{}-commitstream", self.ledger.name),
             ])
             .run()?;
         programs::reader("consume.py")?
-            .args([&self.servers.kafka.address, &self.name, "--count", "--delete"])
+            .args([&self.servers.kafka.address, &self.ledger.name, "--count", "--delete"])
             .read()
             .map(|_| changes)
     }
