@@ -57,7 +57,7 @@ fn single(schema: &Schema, enclosing: &str, defined: &mut HashSet<String>) -> Re
     };
     let start = match &schema.kind {
         Kind::Boolean => json!({"type": "boolean"}),
-        Kind::Int16 | Kind::Int32 => json!({"type": "int"}),
+        Kind::Int8 | Kind::Int16 | Kind::Int32 => json!({"type": "int"}),
         Kind::Int64 => json!({"type": "long"}),
         Kind::Float => json!({"type": "float"}),
         Kind::Double => json!({"type": "double"}),
@@ -99,6 +99,11 @@ fn single(schema: &Schema, enclosing: &str, defined: &mut HashSet<String>) -> Re
         Some("Timestamp") => Some("timestamp-millis"),
         _ => None,
     };
+    let narrow_type = match schema.kind {
+        Kind::Int8 => Some("int8"),
+        Kind::Int16 => Some("int16"),
+        _ => None,
+    };
     let whole = extended(
         start,
         [
@@ -107,7 +112,7 @@ fn single(schema: &Schema, enclosing: &str, defined: &mut HashSet<String>) -> Re
             ("connect.parameters", schema.parameters_as_json()),
             ("connect.default", schema.default.clone()),
             ("connect.name", schema.name.as_deref().map(Value::from)),
-            ("connect.type", (schema.kind == Kind::Int16).then(|| json!("int16"))),
+            ("connect.type", narrow_type.map(Value::from)),
             ("logicalType", logical_type.map(Value::from)),
         ],
     );

@@ -4,7 +4,7 @@
 
 use rowcast_change::{Cell, Change, ChangeBatch, Operation, Span};
 
-use crate::Outline;
+use crate::{Outline, dialects::Dialect};
 
 /// A change, as Debezium sees it.
 #[derive(Debug, Clone, Copy)]
@@ -15,12 +15,22 @@ pub struct Event {
     pub order: Option<[u64; 2]>,
     /// For half of a change of key: the row under the other key.
     pub(crate) other_row: Option<Span>,
+    pub(crate) dialect: Dialect,
 }
 
 impl Event {
     /// The change as it is.
     pub fn of(change: Change) -> Self {
-        Self { change, order: None, other_row: None }
+        Self { change, order: None, other_row: None, dialect: Dialect::Undeclared }
+    }
+
+    /// Whether it is counted in a transaction.
+    pub fn is_in_transaction(&self) -> bool {
+        match self.change.operation {
+            Operation::Copy => false,
+            Operation::Truncate => self.dialect.truncates_in_transactions(),
+            _ => true,
+        }
     }
 
     /// A source that has no place for each change has one for its transaction.
@@ -53,7 +63,9 @@ impl Outline {
             let (before, after) = (batch.cells(before), batch.cells(after));
             !self.key_columns.iter().all(|&index| is_same(before[index], after[index], batch))
         });
-        let half = |change, other_row| Some(Event { other_row, ..Event::of(change) });
+        let half = |change, other_row| {
+            Some(Event { other_row, dialect: self.dialect, ..Event::of(change) })
+        };
         let events = match has_moved {
             true => [
                 half(Change { operation: Operation::Delete, after: None, ..*change }, change.after),

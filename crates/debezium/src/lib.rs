@@ -6,6 +6,7 @@
 mod avro_schema;
 mod config;
 mod defaults;
+mod dialects;
 mod encoder;
 mod events;
 mod java;

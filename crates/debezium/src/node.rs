@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use rowcast_change::{Cell, ChangeBatch, Operation};
+use rowcast_change::{Cell, ChangeBatch, LogFact, Operation};
 use rowcast_fault::{Fault, Result};
 
 use crate::{
@@ -24,6 +24,10 @@ use crate::{
 };
 
 const LATE_NOT_NULL: &str = "a row from before it became NOT NULL holds NULL";
+const NO_SUCH_DATE: &str = "a row holds a date that no calendar has";
+/// The names of a time's fields, each with the nanoseconds of its unit.
+pub(crate) const TIME_UNITS: [(&str, i64); 3] =
+    [("ts_ms", 1_000_000), ("ts_us", 1000), ("ts_ns", 1)];
 
 /// All that a record is made from.
 pub(crate) struct Scene<'a> {
@@ -67,6 +71,10 @@ pub(crate) enum Fact {
     Sequence,
     TransactionNumber,
     LogPlace,
+    /// Its place among the rows of its record in the log.
+    Row,
+    LogText(LogFact),
+    LogNumber(LogFact),
     TransactionId,
     Order(usize),
 }
@@ -95,6 +103,14 @@ impl Node {
 
     pub fn constant(name: &str, text: &str) -> Self {
         Self::new(name, Kind::Text.plain(), Content::Constant(Some(text.to_owned())))
+    }
+
+    pub fn fact(name: &str, schema: Schema, fact: Fact) -> Self {
+        Self::new(name, schema, Content::Fact(fact))
+    }
+
+    pub fn null(name: &str, kind: Kind) -> Self {
+        Self::new(name, kind.optional(), Content::Constant(None))
     }
 
     pub fn record(type_name: &str, presence: Presence, fields: Vec<Self>) -> Result<Self> {
@@ -240,11 +256,9 @@ impl Node {
     ) -> Result<bool> {
         let (cell, start) =
             (row.get(reading.index).copied().unwrap_or(Cell::Absent), out.bytes.len());
-        let is_there = !matches!(cell, Cell::Null | Cell::Absent);
+        let is_void = reading.conversion.is_void(cell);
+        let is_there = !is_void && !matches!(cell, Cell::Null | Cell::Absent);
         let is_filled = reading.fills_null && reading.default.is_some();
-        if !self.begin(is_there || is_filled, out) {
-            return Ok(false);
-        }
         let warn = |cause: &str, instead: &str| {
             if !reading.has_warned.swap(true, Ordering::Relaxed) {
                 tracing::warn!(
@@ -254,6 +268,13 @@ impl Node {
                 );
             }
         };
+        if is_void {
+            let is_null = self.schema.is_optional && !is_filled;
+            warn(NO_SUCH_DATE, if is_null { "null" } else { "its default or zero" });
+        }
+        if !self.begin(is_there || is_filled, out) {
+            return Ok(false);
+        }
         let (value, batch) = match reading.default.as_deref() {
             _ if is_there => (cell, scene.batch),
             Some((default, batch)) => (*default, batch),
@@ -280,12 +301,15 @@ impl Node {
     }
 
     fn write_fact(&self, fact: Fact, scene: &Scene, out: &mut Output) -> bool {
-        let Event { change, order, .. } = scene.event;
+        let Event { change, order, dialect, .. } = scene.event;
         let is_copy = change.operation == Operation::Copy;
         let is_there = match fact {
             Fact::Snapshot => is_copy || !scene.settings.has_null_snapshot,
             Fact::TransactionNumber => change.transaction != 0,
             Fact::TransactionId | Fact::Order(_) => order.is_some(),
+            Fact::LogText(fact) | Fact::LogNumber(fact) => {
+                change.log.fact(fact, scene.batch) != Cell::Null
+            }
             _ => true,
         };
         if !self.begin(is_there, out) {
@@ -311,6 +335,20 @@ impl Node {
             Fact::TransactionNumber => out.integer(change.transaction as i64),
             Fact::LogPlace => out.integer(scene.event.log_place() as i64),
             Fact::Order(which) => out.integer(order.unwrap_or_default()[which] as i64),
+            Fact::Row => out.integer(change.log.row.into()),
+            Fact::LogText(fact) => out.text(match change.log.fact(fact, scene.batch) {
+                Cell::Text(span) => scene.batch.text(span),
+                _ => "",
+            }),
+            Fact::LogNumber(fact) => out.integer(match change.log.fact(fact, scene.batch) {
+                Cell::Integer(number) => number,
+                _ => 0,
+            }),
+            Fact::TransactionId
+                if let Some(name) = dialect.transaction_name(change, scene.batch) =>
+            {
+                out.text(&name)
+            }
             Fact::TransactionId => out.plain_text(|out| {
                 number(change.transaction, out);
                 out.push(b':');

@@ -6,20 +6,16 @@ use std::sync::Arc;
 
 use rowcast_change::{Operation, Table, members};
 use rowcast_fault::{Fault, Result};
-use serde_json::json;
 
 use crate::{
     Converter, Settings,
     avro_schema::avro_schema,
+    dialects::Dialect,
     java,
-    node::{Content, Fact, Node, Presence},
-    schema::{Kind, Schema},
+    node::{Content, Fact, Node, Presence, TIME_UNITS},
+    schema::Kind,
     types::Types,
 };
-
-const SNAPSHOT_VALUES: &str =
-    "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
-const TIME_UNITS: [(&str, i64); 3] = [("ts_ms", 1_000_000), ("ts_us", 1000), ("ts_ns", 1)];
 
 /// One table's, or that of the topic of transactions.
 #[derive(Debug, Clone)]
@@ -31,6 +27,7 @@ pub struct Outline {
     /// The columns of types that Debezium does not know.
     pub left_out: Vec<String>,
     pub(crate) settings: Arc<Settings>,
+    pub(crate) dialect: Dialect,
     pub(crate) table: String,
     pub(crate) key_columns: Vec<usize>,
     pub(crate) key: Option<Node>,
@@ -75,7 +72,8 @@ impl Outline {
     }
 
     fn of_table(settings: &Arc<Settings>, table: &Table, topic: &str) -> Result<Self> {
-        let types = Types { settings, namespace: settings.schema_names.apply(topic, true) };
+        let (dialect, namespace) = (Dialect::of(table), settings.schema_names.apply(topic, true));
+        let types = Types { settings, dialect, table: &table.name, namespace };
         let type_name = |name| format!("{}.{name}", types.namespace);
         let is_listed = |&index: &usize| {
             let name = format!("{}.{}", table.name, table.columns[index].name);
@@ -114,12 +112,10 @@ impl Outline {
             order("total_order", 0),
             order("data_collection_order", 1),
         ];
-        let is_postgres = table.columns.iter().any(|column| column.declared.is_some());
-        let connector = if is_postgres { "postgresql" } else { "rowcast" };
         let mut envelope = vec![
             image("before", Presence::Before)?,
             image("after", Presence::After)?,
-            source(settings, table, connector)?,
+            dialect.source(settings, &table.name)?,
             Node::record("event.block", Presence::Transaction, transaction)?
                 .called("transaction")
                 .optional()
@@ -134,13 +130,14 @@ impl Outline {
             [
                 ("connectorLogicalName", &*settings.prefix),
                 ("taskId", "0"),
-                ("connectorName", connector),
+                ("connectorName", dialect.connector()),
                 ("runId", &java::uuid(run, 4)),
             ]
             .map(|(name, text)| Node::constant(&format!("__debezium.context.{name}"), text))
         });
         Ok(Self {
             left_out,
+            dialect,
             table: table.name.to_string(),
             key_columns: table.key.clone(),
             own_key: key.clone(),
@@ -162,6 +159,7 @@ impl Outline {
             routed_by: None,
             left_out: Vec::new(),
             settings: settings.clone(),
+            dialect: Dialect::Undeclared,
             table: topic.to_owned(),
             key_columns: Vec::new(),
             key,
@@ -243,33 +241,4 @@ impl Outline {
         key.and_then(|key| Ok([key, value?]))
             .map_err(|fault| fault.at(format!("table {}", self.table)))
     }
-}
-
-fn source(settings: &Settings, table: &Table, connector: &str) -> Result<Node> {
-    let fact = |name, schema, fact| Node::new(name, schema, Content::Fact(fact));
-    let null = |name, kind: Kind| Node::new(name, kind.optional(), Content::Constant(None));
-    let [milliseconds, microseconds, nanoseconds] =
-        TIME_UNITS.map(|(name, unit)| fact(name, Kind::Int64.plain(), Fact::Committed(unit)));
-    let snapshot = Kind::Text.semantic("data.Enum").optional(true).with("allowed", SNAPSHOT_VALUES);
-    let fields = vec![
-        Node::constant("version", concat!("rowcast-", env!("CARGO_PKG_VERSION"))),
-        Node::constant("connector", connector),
-        Node::constant("name", &settings.prefix),
-        milliseconds,
-        fact("snapshot", Schema { default: Some(json!("false")), ..snapshot }, Fact::Snapshot),
-        Node::constant("db", &settings.database),
-        fact("sequence", Kind::Text.optional(), Fact::Sequence),
-        microseconds.optional(),
-        nanoseconds.optional(),
-        Node::constant("schema", &table.name.schema),
-        Node::constant("table", &table.name.table),
-        fact("txId", Kind::Int64.optional(), Fact::TransactionNumber),
-        fact("lsn", Kind::Int64.optional(), Fact::LogPlace),
-        null("xmin", Kind::Int64),
-        null("origin", Kind::Text),
-        null("origin_lsn", Kind::Int64),
-    ];
-    Ok(Node::record("io.debezium.connector.postgresql.Source", Presence::Always, fields)?
-        .called("source")
-        .version(1))
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Kind {
     Boolean,
+    Int8,
     Int16,
     Int32,
     Int64,
@@ -90,6 +91,7 @@ impl Schema {
         };
         let start = match &self.kind {
             Kind::Boolean => json!({"type": "boolean"}),
+            Kind::Int8 => json!({"type": "int8"}),
             Kind::Int16 => json!({"type": "int16"}),
             Kind::Int32 => json!({"type": "int32"}),
             Kind::Int64 => json!({"type": "int64"}),

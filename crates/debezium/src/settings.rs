@@ -5,7 +5,7 @@
 use rowcast_change::{Expression, Expressions, Operation, Table};
 use rowcast_fault::Result;
 
-use crate::{Config, transforms::Transform};
+use crate::{Config, dialects::MysqlModes, transforms::Transform};
 
 /// How keys or values become bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,6 +100,7 @@ pub struct Settings {
     pub(crate) decimals: DecimalMode,
     pub(crate) times: TimeMode,
     pub(crate) binary: BinaryMode,
+    pub(crate) of_mysql: MysqlModes,
     pub(crate) intervals_as_text: bool,
     pub(crate) hstore_as_map: bool,
     pub(crate) includes_unknown: bool,
@@ -169,6 +170,7 @@ impl Settings {
                     ("hex", BinaryMode::Hex),
                 ],
             )?,
+            of_mysql: MysqlModes::read(config)?,
             intervals_as_text: config
                 .choice("interval.handling.mode", &[("numeric", false), ("string", true)])?,
             hstore_as_map: config

@@ -22,6 +22,9 @@ use crate::{
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
     number: u64,
+    /// Its id, if that is the same in all of its records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
     time: i64,
     total: u64,
     tables: BTreeMap<Arc<str>, u64>,
@@ -32,6 +35,7 @@ impl Transaction {
     pub fn begin(first: &Event, batch: &mut ChangeBatch) -> (Self, Event) {
         let begun = Self {
             number: first.change.transaction,
+            name: first.dialect.transaction_name(&first.change, batch).map(Into::into),
             time: first.change.time,
             total: 0,
             tables: BTreeMap::new(),
@@ -66,8 +70,8 @@ impl Transaction {
         [total, tables]: [Cell; 2],
         batch: &mut ChangeBatch,
     ) -> Event {
-        let [status, id] = [status, &format!("{}:{place}", self.number)]
-            .map(|text| Cell::Text(batch.add_text(text)));
+        let id = self.name.clone().unwrap_or_else(|| format!("{}:{place}", self.number));
+        let [status, id] = [status, &id].map(|text| Cell::Text(batch.add_text(text)));
         let after = Some(batch.add_cells(&[
             status,
             id,

@@ -3,10 +3,12 @@
 //! Invariant: [`Cell::Absent`] gives the type's zero and [`Cell::Unchanged`] the placeholder, as in
 //! Debezium. A value that has no such form is an error, and the caller takes back what was written.
 
+mod compact_json;
 mod decimal;
 mod geometry;
 mod hstore;
 mod outbox_json;
+mod spatial;
 mod time;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
@@ -34,6 +36,7 @@ pub(crate) enum Misfit {
 pub(crate) type Written = Result<(), Misfit>;
 
 const OTHER_TYPE: &str = "a value is not of its column's type";
+const TOO_LARGE: &str = "a value is above the largest int64; set bigint.unsigned.handling.mode to precise, or to long to have it turn negative as in Debezium";
 const NO_PLACEHOLDER: &str = "an update left a long value alone, so it was not sent, and its type has no placeholder (REPLICA IDENTITY FULL has it sent)";
 
 fn fault(words: &str) -> Misfit {
@@ -46,16 +49,33 @@ pub(crate) enum Conversion {
     Integer {
         is_long: bool,
     },
+    /// An unsigned integer of 64 bits as a signed one.
+    Unsigned {
+        wraps: bool,
+    },
     Float,
     Double,
     Text,
+    /// JSON text without the spaces between its parts.
+    CompactJson,
     Uuid,
     Binary(BinaryMode),
     Bits,
+    /// With this many bytes, whatever the value.
+    PaddedBits(usize),
     /// With the scale, if the column has one.
     Decimal(DecimalMode, Option<usize>),
     Time(Time),
+    /// One whose date may be on no calendar, and whose year may be taken to lack its century.
+    LooseTime {
+        time: Time,
+        adds_century: bool,
+    },
     Figure(Figure),
+    /// An SRID and well-known binary.
+    Spatial {
+        is_point: bool,
+    },
     Hstore {
         is_map: bool,
     },
@@ -72,6 +92,11 @@ pub(crate) enum Conversion {
 }
 
 impl Conversion {
+    /// Whether Debezium takes a cell for NULL, though it is not.
+    pub fn is_void(&self, cell: Cell) -> bool {
+        matches!(self, Self::LooseTime { .. }) && time::is_on_no_calendar(cell)
+    }
+
     pub fn write(
         &self,
         cell: Cell,
@@ -93,7 +118,15 @@ impl Conversion {
             (_, Cell::Unchanged) => {
                 return self.write_placeholder(&scene.settings.placeholder, out);
             }
-            (Self::Integer { .. }, Cell::Absent) => out.integer(0),
+            (Self::Integer { .. } | Self::Unsigned { .. }, Cell::Absent) => out.integer(0),
+            (Self::Unsigned { wraps }, _) => {
+                match text.parse::<u64>().map_err(|_| fault(OTHER_TYPE))?.cast_signed() {
+                    ..0 if !wraps => return Err(fault(TOO_LARGE)),
+                    value => out.integer(value),
+                }
+            }
+            (Self::CompactJson, Cell::Text(_) | Cell::Absent) => out.text(&compact_json::of(text)),
+            (Self::Boolean, Cell::Integer(value)) => out.boolean(value != 0),
             (Self::Boolean, Cell::Boolean(value)) => out.boolean(value),
             (Self::Boolean, _) if matches!(text, "0" | "1") || cell == Cell::Absent => {
                 out.boolean(text == "1")
@@ -101,6 +134,7 @@ impl Conversion {
             (Self::Float, Cell::Float32(value)) => out.float(value),
             (Self::Float, Cell::Absent) => out.float(0.0),
             (Self::Double, Cell::Float64(value)) => out.double(value),
+            (Self::Double, Cell::Float32(value)) => out.double(value.into()),
             (Self::Double, _) => return decimal::write(DecimalMode::Double, None, cell, text, out),
             (Self::Binary(mode), Cell::Bytes(span)) => write_binary(*mode, batch.bytes(span), out),
             (Self::Binary(mode), Cell::Text(_) | Cell::Absent) => {
@@ -114,16 +148,29 @@ impl Conversion {
                     _ => out.text(&String::from_utf8_lossy(&spelled)),
                 }
             }
-            (Self::Bits, _) => {
-                let bytes = text.trim_start_matches('0').as_bytes().rchunks(8);
-                out.binary(&Vec::from_iter(
-                    bytes.map(|bits| bits.iter().fold(0, |byte, bit| byte << 1 | bit & 1)),
-                ));
+            (Self::Bits, _) => out.binary(&packed(text.trim_start_matches('0'))),
+            (Self::PaddedBits(width), _) => {
+                let mut bytes = packed(text);
+                bytes.resize(*width, 0);
+                out.binary(&bytes);
             }
             (Self::Decimal(mode, scale), _) => {
                 return decimal::write(*mode, *scale, cell, text, out);
             }
             (Self::Time(time), _) => return time.write(cell, text, out),
+            (Self::LooseTime { time, adds_century }, _) => {
+                return time.write(
+                    if *adds_century { time::with_century(cell) } else { cell },
+                    text,
+                    out,
+                );
+            }
+            (Self::Spatial { is_point }, Cell::Bytes(span)) => {
+                return spatial::write(batch.bytes(span), *is_point, out);
+            }
+            (Self::Spatial { is_point }, Cell::Absent) => {
+                return spatial::write(&spatial::ORIGIN, *is_point, out);
+            }
             (Self::Figure(figure), _) => return figure.write(text, out),
             (Self::Hstore { is_map }, _) => {
                 hstore::write(hstore::parse(text).ok_or_else(|| fault(OTHER_TYPE))?, *is_map, out)
@@ -186,6 +233,12 @@ impl Conversion {
         }
         Ok(())
     }
+}
+
+/// Of zeros and ones, with the lowest byte first.
+fn packed(bits: &str) -> Vec<u8> {
+    let bytes = bits.as_bytes().rchunks(8);
+    bytes.map(|bits| bits.iter().fold(0, |byte, bit| byte << 1 | bit & 1)).collect()
 }
 
 fn write_binary(mode: BinaryMode, bytes: &[u8], out: &mut Output) {

@@ -28,6 +28,8 @@ pub(crate) enum Time {
         is_iso: bool,
     },
     OfDay(Unit),
+    /// Text that may have a sign, and more hours than a day. Only the finer units can count that.
+    Elapsed(Unit),
     /// With whether infinity is the JDBC driver's number for it, and not the largest that there is.
     Timestamp(Unit, bool),
     /// With its digits of fraction.
@@ -46,7 +48,11 @@ impl Time {
             Cell::Time(time) => (EPOCH, time as i64),
             Cell::Timestamp(date, time) | Cell::Instant(date, time) => (date, time as i64),
             Cell::Absent => (EPOCH, 0),
-            Cell::Text(_) if matches!(self, Self::Zoned | Self::Interval { .. }) => (EPOCH, 0),
+            Cell::Text(_)
+                if matches!(self, Self::Zoned | Self::Interval { .. } | Self::Elapsed(_)) =>
+            {
+                (EPOCH, 0)
+            }
             Cell::NotFinite(value) => {
                 return self.write_infinity(value == NotFinite::Infinity, out);
             }
@@ -67,6 +73,13 @@ impl Time {
                 };
                 out.integer(count.try_into().map_err(|_| TOO_FAR)?);
             }
+            Self::Elapsed(unit) => match (unit, interval(text).ok_or_else(other_type)?[2]) {
+                (Unit::Microseconds, time) => out.integer(time),
+                (Unit::Nanoseconds, time) => out.integer(time.checked_mul(1000).ok_or(TOO_FAR)?),
+                (Unit::Milliseconds, time @ 0..=DAY) => out.integer(time / 1000),
+                (Unit::Iso, time @ 0..=DAY) => write_iso(None, Some(time % DAY), None, out),
+                _ => return Err(TOO_FAR),
+            },
             Self::Instant(digits) => write_iso(
                 Some(date),
                 Some(time),
@@ -106,6 +119,26 @@ impl Time {
         }
         Ok(())
     }
+}
+
+pub(super) fn is_on_no_calendar(cell: Cell) -> bool {
+    let (Cell::Date(date) | Cell::Timestamp(date, _) | Cell::Instant(date, _)) = cell else {
+        return false;
+    };
+    let is_in_any_month = (1..=12).contains(&date.month) && (1..=28).contains(&date.day);
+    date.year == 0 || !(is_in_any_month || date.days().is_some())
+}
+
+/// Moves the years below 100 to between 1970 and 2069.
+pub(super) fn with_century(mut cell: Cell) -> Cell {
+    if let Cell::Date(date) | Cell::Timestamp(date, _) = &mut cell {
+        date.year += match date.year {
+            0..70 => 2000,
+            70..100 => 1900,
+            _ => 0,
+        };
+    }
+    cell
 }
 
 fn two_digits(value: i64) -> [u8; 2] {

@@ -1,5 +1,7 @@
 //! What the comparison with real Debezium cannot show: where we differ from it, and odd inputs.
 
+mod mysql;
+
 use std::sync::Arc;
 
 use apache_avro::{Schema, types::Value as Avro};
