@@ -7,7 +7,7 @@ use crate::{job_arguments::NamedJob, terminal::say};
 
 #[derive(Args)]
 pub struct ResetArguments {
-    /// `now`, or a log position such as 0/16B3748
+    /// `now`, or a log position such as 0/16B3748; for MySQL, FILE:POSITION, a set of GTIDs, or `next` to pass one transaction
     #[arg(long, value_name = "POSITION")]
     to: String,
     /// The job's name again; without it nothing is done

@@ -160,7 +160,10 @@ impl Encoder {
                         }
                     }
                 }
-                Event::Cursor(_) | Event::CopyStarted(_) | Event::CopyReached(..) | Event::CopyFinished(_) => {}
+                Event::Cursor(_)
+                | Event::CopyStarted(_)
+                | Event::CopyReached(..)
+                | Event::CopyFinished(_) => {}
             }
             if self.progress.advance(event, batch) {
                 self.filling.cutter.moved();

@@ -11,7 +11,7 @@ use rowcast_change::TableId;
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{Appender, Cluster, Partition, Stamp};
 use rowcast_plan::JobPlan;
-use rowcast_source::{Bookmark, SourceSettings};
+use rowcast_source::Bookmark;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
@@ -50,8 +50,6 @@ pub(super) struct Requests {
 impl Requests {
     /// `None` for a job that takes none.
     pub fn of(plan: &JobPlan, kafka: Option<&Connected>) -> Option<Self> {
-        let can_copy =
-            matches!(plan.source, SourceSettings::Postgres(_) | SourceSettings::Remote(_));
         let path = |kind| StateFolder::path_in(&plan.state_folder, &plan.name, kind);
         let place = match kafka.filter(|_| plan.has_checkpoint_topic()) {
             Some(Connected { writer, reader }) => Place::Topic {
@@ -61,7 +59,7 @@ impl Requests {
             },
             None => Place::Folder { requests: path(REQUESTS_FILE) },
         };
-        (can_copy && !plan.dry_run).then(|| Self {
+        (plan.source.can_copy() && !plan.dry_run).then(|| Self {
             job: plan.name.clone(),
             place,
             read_to: Rc::default(),

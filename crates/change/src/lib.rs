@@ -20,4 +20,6 @@ pub use nesting::{leaves, members, paths};
 pub use number::Number;
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
-pub use table::{Column, ColumnType, Dbms, Declared, Digits, Table, TableId, TableName, compatible_name};
+pub use table::{
+    Column, ColumnType, Dbms, Declared, Digits, Table, TableId, TableName, compatible_name,
+};

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use rowcast_change::{Cell, Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId};
+use rowcast_change::{
+    Cell, Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId,
+};
 use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
 

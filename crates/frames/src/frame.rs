@@ -67,8 +67,18 @@ impl<'a> Frame<'a> {
         let [_, _, _, _, kind, body @ .., a, b, c, d] = bytes else {
             return Err(Fault::fatal("a frame is too short"));
         };
-        let known =
-            [Change, Begin, Boundary, LogPlace, Cursor, Layout, CopyStarted, CopyReached, CopyFinished, Message];
+        let known = [
+            Change,
+            Begin,
+            Boundary,
+            LogPlace,
+            Cursor,
+            Layout,
+            CopyStarted,
+            CopyReached,
+            CopyFinished,
+            Message,
+        ];
         match known.into_iter().find(|known| *known as u8 == *kind) {
             Some(kind) => Ok(Self { kind, body, checksum: u32::from_be_bytes([*a, *b, *c, *d]) }),
             None => Err(Fault::fatal(format!("a frame has the unknown kind {kind:#04x}"))),

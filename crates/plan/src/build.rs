@@ -92,11 +92,7 @@ impl JobPlan {
             .map(|path| KcopProperties::read(path, files))
             .transpose()?
             .unwrap_or_default();
-        options.shape_messages(
-            &mut style,
-            &properties,
-            (&name, if matches!(origin, Origin::Postgres(_)) { "PostgreSQL" } else { "" }),
-        )?;
+        options.shape_messages(&mut style, &properties, (&name, origin.product()))?;
         let topic_names =
             TopicNames::new(&options.ibm, &name, kcop.map_or("", |kcop| kcop.ending), &properties);
         for (_, target) in targets[..data_targets]
@@ -246,18 +242,18 @@ impl JobPlan {
             }
             (_, source) => source,
         };
-        let selection = match &mut source {
-            SourceSettings::Postgres(settings) => {
-                if settings.tables.include.is_empty() {
-                    settings.tables.include = routing.named_tables();
+        let selection = match source.database() {
+            Some(database) => {
+                if database.tables.include.is_empty() {
+                    database.tables.include = routing.named_tables();
                 }
                 // Whoever reads the file may have the envelope that needs them.
-                settings.declares = targets.iter().any(|target| {
+                *database.declares = targets.iter().any(|target| {
                     target.format == Format::Capture && matches!(target.location, Location::File(_))
                 });
                 TableSelection::default()
             }
-            _ => options.from.selection()?,
+            None => options.from.selection()?,
         };
         let texts = RuleTexts {
             columns: &options.columns,

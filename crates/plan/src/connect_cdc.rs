@@ -56,7 +56,7 @@ pub(crate) struct ConnectOptions {
     /// The member that holds the row, where a record has one image [default: after_image]
     #[arg(long, value_name = "NAME")]
     pub image_name: Option<String>,
-    /// For sv_sending_dbms [default: PostgreSQL for that source, else empty]
+    /// For sv_sending_dbms [default: PostgreSQL or MySQL for such a source, else empty]
     #[arg(long, value_name = "TEXT")]
     pub sending_dbms: Option<String>,
     /// For sv_sending_server [default: the job's name]

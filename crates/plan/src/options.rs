@@ -15,7 +15,7 @@ use crate::{
 #[derive(Clone, Parser)]
 #[allow(rustdoc::broken_intra_doc_links)]
 pub struct JobArguments {
-    /// postgres://user[:password]@host[:port]/database, cdc://host[:port]/publisher/subscription, kafka://host[:port]/TOPIC, a capture file, or an unload or a folder of them
+    /// postgres://user[:password]@host[:port]/database, the same with mysql://, cdc://host[:port]/publisher/subscription, kafka://host[:port]/TOPIC, a capture file, or an unload or a folder of them
     #[arg(id = "SOURCE")]
     pub source: String,
     /// kafka://host[:port][,host…]/TOPIC[/key | /root_key | /N], or a file; a * stands for schema.table
@@ -131,6 +131,15 @@ pub(crate) struct SourceOptions {
     /// Send arrays as PostgreSQL's text, which keeps dimensions and bounds
     #[arg(long)]
     pub arrays_as_text: bool,
+    /// MySQL: a new job starts at this FILE:POSITION, or after this set of GTIDs, and copies nothing
+    #[arg(long, value_name = "PLACE")]
+    pub start_at: Option<String>,
+    /// MySQL: send NULL for a date that no calendar has, such as 0000-00-00
+    #[arg(long)]
+    pub zero_dates_as_null: bool,
+    /// MySQL: pass over writes to these tables that are in the binlog as statements
+    #[arg(long, value_name = "LIST")]
+    pub ignore_statements_on: Vec<String>,
     /// For a cdcs:// source: a PEM, PKCS#12 or JKS file with this side's certificate and key
     #[arg(long, value_name = "FILE")]
     pub identity: Option<PathBuf>,

@@ -2,9 +2,10 @@
 //!
 //! Invariant: what is left is the same script, whose URLs get their passwords when it is run.
 
-use rowcast_source::postgres::PostgresUrl;
+use rowcast_source::{mysql::MysqlUrl, postgres::PostgresUrl};
 
-const SCHEMES: [&str; 4] = ["postgres://", "postgresql://", "http://", "https://"];
+const SCHEMES: [&str; 6] =
+    ["postgres://", "postgresql://", "mysql://", "mariadb://", "http://", "https://"];
 
 /// A URL ends at its closing quote or, without quotes, at a space.
 pub(crate) fn strip_script(mut rest: &str) -> String {
@@ -57,6 +58,8 @@ pub(crate) fn strip_urls(text: &str) -> String {
         let piece = &list[std::mem::replace(&mut from, end + 3)..end];
         let (address, parameters) = piece.split_at(if is_web {
             piece.len()
+        } else if MysqlUrl::after_scheme(text).is_some() {
+            MysqlUrl::start_of_parameters(piece)
         } else {
             PostgresUrl::start_of_parameters(piece)
         });
@@ -90,6 +93,10 @@ mod tests {
             (
                 "postgres://db:1/x?user=a@b&password=s;t&sslpassword=u;\n",
                 "postgres://db:1/x?user=a@b&password=&sslpassword=;\n",
+            ),
+            (
+                "'MySQL://ann:s?t@db/shop?ssl-mode=REQUIRED&ssl-key-password=u'",
+                "'MySQL://ann@db/shop?ssl-mode=REQUIRED&ssl-key-password='",
             ),
             (
                 "REPOSITORY http://a:b@one:1,https://c:d@two, X",

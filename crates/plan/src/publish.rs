@@ -70,12 +70,11 @@ impl PublishArguments {
                 None,
                 environment,
             )?;
-            // It does not know its subscribers' envelopes.
-            if let SourceSettings::Postgres(settings) = &mut source {
-                settings.declares = true;
-            }
             let selects = !(self.from.tables.is_empty() && self.from.exclude_tables.is_empty());
-            if selects && !matches!(source, SourceSettings::Postgres(_)) {
+            if let Some(database) = source.database() {
+                // It does not know its subscribers' envelopes.
+                *database.declares = true;
+            } else if selects {
                 return Err(Fault::settings(
                     "a file or another publisher is served whole; give --tables to the engine",
                 ));

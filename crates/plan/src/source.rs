@@ -9,6 +9,7 @@ use rowcast_security::{Content, Material, TlsClient, TlsSettings};
 use rowcast_source::{
     SourceSettings,
     file::FileSettings,
+    mysql::{MysqlSettings, MysqlUrl},
     postgres::{PostgresSettings, PostgresUrl},
     remote::{PublisherUrl, SUBSCRIBER_ADVICE, SubscriberSettings},
     topics::TopicSettings,
@@ -20,6 +21,7 @@ use crate::{
 
 pub(crate) enum Origin {
     Postgres(PostgresUrl),
+    Mysql(MysqlUrl),
     Publisher(PublisherUrl),
     File(PathBuf),
     Topics(TopicUrl),
@@ -41,8 +43,19 @@ impl Origin {
                 )),
                 url => Ok(Self::Topics(url)),
             }
+        } else if MysqlUrl::after_scheme(text).is_some() {
+            MysqlUrl::parse(text, environment).map(Self::Mysql)
         } else {
             PostgresUrl::parse(text, environment).map(Self::Postgres)
+        }
+    }
+
+    /// The database's name for itself; empty for any other source.
+    pub fn product(&self) -> &'static str {
+        match self {
+            Self::Postgres(_) => "PostgreSQL",
+            Self::Mysql(_) => "MySQL",
+            Self::Publisher(_) | Self::File(_) | Self::Topics(_) => "",
         }
     }
 
@@ -50,6 +63,7 @@ impl Origin {
     pub fn stem(&self) -> String {
         match self {
             Self::Postgres(url) => url.database.clone(),
+            Self::Mysql(url) => url.database.clone(),
             Self::Publisher(url) => url.subscription.clone(),
             Self::Topics(url) => url.topic().replace('*', ""),
             Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -74,26 +88,34 @@ impl Origin {
             publication,
             failover,
             arrays_as_text,
+            start_at,
+            zero_dates_as_null,
+            ignore_statements_on,
             identity,
             publisher_ca,
             ..
         } = options;
-        let of_postgres = [
-            (!inserts_only.is_empty(), "--inserts-only"),
-            (*no_snapshot, "--no-snapshot"),
-            (snapshot_turn.is_some(), "--snapshot-turn"),
-            (snapshot_readers.is_some(), "--snapshot-readers"),
-            (slot.is_some(), "--slot"),
-            (publication.is_some(), "--publication"),
-            (*failover, "--failover"),
-            (*arrays_as_text, "--arrays-as-text"),
+        let (postgres, mysql, either) = ("PostgreSQL", "MySQL", "PostgreSQL or MySQL");
+        let of_databases = [
+            (!inserts_only.is_empty(), "--inserts-only", postgres),
+            (*no_snapshot, "--no-snapshot", either),
+            (snapshot_turn.is_some(), "--snapshot-turn", postgres),
+            (snapshot_readers.is_some(), "--snapshot-readers", postgres),
+            (slot.is_some(), "--slot", postgres),
+            (publication.is_some(), "--publication", postgres),
+            (*failover, "--failover", postgres),
+            (*arrays_as_text, "--arrays-as-text", postgres),
+            (start_at.is_some(), "--start-at", mysql),
+            (*zero_dates_as_null, "--zero-dates-as-null", mysql),
+            (!ignore_statements_on.is_empty(), "--ignore-statements-on", mysql),
         ];
-        if let Some((_, option)) =
-            of_postgres.iter().find(|(is_given, _)| *is_given && !matches!(self, Self::Postgres(_)))
-        {
-            return Err(Fault::settings(format!(
-                "{option} is for a PostgreSQL source; behind cdc://, give it to `rowcast publish`"
-            )));
+        for (_, option, products) in of_databases.into_iter().filter(|(is_given, ..)| *is_given) {
+            let fix = match self.product() {
+                "" => "behind cdc://, give it to `rowcast publish`",
+                product if products.contains(product) => continue,
+                _ => "leave it out",
+            };
+            return Err(Fault::settings(format!("{option} is for a {products} source; {fix}")));
         }
         let is_secure = matches!(&self, Self::Publisher(url) if url.is_secure);
         if !is_secure && (identity.is_some() || publisher_ca.is_some()) {
@@ -117,6 +139,19 @@ impl Origin {
                     .transpose()?;
                 SourceSettings::Remote(SubscriberSettings { url, tls, until_idle, dry_run })
             }
+            Self::Mysql(url) => SourceSettings::Mysql(Box::new(MysqlSettings {
+                url,
+                job: job.to_owned(),
+                tables: options.selection()?,
+                ignored_statements: patterns("--ignore-statements-on", ignore_statements_on)?,
+                start_at: start_at.clone(),
+                snapshot: !no_snapshot,
+                copies_newcomers: true,
+                zero_dates_as_null: *zero_dates_as_null,
+                declares: false,
+                until_idle,
+                dry_run,
+            })),
             Self::Postgres(url) => {
                 let settings = PostgresSettings {
                     url,

@@ -2,13 +2,14 @@
 //!
 //! Invariant: this is the only place that lists the kinds of source.
 
-use rowcast_change::Progress;
+use rowcast_change::{Progress, TableSelection};
 use rowcast_fault::{Fault, Result};
 
 use crate::{
     Backlog, Bookmark, Examined, Findings, Source,
     compare::{CompareSettings, CompareSource},
     file::{FileSettings, FileSource},
+    mysql::{self, MysqlGauge, MysqlSettings, MysqlSource},
     postgres::{self, PostgresGauge, PostgresSettings, PostgresSource, Remover},
     remote::{Subscriber, SubscriberSettings},
     topics::{TopicGauge, TopicSettings, TopicSource},
@@ -17,8 +18,10 @@ use crate::{
 /// A source's settings.
 #[derive(Debug, Clone)]
 pub enum SourceSettings {
-    /// A database.
+    /// PostgreSQL.
     Postgres(Box<PostgresSettings>),
+    /// MySQL or MariaDB.
+    Mysql(Box<MysqlSettings>),
     /// A capture file.
     File(FileSettings),
     /// Unloads.
@@ -27,6 +30,14 @@ pub enum SourceSettings {
     Remote(SubscriberSettings),
     /// Topics, shared with the other members of a group.
     Topics(Box<TopicSettings>),
+}
+
+/// What a plan may still settle for a database, of whatever kind.
+pub struct DatabaseChoices<'a> {
+    /// Which tables.
+    pub tables: &'a mut TableSelection,
+    /// Whether layouts tell how their columns are declared.
+    pub declares: &'a mut bool,
 }
 
 /// What is to be done with a source, of whatever kind.
@@ -39,8 +50,8 @@ pub trait SourceUser {
 pub enum Removal {
     /// A database.
     Postgres(Box<Remover>),
-    /// A file, which keeps none.
-    File,
+    /// One that keeps none.
+    Traceless,
     /// Unloads.
     Compare(CompareSettings),
     /// A publisher.
@@ -51,8 +62,10 @@ pub enum Removal {
 
 /// Measures how far a job is behind, and never disturbs it. It keeps its connection.
 pub enum Gauge {
-    /// Of a database.
+    /// Of PostgreSQL.
     Postgres(Box<PostgresGauge>),
+    /// Of MySQL.
+    Mysql(Box<MysqlGauge>),
     /// Of a group.
     Topics(Box<TopicGauge>),
     /// Of a source that cannot tell.
@@ -64,6 +77,7 @@ impl Gauge {
     pub async fn read(&mut self, progress: &Progress) -> Result<Backlog> {
         match self {
             Self::Postgres(gauge) => gauge.read(progress).await,
+            Self::Mysql(gauge) => gauge.read(progress).await,
             Self::Topics(gauge) => gauge.read().await,
             Self::Blind => Ok(Backlog::default()),
         }
@@ -81,10 +95,26 @@ impl SourceUser for Surveyor<'_> {
 }
 
 impl SourceSettings {
+    /// `None` if it is no database.
+    pub fn database(&mut self) -> Option<DatabaseChoices<'_>> {
+        let (tables, declares) = match self {
+            Self::Postgres(settings) => (&mut settings.tables, &mut settings.declares),
+            Self::Mysql(settings) => (&mut settings.tables, &mut settings.declares),
+            Self::File(_) | Self::Compare(_) | Self::Remote(_) | Self::Topics(_) => return None,
+        };
+        Some(DatabaseChoices { tables, declares })
+    }
+
+    /// Whether it can be asked for a table's rows again.
+    pub fn can_copy(&self) -> bool {
+        matches!(self, Self::Postgres(_) | Self::Mysql(_) | Self::Remote(_))
+    }
+
     /// Makes the source, and hands it over.
     pub async fn hand_to(self, user: impl SourceUser) -> Result<()> {
         match self {
             Self::Postgres(settings) => user.use_source(PostgresSource::new(*settings)).await,
+            Self::Mysql(settings) => user.use_source(MysqlSource::new(*settings)).await,
             Self::File(settings) => user.use_source(FileSource::new(settings)).await,
             Self::Compare(settings) => user.use_source(CompareSource::new(settings)).await,
             Self::Remote(settings) => user.use_source(Subscriber::new(settings)).await,
@@ -96,6 +126,7 @@ impl SourceSettings {
     pub fn gauge(&self) -> Gauge {
         match self.clone() {
             Self::Postgres(settings) => Gauge::Postgres(PostgresGauge::new(*settings).into()),
+            Self::Mysql(settings) => Gauge::Mysql(MysqlGauge::new(*settings).into()),
             Self::Topics(settings) => Gauge::Topics(TopicGauge::new(*settings).into()),
             Self::File(_) | Self::Compare(_) | Self::Remote(_) => Gauge::Blind,
         }
@@ -109,6 +140,7 @@ impl SourceSettings {
     ) -> Option<Examined> {
         match self {
             Self::Postgres(settings) => postgres::examine(settings, stored, findings).await,
+            Self::Mysql(settings) => mysql::examine(settings, stored, findings).await,
             Self::Topics(settings) => settings.examine(findings).await,
             Self::File(_) | Self::Compare(_) | Self::Remote(_) => {
                 let mut found = None;
@@ -126,6 +158,7 @@ impl SourceSettings {
     pub async fn reset(&self, bookmark: &mut Bookmark, to: &str, is_meant: bool) -> Result<String> {
         match self {
             Self::Postgres(settings) => postgres::reset(settings, bookmark, to, is_meant).await,
+            Self::Mysql(settings) => mysql::reset(settings, bookmark, to).await,
             Self::Topics(settings) => Err(Fault::settings(format!(
                 "this job's position is the offsets of its group; {}",
                 settings.how_to_reset(None)
@@ -140,6 +173,9 @@ impl SourceSettings {
     pub(crate) fn for_run(mut self, until_idle: bool, dry_run: bool) -> Self {
         match &mut self {
             Self::Postgres(settings) => {
+                (settings.until_idle, settings.dry_run) = (until_idle, dry_run)
+            }
+            Self::Mysql(settings) => {
                 (settings.until_idle, settings.dry_run) = (until_idle, dry_run)
             }
             Self::Remote(settings) => {
@@ -159,7 +195,10 @@ impl SourceSettings {
             Self::Postgres(settings) => {
                 Removal::Postgres(Remover::connect(*settings).await?.into())
             }
-            Self::File(_) => Removal::File,
+            Self::Mysql(settings) => {
+                mysql::check_stopped(&settings).await.map(|()| Removal::Traceless)?
+            }
+            Self::File(_) => Removal::Traceless,
             Self::Compare(settings) => Removal::Compare(settings),
             Self::Topics(settings) => Removal::Topics(settings),
             Self::Remote(settings) => {
@@ -176,7 +215,7 @@ impl Removal {
     pub async fn finish(self, bookmark: Option<&Bookmark>) -> Result<Vec<String>> {
         match self {
             Self::Postgres(remover) => remover.remove(bookmark).await,
-            Self::File => Ok(Vec::new()),
+            Self::Traceless => Ok(Vec::new()),
             Self::Compare(settings) => settings.remove_state(),
             Self::Topics(settings) => settings.remove_group().await,
             Self::Remote(subscriber) => subscriber.remove(bookmark).await,

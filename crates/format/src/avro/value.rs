@@ -156,8 +156,12 @@ impl Slot {
                 let prefix = out.len() - end;
                 out[start..].rotate_right(prefix);
             }
-            (_, form) => write_converted(cell, form, batch, out)
-                .ok_or("its value does not fit the type of the schema's field; register a schema that takes it")?,
+            (_, form) => write_converted(cell, form, batch, out).ok_or_else(|| match cell {
+                Cell::Date(date) | Cell::Timestamp(date, _) | Cell::Instant(date, _) if date.days().is_none() => {
+                    "no calendar has its date, so Avro cannot say it; for MySQL, pass --zero-dates-as-null"
+                }
+                _ => "its value does not fit the type of the schema's field; register a schema that takes it",
+            })?,
         }
         Ok(())
     }

@@ -30,7 +30,13 @@ impl<'a> UrlParts<'a> {
         let addresses = servers.split(',').map(|server| Address::parse(server, 0));
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
         let parameters = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
-        Ok(Self { user, password, addresses: addresses.collect::<Result<_>>()?, database, parameters })
+        Ok(Self {
+            user,
+            password,
+            addresses: addresses.collect::<Result<_>>()?,
+            database,
+            parameters,
+        })
     }
 }
 

@@ -14,6 +14,7 @@ mod examine;
 mod frames;
 mod gauge;
 mod gtids;
+mod history;
 mod layout;
 mod presence;
 mod reset;

@@ -30,3 +30,22 @@ pub struct MysqlSettings {
     /// Whether to leave no trace.
     pub dry_run: bool,
 }
+
+#[cfg(test)]
+impl MysqlSettings {
+    pub(super) fn sample(url: MysqlUrl, tables: TableSelection) -> Self {
+        Self {
+            url,
+            job: "job".into(),
+            tables,
+            ignored_statements: Vec::new(),
+            start_at: None,
+            snapshot: true,
+            copies_newcomers: true,
+            zero_dates_as_null: false,
+            declares: true,
+            until_idle: false,
+            dry_run: false,
+        }
+    }
+}

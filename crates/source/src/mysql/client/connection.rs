@@ -108,6 +108,11 @@ impl Connection {
         Ok(())
     }
 
+    /// `None` after the last.
+    pub async fn next_row(&mut self) -> Result<Option<Bytes>, Error> {
+        Ok(Some(self.receive().await?).filter(|packet| !Self::is_end(packet)))
+    }
+
     /// Whether this packet ends a list of columns, of rows or of events.
     pub fn is_end(packet: &[u8]) -> bool {
         packet.first() == Some(&0xfe) && packet.len() < 9

@@ -12,8 +12,9 @@ const PASSING: [u16; 19] = [
     1969, 3024, 4031,
 ];
 /// Log-ins, grants, and a database that is not there.
-const OF_SETTINGS: [u16; 16] =
-    [1044, 1045, 1049, 1129, 1130, 1142, 1143, 1227, 1251, 1524, 1698, 1820, 1862, 3118, 3159, 4151];
+const OF_SETTINGS: [u16; 16] = [
+    1044, 1045, 1049, 1129, 1130, 1142, 1143, 1227, 1251, 1524, 1698, 1820, 1862, 3118, 3159, 4151,
+];
 
 /// A fault, with the server's code if it is the server's.
 #[derive(Debug)]

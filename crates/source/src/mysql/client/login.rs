@@ -41,7 +41,7 @@ const FLAGS: Flags = Flags::CLIENT_LONG_PASSWORD
     .union(Flags::CLIENT_PLUGIN_AUTH_LENENC_CLIENT_DATA);
 /// Values come in their column's own character set, as they do in the log. The server must wait for
 /// us for as long as Kafka makes us wait.
-const SESSION: &str = "SET NAMES utf8mb4; SET character_set_results = NULL, sql_mode = '',
+const SESSION: &str = "SET NAMES utf8mb4; SET character_set_results = NULL, sql_mode = 'ALLOW_INVALID_DATES',
     time_zone = '+00:00', autocommit = 1, sql_select_limit = 18446744073709551615, sql_big_selects = 1,
     net_write_timeout = 31536000, wait_timeout = 2147483, lock_wait_timeout = 1;
     SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
@@ -90,7 +90,8 @@ fn serialized(packet: impl MySerialize) -> Vec<u8> {
 async fn greeting(url: &MysqlUrl, stream: &mut impl Stream) -> Result<HandshakePacket<'static>> {
     let foreign = || unreachable(url, "it does not answer as MySQL does");
     let length = stream.read_u32_le().await.map_err(|error| unreachable(url, error))? as usize;
-    let mut body = vec![0; Some(length).filter(|&all| all <= LARGEST_GREETING).ok_or_else(foreign)?];
+    let mut body =
+        vec![0; Some(length).filter(|&all| all <= LARGEST_GREETING).ok_or_else(foreign)?];
     stream.read_exact(&mut body).await.map_err(|error| unreachable(url, error))?;
     // The length of its nonce, which mysql_common takes for a signed number.
     let nonce = body.iter().position(|&byte| byte == 0).and_then(|end| body.get(end + 21));
@@ -116,15 +117,20 @@ async fn dial(url: &MysqlUrl) -> Result<(Box<dyn Stream>, HandshakePacket<'stati
     match (url.tls, said.capabilities().contains(Flags::CLIENT_SSL)) {
         (Tls::Never, _) | (Tls::IfOffered, false) => return Ok((Box::new(stream), said, false)),
         (Tls::Always, false) => {
-            let words = "the server has no TLS, and ssl-mode asks for it; give the server a certificate";
+            let words =
+                "the server has no TLS, and ssl-mode asks for it; give the server a certificate";
             return Err(Fault::settings(words).at(url));
         }
         (_, true) => {}
     }
     let client = TlsClient::new(&url.tls_settings).map_err(|fault| fault.at(url))?;
     let request = serialized(SslRequest::new(FLAGS | Flags::CLIENT_SSL, LARGEST_PACKET, UTF8MB4));
-    stream.write_all(&[&[request.len() as u8, 0, 0, 1], &request[..]].concat()).await.map_err(failed)?;
-    let stream = client.connect(&url.addresses[0].host, stream).await.map_err(|fault| fault.at(url))?;
+    stream
+        .write_all(&[&[request.len() as u8, 0, 0, 1], &request[..]].concat())
+        .await
+        .map_err(failed)?;
+    let stream =
+        client.connect(&url.addresses[0].host, stream).await.map_err(|fault| fault.at(url))?;
     Ok((Box::new(stream), said, true))
 }
 

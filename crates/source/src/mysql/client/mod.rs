@@ -1,6 +1,6 @@
 //! A small MySQL client. The packets of the log-in, and its plug-ins, are mysql_common's.
 //!
-//! Invariant: every session has an empty `sql_mode` and speaks UTF-8, which the quoting here relies on.
+//! Invariant: every session speaks UTF-8 and has backslash escapes, which the quoting here relies on.
 
 mod connection;
 mod error;

@@ -95,7 +95,9 @@ impl MysqlUrl {
     /// Reads `mysql://[user[:password]@][host[:port],…][/database][?name=value&…]`.
     pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         Self::read(Self::after_scheme(text).unwrap_or_default(), variable).map_err(|fault| {
-            fault.at("source URL").with_fix("write it as mysql://user[:password]@host[:port][/database]")
+            fault
+                .at("source URL")
+                .with_fix("write it as mysql://user[:password]@host[:port][/database]")
         })
     }
 
@@ -103,9 +105,13 @@ impl MysqlUrl {
         let UrlParts { user, password, mut addresses, database, parameters } =
             UrlParts::split(text, Self::start_of_parameters(text))?;
         let mut given = HashMap::new();
-        for (name, value) in [("user", user), ("password", password)].into_iter().chain(parameters) {
+        for (name, value) in [("user", user), ("password", password)].into_iter().chain(parameters)
+        {
             let name = parameter(name).ok_or_else(|| {
-                Fault::settings(format!("it has a parameter that is none of {}", PARAMETERS.join(", ")))
+                Fault::settings(format!(
+                    "it has a parameter that is none of {}",
+                    PARAMETERS.join(", ")
+                ))
             })?;
             given.extend(Some((name, decoded(name, value)?)).filter(|_| !value.is_empty()));
         }
@@ -121,9 +127,13 @@ impl MysqlUrl {
         let has_authorities = given.contains_key("ssl-ca");
         let usual = if has_authorities { "VERIFY_CA" } else { "PREFERRED" };
         let mode = given.get("ssl-mode").map_or(usual, String::as_str);
-        let (_, tls, check) = MODES.into_iter().find(|(name, ..)| is_same(name, mode)).ok_or_else(|| {
-            Fault::settings(format!("ssl-mode takes one of {}", MODES.map(|mode| mode.0).join(", ")))
-        })?;
+        let (_, tls, check) =
+            MODES.into_iter().find(|(name, ..)| is_same(name, mode)).ok_or_else(|| {
+                Fault::settings(format!(
+                    "ssl-mode takes one of {}",
+                    MODES.map(|mode| mode.0).join(", ")
+                ))
+            })?;
         if check == Check::Chain && !has_authorities {
             return Err(Fault::settings(
                 "anyone can get a certificate that the system trusts, so VERIFY_CA needs ssl-ca",
@@ -160,7 +170,11 @@ impl MysqlUrl {
                 .remove("user")
                 .or_else(|| variable("USER"))
                 .ok_or_else(|| Fault::settings("it names no user"))?,
-            password: given.remove("password").or_else(|| variable("MYSQL_PWD")).unwrap_or_default().into(),
+            password: given
+                .remove("password")
+                .or_else(|| variable("MYSQL_PWD"))
+                .unwrap_or_default()
+                .into(),
             database: decoded("database", database)?,
             socket: given.remove("socket").map(Into::into),
             server_key: given.remove("server-public-key-path").map(Into::into),
@@ -172,7 +186,9 @@ impl MysqlUrl {
 
     /// The same, for each of its hosts alone.
     pub(in crate::mysql) fn each_host(&self) -> impl Iterator<Item = Self> {
-        self.addresses.iter().map(|address| Self { addresses: vec![address.clone()], ..self.clone() })
+        self.addresses
+            .iter()
+            .map(|address| Self { addresses: vec![address.clone()], ..self.clone() })
     }
 }
 
@@ -200,7 +216,10 @@ mod tests {
         for (text, expected) in [
             ("mysql://", "bo env localhost:3306 "),
             (" MariaDB://ann:p@s/s?w#d@db:1/my%20shop\r\n", "ann p@s/s?w#d db:1 my shop"),
-            ("mysql://a,[::1]:2/shop?sslMode=verify-identity&user=a@b", "a@b env a:3306 [::1]:2 shop"),
+            (
+                "mysql://a,[::1]:2/shop?sslMode=verify-identity&user=a@b",
+                "a@b env a:3306 [::1]:2 shop",
+            ),
         ] {
             let variable = |name: &str| Some(if name == "USER" { "bo" } else { "env" }.to_owned());
             let url = MysqlUrl::parse(text, variable).unwrap();

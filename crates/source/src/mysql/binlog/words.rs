@@ -1,0 +1,98 @@
+//! Splits a statement into words, as far as is needed to find its verb and its tables.
+//!
+//! Invariant: nothing inside a comment or a string is a word, but for comments that the server runs.
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Word<'a> {
+    Bare(&'a str),
+    /// In backticks or, as under ANSI_QUOTES, in double quotes.
+    Quoted(String),
+    /// Punctuation; for a string, its quote.
+    Mark(char),
+}
+
+impl Word<'_> {
+    pub fn is(&self, keyword: &str) -> bool {
+        matches!(self, Self::Bare(word) if word.eq_ignore_ascii_case(keyword))
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Bare(name) => Some(name),
+            Self::Quoted(name) => Some(name),
+            Self::Mark(_) => None,
+        }
+    }
+}
+
+pub(super) struct Words<'a> {
+    pub rest: &'a str,
+    /// Unless NO_BACKSLASH_ESCAPES.
+    pub has_escapes: bool,
+}
+
+impl Words<'_> {
+    fn pass(&mut self, end: &str) {
+        self.rest = self.rest.split_once(end).map_or("", |(_, rest)| rest);
+    }
+
+    fn quoted(&mut self, quote: char) -> String {
+        let (mut text, mut letters) = (String::new(), self.rest[1..].chars());
+        while let Some(letter) = letters.next() {
+            match letter {
+                _ if letter == quote && !letters.as_str().starts_with(quote) => break,
+                _ if letter == quote => text.extend(letters.next()),
+                '\\' if quote != '`' && self.has_escapes => text.extend(letters.next()),
+                _ => text.push(letter),
+            }
+        }
+        self.rest = letters.as_str();
+        text
+    }
+}
+
+impl<'a> Iterator for Words<'a> {
+    type Item = Word<'a>;
+
+    fn next(&mut self) -> Option<Word<'a>> {
+        let is_letter = |letter: char| {
+            !letter.is_ascii() || letter.is_ascii_alphanumeric() || "_$".contains(letter)
+        };
+        loop {
+            self.rest = self.rest.trim_start_matches(|letter: char| letter <= ' ');
+            if let Some(code) =
+                ["/*!", "/*M!"].iter().find_map(|start| self.rest.strip_prefix(start))
+            {
+                self.rest = code.trim_start_matches(|letter: char| letter.is_ascii_digit());
+                continue;
+            }
+            match self.rest.as_bytes() {
+                [] => return None,
+                [b'/', b'*', ..] => {
+                    self.rest = &self.rest[2..];
+                    self.pass("*/")
+                }
+                [b'*', b'/', ..] => self.pass("*/"),
+                [b'#', ..] | [b'-', b'-', ..=b' ', ..] => self.pass("\n"),
+                [quote @ (b'`' | b'"'), ..] => {
+                    return Some(Word::Quoted(self.quoted(char::from(*quote))));
+                }
+                [b'\'', ..] => {
+                    self.quoted('\'');
+                    return Some(Word::Mark('\''));
+                }
+                &[first, ..] => {
+                    let length =
+                        self.rest.find(|letter| !is_letter(letter)).unwrap_or(self.rest.len());
+                    let word;
+                    (word, self.rest) = self.rest.split_at(length.max(1));
+                    return Some(if length == 0 {
+                        Word::Mark(first.into())
+                    } else {
+                        Word::Bare(word)
+                    });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! What the stream does about each kind of statement.
+//!
+//! Invariant: rows that change without an event of their own never do so unseen. A TRUNCATE is
+//! sent, a table that is renamed into the job is copied, a write stops the job, and the rest warn.
+
+use rowcast_change::TableName;
+use rowcast_fault::{Fault, Result};
+
+use super::stream::{PASS_OVER, Stream};
+use crate::mysql::{
+    binlog::{Event, Opening, Query, Statement},
+    client::malformed,
+    frames::{Frame, MysqlFrames},
+    layout::table_id,
+    scope::{is_migration, is_system},
+};
+
+const MOST_PREPARED: usize = 10_000;
+
+impl Stream {
+    pub(super) async fn query(&mut self, event: &Event, frames: &mut MysqlFrames) -> Result<()> {
+        let query = Query::parse(event).ok_or_else(|| malformed("statement"))?;
+        let text = match query.collation.filter(|_| !query.text.is_ascii()) {
+            Some(id) => self
+                .tables
+                .repertoire
+                .of_collation(id, &mut self.tables.sql)
+                .await?
+                .text(&query.text)
+                .into(),
+            None => String::from_utf8_lossy(&query.text),
+        };
+        let statement =
+            query.statement(&text, self.tables.server.variable("lower_case_table_names") == "1");
+        // A job may be told to start after a transaction's GTID.
+        if self.open.is_none() {
+            self.begin(event, Opening::bare(event))?;
+        }
+        let Some(open) = &mut self.open else { return Ok(()) };
+        open.session = Some(query.session);
+        match statement {
+            Statement::Begin => open.opening.is_explicit = true,
+            Statement::XaStart(name) => {
+                (open.opening.is_explicit, open.opening.xa) = (true, Some(name))
+            }
+            Statement::Inside => {}
+            Statement::Savepoint(name) => {
+                open.savepoints.extend(Some(name).filter(|_| open.has_changes))
+            }
+            Statement::RollbackTo(name) if !open.has_changes || open.savepoints.contains(&name) => {
+            }
+            Statement::Rollback if !open.has_changes => open.opening.is_explicit = false,
+            Statement::Rollback | Statement::RollbackTo(_) => {
+                return Err(Fault::fatal(format!(
+                    "the transaction took back changes that are in the binlog, as happens if it also writes to a table without transactions; make those InnoDB; {PASS_OVER}"
+                )));
+            }
+            Statement::Commit => open.opening.is_explicit = false,
+            Statement::XaEnd { name, commits } => self.settle_xa(&name, commits)?,
+            Statement::Write(table) => self.check_ignored(table.as_ref())?,
+            statement => {
+                let is_mentioned = query.mentions(&text);
+                self.snapshot
+                    .iter_mut()
+                    .for_each(|snapshot| snapshot.note_statement(&is_mentioned, frames));
+                self.tables.forget(is_mentioned);
+                self.define(statement, event, frames).await?;
+            }
+        }
+        if self.open.as_ref().is_some_and(|open| !open.opening.is_explicit) {
+            self.commit(frames);
+        }
+        Ok(())
+    }
+
+    async fn define(
+        &mut self,
+        statement: Statement,
+        event: &Event,
+        frames: &mut MysqlFrames,
+    ) -> Result<()> {
+        let settings = self.tables.settings.clone();
+        match statement {
+            Statement::Truncate(name) if settings.follows(&name) => {
+                let layout = self.tables.present(&name).await?;
+                match self.admit((table_id(&name), 0), frames)? {
+                    Some(passed) => {
+                        frames.push(Frame::Truncate { layout, offset: event.offset, passed })
+                    }
+                    None => self.pass(1),
+                }
+            }
+            Statement::Truncate(_) => self.pass(1),
+            Statement::Rename(pairs) => self.rename(&pairs, frames),
+            Statement::Displace { tables, is_whole } => {
+                let is_ours = |name: &&TableName| match name.table.is_empty() {
+                    true => self.tables.roll.has_any_in(&name.schema),
+                    false => settings.follows(name),
+                };
+                for name in tables.iter().filter(is_ours) {
+                    match (is_whole, name.table.is_empty()) {
+                        (_, true) => tracing::warn!(
+                            "database {} was dropped; nothing tells consumers that its rows are gone",
+                            name.schema
+                        ),
+                        (true, _) => tracing::warn!(
+                            "table {name} was dropped or replaced; nothing tells consumers that its rows are gone"
+                        ),
+                        _ => tracing::warn!(
+                            "table {name}: a partition or tablespace came or went, and the binlog has no change for its rows; `rowcast snapshot` sends those that the table has now"
+                        ),
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn rename(&mut self, pairs: &[[TableName; 2]], frames: &mut MysqlFrames) {
+        let settings = &self.tables.settings;
+        let is_migrated =
+            |name| pairs.iter().any(|[from, to]| to == name && is_migration(from, to));
+        for [from, to] in pairs {
+            if settings.follows(from) && !is_migrated(from) {
+                tracing::warn!(
+                    "table {from} was renamed to {to}; nothing tells consumers that its rows are gone"
+                );
+            }
+            if !settings.follows(to) || is_migrated(to) {
+                continue;
+            }
+            if settings.copies_newcomers && !settings.dry_run {
+                frames.push(Frame::CopyStarted(table_id(to)));
+                self.is_outdated = true;
+            } else {
+                tracing::warn!(
+                    "table {to} came by a rename, and its rows are not copied; `rowcast snapshot` sends them"
+                );
+            }
+        }
+    }
+
+    fn check_ignored(&self, table: Option<&TableName>) -> Result<()> {
+        let settings = &self.tables.settings;
+        let is_ignored = |name: &TableName| {
+            (is_system(name) && !settings.follows(name))
+                || settings.ignored_statements.iter().any(|pattern| pattern.matches(name))
+        };
+        if table.is_some_and(is_ignored) { Ok(()) } else { Err(self.stated_write(table)) }
+    }
+
+    /// Even one on another table may have changed a followed one, through a trigger or a join.
+    pub(super) fn stated_write(&self, table: Option<&TableName>) -> Fault {
+        let (of, other_fix) = match table {
+            Some(name) => (
+                format!(" to table {name}"),
+                "; if such writes do not matter, pass --ignore-statements-on",
+            ),
+            None => Default::default(),
+        };
+        Fault::fatal(format!(
+            "a write{of} is in the binlog as a statement, without its rows; see that no session sets binlog_format, and run: {}{other_fix}; {PASS_OVER}",
+            self.tables.server.setting(("binlog_format", "ROW"))
+        ))
+    }
+
+    /// Ends the first half of an XA transaction, which has changed no followed table.
+    pub(super) fn prepare(&mut self, event: &Event, frames: &mut MysqlFrames) -> Result<()> {
+        let name = self.open.as_mut().and_then(|open| open.opening.xa.take());
+        let name = name.ok_or_else(|| malformed("XA transaction"))?;
+        let is_one_phase = event.body.first() == Some(&1);
+        if !is_one_phase && self.cursor.prepared.len() < MOST_PREPARED {
+            self.cursor.prepared.push(crc32fast::hash(name.as_bytes()));
+        }
+        self.commit(frames);
+        Ok(())
+    }
+
+    fn settle_xa(&mut self, name: &str, commits: bool) -> Result<()> {
+        let (prepared, sum) = (&mut self.cursor.prepared, crc32fast::hash(name.as_bytes()));
+        match prepared.iter().position(|&other| other == sum) {
+            Some(place) => drop(prepared.remove(place)),
+            None if commits => {
+                return Err(Fault::fatal(format!(
+                    "an XA transaction commits whose changes the job has not read; {PASS_OVER}"
+                )));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+}

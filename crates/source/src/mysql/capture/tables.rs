@@ -1,0 +1,160 @@
+//! Turns the log's table maps into layouts.
+//!
+//! Invariant: the catalog adds only what the log lacks: defaults, and the names of MariaDB's types
+//! that are logged as bytes. A table that is not followed can never stop the job.
+
+use std::{rc::Rc, sync::Arc};
+
+use bytes::Bytes;
+use rowcast_change::{TableId, TableName};
+use rowcast_fault::{Fault, Result};
+use rustc_hash::FxHashMap;
+
+use crate::mysql::{
+    MysqlSettings,
+    binlog::{Storage, TableMap},
+    catalog::{self, Described},
+    characters::Repertoire,
+    client::{Connection, malformed, qualified},
+    frames::Logged,
+    layout::{Field, Kind, Layout, table_id},
+    scope::Roll,
+    server::Server,
+};
+
+const MOST_MAPS: usize = 10_000;
+/// MariaDB puts such a column last for each unique index on long values.
+const OWN_COLUMN: &str = "DB_ROW_HASH_";
+
+/// What one map says.
+pub(super) struct Mapped {
+    pub id: TableId,
+    /// `None` if a type is not known.
+    pub storage: Option<Vec<Storage>>,
+    /// For a followed table. Its fault counts only once there are rows.
+    pub logged: Option<Result<Arc<Logged>>>,
+}
+
+pub(in crate::mysql) struct Tables {
+    pub settings: Rc<MysqlSettings>,
+    pub server: Server,
+    /// A second connection, since a streaming one takes no queries.
+    pub sql: Connection,
+    pub repertoire: Repertoire,
+    pub roll: Roll,
+    /// Each transaction maps its tables again, in the same bytes.
+    known: FxHashMap<Box<[u8]>, Rc<Mapped>>,
+    latest: FxHashMap<TableId, Arc<Logged>>,
+}
+
+impl Tables {
+    pub fn new(settings: Rc<MysqlSettings>, server: Server, sql: Connection) -> Self {
+        let (repertoire, roll, known, latest) = Default::default();
+        Self { settings, server, sql, repertoire, roll, known, latest }
+    }
+
+    pub async fn describe(&mut self, name: &TableName) -> Result<Option<Described>> {
+        let how = (&mut self.repertoire, self.server.is_mariadb());
+        Ok(catalog::describe(std::slice::from_ref(name), how, &mut self.sql).await?.remove(name))
+    }
+
+    pub fn layout(&self, name: &TableName, described: &Described) -> Result<Layout> {
+        Ok(Layout::new(
+            name.clone(),
+            (&described.fields()?, described.key.clone()),
+            &self.settings,
+            self.server.dbms(),
+        ))
+    }
+
+    /// Hears of a statement, which may have changed the defaults of the tables that it mentions.
+    pub(super) fn forget(&mut self, is_mentioned: impl Fn(&str) -> bool) {
+        self.known.retain(|_, mapped| {
+            !matches!(&mapped.logged, Some(Ok(logged)) if is_mentioned(&logged.layout.table.name.table))
+        });
+    }
+
+    /// For a change that comes without a map. A table that has left no trace has only its name.
+    pub(super) async fn present(&mut self, name: &TableName) -> Result<Arc<Layout>> {
+        self.roll.admit(name, None)?;
+        if let Some(logged) = self.latest.get(&table_id(name)) {
+            return Ok(logged.layout.clone().into());
+        }
+        let described = self.describe(name).await?.unwrap_or_default();
+        self.layout(name, &described).map(Arc::new)
+    }
+
+    pub(super) async fn map(&mut self, body: &Bytes) -> Result<Rc<Mapped>> {
+        let mapped = match self.known.get(&body[..]) {
+            Some(known) => known.clone(),
+            None => {
+                let map = TableMap::parse(body, self.server.is_mariadb())
+                    .ok_or_else(|| malformed("table map"))?;
+                let logged = match self.settings.follows(&map.name) {
+                    true => self.logged(&map).await.transpose(),
+                    false => None,
+                };
+                if let Some(Err(fault)) =
+                    logged.clone().filter(|logged| logged.as_ref().is_err_and(Fault::is_transient))
+                {
+                    return Err(fault);
+                }
+                if self.known.len() >= MOST_MAPS {
+                    self.known.clear();
+                }
+                let mapped = Mapped { id: table_id(&map.name), storage: map.storage(), logged };
+                self.known.entry(body[..].into()).or_insert(mapped.into()).clone()
+            }
+        };
+        if let Some(Ok(logged)) = &mapped.logged {
+            self.latest.insert(mapped.id, logged.clone());
+        }
+        Ok(mapped)
+    }
+
+    /// `None` for a sequence.
+    async fn logged(&mut self, map: &TableMap<'_>) -> Result<Option<Arc<Logged>>> {
+        let (name, is_mariadb) = (&map.name, self.server.is_mariadb());
+        let listed =
+            if is_mariadb { catalog::list(Some(name), &mut self.sql).await?.pop() } else { None };
+        if listed.as_ref().is_some_and(|listed| listed.is_sequence) {
+            return Ok(None);
+        }
+        self.roll.admit(name, listed.as_ref())?;
+        if !map.has_names() {
+            let setting = self.server.setting(("binlog_row_metadata", "FULL"));
+            return Err(Fault::fatal(format!(
+                "the binlog does not name the columns of table {name}; run: {setting}"
+            )));
+        }
+        let mut collations = FxHashMap::default();
+        for id in map.collations() {
+            collations.insert(id, self.repertoire.of_collation(id, &mut self.sql).await?);
+        }
+        let (mut fields, storage) = map.fields(&collations).zip(map.storage()).ok_or_else(|| {
+            Fault::fatal(format!(
+                "table {name} has a column of a type that Rowcast cannot read; if it is a date or time from an old server, run: ALTER TABLE {} FORCE",
+                qualified(name)
+            ))
+        })?;
+        let is_own = |field: &mut Field| is_mariadb && field.name.starts_with(OWN_COLUMN);
+        while fields.pop_if(is_own).is_some() {}
+        let mut key = map.key.clone();
+        key.retain(|&index| index < fields.len());
+        let today =
+            if is_mariadb || self.settings.declares { self.describe(name).await? } else { None };
+        for field in &mut fields {
+            let Some(today) = today.as_ref().and_then(|today| today.field(&field.name)) else {
+                continue;
+            };
+            if let (Kind::Bytes(16), Kind::Uuid | Kind::Inet6) | (Kind::Bytes(4), Kind::Inet4) =
+                (&field.kind, &today.kind)
+            {
+                (field.kind, field.type_name) = (today.kind.clone(), today.type_name.clone());
+            }
+            field.default = today.default.clone().filter(|_| today.type_name == field.type_name);
+        }
+        let layout = Layout::new(name.clone(), (&fields, key), &self.settings, self.server.dbms());
+        Ok(Some(Logged { layout, storage }.into()))
+    }
+}

@@ -1,0 +1,269 @@
+//! What `information_schema` says of tables today.
+//!
+//! Invariant: names are compared here, exactly. The server's views may ignore their letter case.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rowcast_change::{Digits, TableName};
+use rowcast_fault::{Fault, Result};
+
+use super::{
+    characters::{Characters, Repertoire},
+    client::{Connection, literal},
+    layout::{Field, Kind},
+};
+
+pub(super) const INTEGERS: [(&str, u8); 5] =
+    [("tinyint", 1), ("smallint", 2), ("mediumint", 3), ("int", 4), ("bigint", 8)];
+/// In the order of the binlog's numbers for them.
+pub(super) const SHAPES: [&str; 8] = [
+    "geometry",
+    "point",
+    "linestring",
+    "polygon",
+    "multipoint",
+    "multilinestring",
+    "multipolygon",
+    "geometrycollection",
+];
+
+/// A table or one of MariaDB's sequences.
+#[derive(Debug, Clone)]
+pub(super) struct Listed {
+    pub name: TableName,
+    pub is_sequence: bool,
+    pub is_versioned: bool,
+    pub estimated_rows: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Described {
+    /// With the name of each one's character set and collation.
+    columns: Vec<(Result<Field>, [String; 2])>,
+    /// The primary key, or the unique index that the server takes for it.
+    pub index: String,
+    pub key: Vec<usize>,
+    /// Whether that index has whole values, all in one direction.
+    pub is_in_order: bool,
+}
+
+impl Described {
+    /// Refuses a column of a type that cannot be read.
+    pub fn fields(&self) -> Result<Vec<Field>> {
+        self.columns.iter().map(|(field, _)| field.clone()).collect()
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Field> {
+        self.columns.iter().flat_map(|(field, _)| field).find(|field| field.name == name)
+    }
+
+    pub fn collation(&self, column: usize) -> &[String; 2] {
+        &self.columns[column].1
+    }
+}
+
+/// Narrows a view to about these tables.
+fn condition<'a>(names: impl Iterator<Item = &'a TableName> + Clone) -> String {
+    let schemas = BTreeSet::from_iter(names.clone().map(|name| literal(&name.schema)));
+    let tables = BTreeSet::from_iter(names.map(|name| literal(&name.table)));
+    // MariaDB opens fewer tables for `=` than for IN.
+    let one_of = |values: BTreeSet<String>| match Vec::from_iter(values) {
+        values if values.len() == 1 => format!("= {}", values[0]),
+        values => format!("IN ({})", values.join(", ")),
+    };
+    format!("TABLE_SCHEMA {} AND TABLE_NAME {}", one_of(schemas), one_of(tables))
+}
+
+/// All that the user may see, or just one.
+pub(super) async fn list(only: Option<&TableName>, sql: &mut Connection) -> Result<Vec<Listed>> {
+    let query = format!(
+        "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, TABLE_ROWS FROM information_schema.TABLES
+        WHERE TABLE_TYPE IN ('BASE TABLE', 'SEQUENCE', 'SYSTEM VERSIONED') AND {}",
+        only.map_or(
+            "TABLE_SCHEMA NOT IN ('information_schema', 'performance_schema')".into(),
+            |name| { condition([name].into_iter()) }
+        )
+    );
+    let found = sql.select(&query).await?.into_iter().map(|[schema, table, kind, rows]| Listed {
+        name: TableName { schema, table },
+        is_sequence: kind == "SEQUENCE",
+        is_versioned: kind == "SYSTEM VERSIONED",
+        estimated_rows: rows.parse().unwrap_or(0),
+    });
+    let mut tables =
+        Vec::from_iter(found.filter(|table| only.is_none_or(|name| table.name == *name)));
+    tables.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(tables)
+}
+
+/// The foreign keys by which the server changes these tables' rows.
+pub(super) async fn cascading(
+    names: &[TableName],
+    sql: &mut Connection,
+) -> Result<BTreeSet<TableName>> {
+    let query = format!(
+        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
+        WHERE CONSTRAINT_{} AND (UPDATE_RULE IN ('CASCADE', 'SET NULL') OR DELETE_RULE IN ('CASCADE', 'SET NULL'))",
+        condition(names.iter()).trim_start_matches("TABLE_")
+    );
+    let found =
+        sql.select(&query).await?.into_iter().map(|[schema, table]| TableName { schema, table });
+    Ok(found.filter(|name| names.contains(name)).collect())
+}
+
+/// Those of the tables that are there.
+pub(super) async fn describe(
+    names: &[TableName],
+    (repertoire, is_mariadb): (&mut Repertoire, bool),
+    sql: &mut Connection,
+) -> Result<BTreeMap<TableName, Described>> {
+    let mut tables =
+        BTreeMap::from_iter(names.iter().map(|name| (name.clone(), Described::default())));
+    if names.is_empty() {
+        return Ok(tables);
+    }
+    let (condition, mut primary) = (condition(names.iter()), BTreeMap::<_, BTreeSet<_>>::new());
+    let query = format!(
+        "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME,
+            IS_NULLABLE, COLUMN_KEY, COLUMN_DEFAULT IS NULL, COLUMN_DEFAULT, EXTRA
+        FROM information_schema.COLUMNS WHERE {condition} ORDER BY ORDINAL_POSITION"
+    );
+    for [
+        schema,
+        table,
+        name,
+        type_name,
+        full,
+        set,
+        collation,
+        nullable,
+        key,
+        no_default,
+        default,
+        extra,
+    ] in sql.select(&query).await?
+    {
+        let table = TableName { schema, table };
+        let Some(described) = tables.get_mut(&table) else { continue };
+        let type_name = type_name.to_lowercase().replace("geomcollection", "geometrycollection");
+        let kind = kind(&type_name, &full, repertoire.named(&set, sql).await?).ok_or_else(|| {
+            Fault::settings(format!(
+                "table {table}, column {name}: Rowcast cannot read type {full:.64}; change the column, or leave the table out with --exclude-tables"
+            ))
+        });
+        if key == "PRI" {
+            primary.entry(table).or_default().insert(name.clone());
+        }
+        let is_sql = is_mariadb
+            || extra.contains("DEFAULT_GENERATED")
+            || matches!(kind, Ok(Kind::Bits(_)))
+            || (matches!(kind, Ok(Kind::Bytes(_))) && default.starts_with("0x"));
+        let default = if is_sql { default } else { format!("'{}'", default.replace('\'', "''")) };
+        let default = Some(default).filter(|default| no_default == "0" && default != "NULL");
+        let field = kind.map(|kind| Field {
+            name,
+            type_name,
+            kind,
+            is_required: nullable == "NO",
+            default,
+        });
+        described.columns.push((field, [set, collation]));
+    }
+    tables.retain(|_, described| !described.columns.is_empty());
+
+    let query = format!(
+        "SELECT TABLE_SCHEMA, TABLE_NAME, INDEX_NAME, COLUMN_NAME, SUB_PART, COLLATION
+        FROM information_schema.STATISTICS WHERE {condition} AND NON_UNIQUE = 0 ORDER BY SEQ_IN_INDEX"
+    );
+    let mut indexes = BTreeMap::<_, Vec<_>>::new();
+    for [schema, table, index, column, prefix, direction] in sql.select(&query).await? {
+        let of = (TableName { schema, table }, index != "PRIMARY", index);
+        indexes.entry(of).or_default().push([column, prefix, direction]);
+    }
+    for ((table, _, index), parts) in indexes {
+        let columns = BTreeSet::from_iter(parts.iter().map(|[column, ..]| column.clone()));
+        let described = tables.get_mut(&table).filter(|described| described.key.is_empty());
+        let Some(described) = described.filter(|_| primary.get(&table) == Some(&columns)) else {
+            continue;
+        };
+        let place = |[column, ..]: &[String; 3]| {
+            described
+                .columns
+                .iter()
+                .position(|(field, _)| field.as_ref().is_ok_and(|field| field.name == *column))
+        };
+        described.key = parts.iter().filter_map(place).collect();
+        described.is_in_order = parts
+            .iter()
+            .all(|[_, prefix, direction]| prefix.is_empty() && *direction == parts[0][2]);
+        described.index = index;
+    }
+    Ok(tables)
+}
+
+/// Takes DATA_TYPE and COLUMN_TYPE.
+fn kind(type_name: &str, full: &str, characters: std::sync::Arc<Characters>) -> Option<Kind> {
+    let sizes = full
+        .split_once('(')
+        .and_then(|(_, rest)| rest.rsplit_once(')'))
+        .map_or("", |(sizes, _)| sizes);
+    let size = |place| {
+        sizes.split(',').nth(place).and_then(|size: &str| size.parse().ok()).unwrap_or(0_u16)
+    };
+    if let Some(&(_, bytes)) = INTEGERS.iter().find(|(name, _)| *name == type_name) {
+        return Some(Kind::Integer { bytes, is_unsigned: full.contains("unsigned") });
+    }
+    Some(match type_name {
+        "year" => Kind::Year,
+        "float" => Kind::Float,
+        "double" => Kind::Double,
+        "decimal" => Kind::Decimal(Digits { precision: size(0), scale: size(1) }),
+        "bit" => Kind::Bits(size(0)),
+        "date" => Kind::Date,
+        "datetime" => Kind::DateTime(size(0) as u8),
+        "timestamp" => Kind::Timestamp(size(0) as u8),
+        "time" => Kind::Time(size(0) as u8),
+        "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => {
+            Kind::Text(characters)
+        }
+        "binary" => Kind::Bytes(size(0).into()),
+        "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Kind::Bytes(0),
+        "enum" => Kind::Enum(labels(sizes), characters),
+        "set" => Kind::Set(labels(sizes), characters),
+        "json" => Kind::Json,
+        "uuid" => Kind::Uuid,
+        "inet4" => Kind::Inet4,
+        "inet6" => Kind::Inet6,
+        _ => SHAPES.contains(&type_name).then_some(Kind::Bytes(0))?,
+    })
+}
+
+/// Reads `'a','it''s','c\\d'`.
+fn labels(list: &str) -> Vec<String> {
+    let (mut labels, mut letters) = (Vec::new(), list.chars().peekable());
+    while letters.any(|letter| letter == '\'') {
+        let mut label = String::new();
+        while let Some(letter) = letters.next() {
+            label.push(match letter {
+                '\'' if letters.next_if_eq(&'\'').is_none() => break,
+                '\\' => match letters.next() {
+                    Some('n') => '\n',
+                    Some('r') => '\r',
+                    Some('0') => '\0',
+                    other => other.unwrap_or('\\'),
+                },
+                _ => letter,
+            });
+        }
+        labels.push(label);
+    }
+    labels
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn labels_lose_their_quoting() {
+        assert_eq!(super::labels(r"'','it''s','a,b)','c\\d\n'"), ["", "it's", "a,b)", "c\\d\n"]);
+    }
+}

@@ -1,0 +1,111 @@
+//! What the capture reader hands to the decoder.
+//!
+//! Invariant: frames hold everything needed to decode them, so the decoder never asks the server.
+
+use std::{ops::Range, sync::Arc};
+
+use rowcast_change::{Operation, TableId};
+
+use super::{binlog::Storage, cursor::Cursor, layout::Layout};
+
+/// A followed table, as the log has it.
+#[derive(Debug)]
+pub(super) struct Logged {
+    pub layout: Layout,
+    /// Longer than the layout if the server has columns of its own.
+    pub storage: Vec<Storage>,
+}
+
+/// What the changes that follow have in common. Its ranges are text.
+#[derive(Debug)]
+pub(super) struct Setting {
+    pub number: u64,
+    /// In microseconds since 1970.
+    pub time: i64,
+    pub file: Range<usize>,
+    pub gtid: Range<usize>,
+    pub server: Option<u32>,
+    pub session: Option<u32>,
+}
+
+#[derive(Debug)]
+pub(super) enum Frame {
+    /// Before a transaction's first wanted change, with how many of its changes are delivered.
+    Begin {
+        setting: Setting,
+        cursor: Range<usize>,
+        delivered: u64,
+    },
+    /// `passed` counts the changes since the last frame that are not wanted.
+    Rows {
+        table: Arc<Logged>,
+        operation: Operation,
+        images: Range<usize>,
+        offset: u64,
+        passed: u64,
+    },
+    Truncate {
+        layout: Arc<Layout>,
+        offset: u64,
+        passed: u64,
+    },
+    /// Nothing else commits before this transaction.
+    Reached {
+        number: u64,
+        cursor: Range<usize>,
+    },
+    /// From here on, this table's changes may be missing from the rows that are copied next.
+    Watch(Option<TableId>),
+    CopyStarted(TableId),
+    /// Whose rows follow, and how many fields each has.
+    Copying {
+        layout: Arc<Layout>,
+        width: usize,
+        setting: Setting,
+        offset: u64,
+    },
+    /// Rows of a query's result.
+    Copied(Range<usize>),
+    CopyReached(TableId, String),
+    CopyFinished(TableId),
+}
+
+/// Rows as MySQL sent them.
+#[derive(Debug, Default)]
+pub struct MysqlFrames {
+    pub(super) frames: Vec<Frame>,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl MysqlFrames {
+    pub(super) fn push(&mut self, frame: Frame) {
+        self.frames.push(frame);
+    }
+
+    pub(super) fn add(&mut self, bytes: &[u8]) -> Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    pub(super) fn add_cursor(&mut self, cursor: &Cursor) -> Range<usize> {
+        let start = self.bytes.len();
+        // Neither it nor a vector can fail.
+        serde_json::to_writer(&mut self.bytes, cursor).ok();
+        start..self.bytes.len()
+    }
+
+    pub(super) fn reach(&mut self, cursor: &Cursor) {
+        let frame = Frame::Reached { number: cursor.number, cursor: self.add_cursor(cursor) };
+        self.push(frame);
+    }
+}
+
+impl crate::Frames for MysqlFrames {
+    fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    fn footprint(&self) -> usize {
+        self.bytes.capacity() + self.frames.capacity() * size_of::<Frame>()
+    }
+}

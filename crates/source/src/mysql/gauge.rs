@@ -1,0 +1,60 @@
+//! Measures how far a job is behind the server.
+//!
+//! Invariant: it only queries, and takes no lock, so it is never taken for the job.
+
+use rowcast_change::Progress;
+use rowcast_fault::Result;
+
+use super::{
+    MysqlSettings, catalog, client::Connection, cursor::Cursor, history, layout::table_id,
+    presence, server::Server,
+};
+use crate::Backlog;
+
+/// It connects on first use, and again after a fault.
+pub struct MysqlGauge {
+    settings: MysqlSettings,
+    connection: Option<(Server, Connection)>,
+}
+
+impl MysqlGauge {
+    pub(crate) fn new(settings: MysqlSettings) -> Self {
+        Self { settings, connection: None }
+    }
+
+    pub(crate) async fn read(&mut self, progress: &Progress) -> Result<Backlog> {
+        let (server, mut sql) = match self.connection.take() {
+            Some(connection) => connection,
+            None => Server::find(&self.settings.url).await?,
+        };
+        let is_read = presence::is_running(&self.settings, &mut sql).await?;
+        let mut backlog = Backlog { is_read: Some(is_read), ..Backlog::default() };
+        if let Some(cursor) = Cursor::of(progress)? {
+            let (own, offset) = cursor.place.rank();
+            let files = history::files(&server, &mut sql).await?;
+            let later = files.iter().map(|end| end.rank()).filter(|(number, _)| *number >= own);
+            let is_placed = cursor.server == server.identity()
+                && files.iter().any(|end| end.file == cursor.place.file);
+            backlog.bytes =
+                is_placed.then(|| later.map(|(_, size)| size).sum::<u64>().saturating_sub(offset));
+            backlog.position = Some(cursor.to_string());
+            match history::check_reaches(&cursor, &server, &mut sql).await {
+                Err(fault) if fault.is_transient() => return Err(fault),
+                // A job that runs may be past the checkpoint that was read.
+                reached => {
+                    backlog.trouble =
+                        reached.err().filter(|_| !is_read).map(|fault| fault.to_string())
+                }
+            }
+        }
+        if !progress.to_copy.is_empty() {
+            let listed = catalog::list(None, &mut sql).await?.into_iter();
+            let listed = listed
+                .map(|table| (table_id(&table.name), table.name.to_string(), table.estimated_rows));
+            backlog.to_copy = listed.filter(|(id, ..)| progress.to_copy.contains(id)).collect();
+        }
+        // The job may be on another of its hosts by now, so the next reading looks again.
+        self.connection = Some((server, sql)).filter(|_| is_read);
+        Ok(backlog)
+    }
+}

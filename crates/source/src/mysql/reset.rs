@@ -1,0 +1,64 @@
+//! Moves a stopped job's position, past changes that it will then never deliver.
+//!
+//! Invariant: the new cursor is one that the log can go on from, and its position is a later one.
+
+use rowcast_fault::{Fault, Result};
+
+use super::{
+    MysqlSettings,
+    binlog::{Dump, Opening, kind},
+    client::malformed,
+    cursor::{Cursor, Place, State},
+    history::{self, Head},
+    presence::check_stopped,
+    server::Server,
+};
+use crate::{Bookmark, READ_WAIT};
+
+pub(crate) async fn reset(
+    settings: &MysqlSettings,
+    bookmark: &mut Bookmark,
+    to: &str,
+) -> Result<String> {
+    let old = State::of(bookmark).and(Cursor::of(&bookmark.progress))?.unwrap_or_default();
+    check_stopped(settings).await?;
+    let (server, mut sql) = Server::find(&settings.url).await?;
+    let mut cursor = if to.trim().eq_ignore_ascii_case("next") {
+        history::check_reaches(&old, &server, &mut sql).await?;
+        after_next(old.clone(), &server, Head::of(&server, &mut sql).await?.place).await?
+    } else {
+        history::locate(to, &server, &mut sql).await.map_err(|fault| fault.at("--to"))?
+    };
+    cursor.number = cursor.number.max(old.number + 1);
+    cursor.store(&mut bookmark.progress);
+    sql.close().await;
+    Ok(cursor.to_string())
+}
+
+/// A transaction ends where the next begins, or the file or the log ends. So none needs to be understood.
+async fn after_next(mut cursor: Cursor, server: &Server, end: Place) -> Result<Cursor> {
+    let (mut dump, mut has_begun) = (Dump::start(server, &cursor).await?, false);
+    let mut place = dump.place.clone();
+    while place.rank() < end.rank() {
+        let Some(event) = dump.next()? else {
+            dump.fill(READ_WAIT).await?;
+            continue;
+        };
+        let is_opening = Opening::is_kind(event.kind);
+        if has_begun && (is_opening || event.kind == kind::ROTATE) {
+            break;
+        }
+        if is_opening {
+            let opening = Opening::parse(&event).ok_or_else(|| malformed("GTID"))?;
+            cursor.pass(&opening);
+        }
+        has_begun |= is_opening || event.kind == kind::INCIDENT;
+        place = dump.place.clone();
+    }
+    if !has_begun {
+        return Err(Fault::settings(
+            "--to next: the binlog has no transaction after the job's position",
+        ));
+    }
+    Ok(Cursor { server: server.identity().to_owned(), place, born: 0, ..cursor })
+}

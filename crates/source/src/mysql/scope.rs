@@ -1,0 +1,131 @@
+//! Which tables a job follows.
+//!
+//! Invariant: that depends on a table's name alone, so it is the same for an old place in the log as
+//! for the present.
+
+use rowcast_change::{TableId, TableName, TablePattern};
+use rowcast_fault::{Fault, Result};
+use rustc_hash::FxHashMap;
+
+use super::{MysqlSettings, catalog::Listed, layout::table_id};
+
+const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
+/// Of gh-ost's, pt-online-schema-change's and Spirit's tables. The first two take the table's place.
+const WORK_ENDINGS: [&str; 6] = ["_gho", "_new", "_ghc", "_del", "_old", "_chkpnt"];
+
+/// The tables' names for a message, at most five of them.
+pub(super) fn some_names<'a>(names: impl IntoIterator<Item = &'a TableName>) -> String {
+    let names = Vec::from_iter(names.into_iter().map(TableName::to_string));
+    match names.len() {
+        0..=5 => names.join(", "),
+        count => format!("{} and {} more", names[..5].join(", "), count - 5),
+    }
+}
+
+/// Whether a rename is an online migration's, which puts the same rows in their table's place.
+pub(super) fn is_migration(from: &TableName, to: &TableName) -> bool {
+    let stem = WORK_ENDINGS[..2].iter().find_map(|ending| from.table.strip_suffix(ending));
+    let bare = |name: &str| name.trim_start_matches('_').to_owned();
+    from.schema == to.schema
+        && stem.is_some_and(|stem| stem.starts_with('_') && bare(stem) == bare(&to.table))
+}
+
+pub(super) fn is_system(name: &TableName) -> bool {
+    SYSTEM_DATABASES.contains(&name.schema.as_str())
+}
+
+impl MysqlSettings {
+    fn covers(&self, pattern: &TablePattern, name: &TableName) -> bool {
+        pattern.matches(name) && (pattern.has_schema() || self.is_at_home(name))
+    }
+
+    fn is_at_home(&self, name: &TableName) -> bool {
+        self.url.database.is_empty() || name.schema == self.url.database
+    }
+
+    pub(super) fn follows(&self, name: &TableName) -> bool {
+        let mut covering = self.tables.include.iter().filter(|pattern| self.covers(pattern, name));
+        let is_work =
+            name.table.starts_with('_') && WORK_ENDINGS.iter().any(|end| name.table.ends_with(end));
+        let is_chosen = match is_work || is_system(name) {
+            true => covering.any(|pattern| !pattern.to_string().contains('*')),
+            false if self.tables.include.is_empty() => self.is_at_home(name),
+            false => covering.next().is_some(),
+        };
+        is_chosen && self.tables.contains(name)
+    }
+
+    /// Refuses a pattern that matches nothing.
+    pub(super) fn check_choice(&self, listed: &[Listed]) -> Result<()> {
+        let names = || listed.iter().map(|table| &table.name).filter(|name| !is_system(name));
+        let near = match some_names(names().filter(|name| self.is_at_home(name))) {
+            none if none.is_empty() => {
+                "the user sees no tables there; check the URL's database, and GRANT SELECT".into()
+            }
+            some => format!("the database has {some}"),
+        };
+        let is_met = |pattern: &&TablePattern| {
+            !pattern.is_required() || listed.iter().any(|table| self.covers(pattern, &table.name))
+        };
+        match self.tables.include.iter().find(|pattern| !is_met(pattern)) {
+            Some(pattern) => {
+                Err(Fault::settings(format!("no table matches `{pattern}` in --tables; {near}")))
+            }
+            None if listed.iter().any(|table| self.follows(&table.name)) => Ok(()),
+            None => Err(Fault::settings(format!("the job has no tables; {near}"))),
+        }
+    }
+}
+
+/// The followed tables that have been met.
+#[derive(Default)]
+pub(super) struct Roll(FxHashMap<TableId, TableName>);
+
+impl Roll {
+    pub fn has_any_in(&self, database: &str) -> bool {
+        self.0.values().any(|name| name.schema == database)
+    }
+
+    /// Refuses a table that cannot be followed. Takes what the catalog lists of it, if anything.
+    pub fn admit(&mut self, name: &TableName, listed: Option<&Listed>) -> Result<()> {
+        let other = self.0.entry(table_id(name)).or_insert_with(|| name.clone());
+        let cause = match listed {
+            _ if other != name => format!("its name has the same checksum as that of {other}; give one of them a job of its own, and"),
+            Some(Listed { is_versioned: true, .. }) => {
+                "it is system-versioned, and the binlog mixes its history with its rows; drop the versioning, or".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(Fault::settings(format!("table {name}: {cause} leave it out with --exclude-tables")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcast_change::TableSelection;
+
+    use super::*;
+    use crate::mysql::MysqlUrl;
+
+    #[test]
+    fn a_wildcard_leaves_out_the_servers_tables_and_those_of_migrations() {
+        let all =
+            ["shop.t", "shop._t_gho", "shop.t_old", "other.t", "mysql.user"].map(TableName::parse);
+        for (database, include, expected) in [
+            ("shop", "", "shop.t, shop.t_old"),
+            ("", "", "shop.t, shop.t_old, other.t"),
+            ("shop", "t", "shop.t"),
+            ("shop", "*.*", "shop.t, shop.t_old, other.t"),
+            ("shop", "_t_gho, mysql.user", "shop._t_gho, mysql.user"),
+        ] {
+            let url = MysqlUrl::parse(&format!("mysql://a@b/{database}"), |_| None).unwrap();
+            let include = TablePattern::parse_list(include).unwrap();
+            let settings =
+                MysqlSettings::sample(url, TableSelection { include, ..Default::default() });
+            assert_eq!(some_names(all.iter().filter(|name| settings.follows(name))), expected);
+        }
+        let swaps = ["_t_gho", "__t_new", "t_new", "_u_new", "_t_old"]
+            .map(|from| is_migration(&TableName::parse(&format!("shop.{from}")), &all[0]));
+        assert_eq!(swaps, [true, true, false, false, false]);
+    }
+}

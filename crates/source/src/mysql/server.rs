@@ -1,0 +1,145 @@
+//! Finds the server to read, and checks its settings.
+//!
+//! Invariant: a setting under which changes would be missing from the log is refused, with the
+//! statement that puts it right.
+
+use std::{collections::HashMap, time::Duration};
+
+use rowcast_change::Dbms;
+use rowcast_fault::{Fault, Result};
+
+use super::{
+    MysqlUrl,
+    client::{Connection, Error, literal},
+};
+
+/// For any answer but a copy's.
+pub(super) const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const VARIABLES: &str = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_uuid',
+    'server_id', 'read_only', 'gtid_mode', 'log_bin', 'binlog_format', 'binlog_row_image',
+    'binlog_row_metadata', 'binlog_row_value_options', 'log_slave_updates', 'log_replica_updates',
+    'lower_case_table_names', 'binlog_checksum', 'binlog_expire_logs_seconds'); SHOW GLOBAL STATUS LIKE 'Slave_running'";
+const NEEDS: [(&str, &str); 4] = [
+    ("binlog_format", "ROW"),
+    ("binlog_row_image", "FULL"),
+    ("binlog_row_metadata", "FULL"),
+    ("binlog_row_value_options", ""),
+];
+const NOT_GRANTED: [u16; 3] = [1045, 1142, 1227];
+
+#[derive(Clone)]
+pub(super) struct Server {
+    /// With one host.
+    pub url: MysqlUrl,
+    variables: HashMap<String, String>,
+}
+
+impl Server {
+    /// Of several hosts, the first that is up and takes writes. A single one may be a replica.
+    pub async fn find(url: &MysqlUrl) -> Result<(Self, Connection)> {
+        let mut causes = Vec::new();
+        for one in url.each_host() {
+            match Self::at(one).await {
+                Ok((server, sql)) if server.is_read_only() && url.addresses.len() > 1 => {
+                    causes.push(format!("{} is read-only", server.url));
+                    sql.close().await;
+                }
+                Err(fault) if fault.is_transient() => causes.push(fault.to_string()),
+                found => return found,
+            }
+        }
+        Err(Fault::transient(causes.join("; ")))
+    }
+
+    async fn at(url: MysqlUrl) -> Result<(Self, Connection)> {
+        let mut server = Self { url, variables: HashMap::new() };
+        let mut sql = server.connect().await?;
+        let found = sql.select(VARIABLES).await?.into_iter();
+        server.variables.extend(found.map(|[name, value]| (name.to_lowercase(), value)));
+        Ok((server, sql))
+    }
+
+    pub async fn connect(&self) -> Result<Connection> {
+        let mut connection = Connection::open(&self.url).await?;
+        connection.give_up_after(LONGEST_SILENCE);
+        Ok(connection)
+    }
+
+    /// Empty if the server lacks it.
+    pub fn variable(&self, name: &str) -> &str {
+        self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub fn is_mariadb(&self) -> bool {
+        self.variable("version").contains("MariaDB")
+    }
+
+    pub fn dbms(&self) -> Dbms {
+        if self.is_mariadb() { Dbms::MariaDb } else { Dbms::MySql }
+    }
+
+    pub fn version(&self) -> [u32; 3] {
+        let mut numbers = self.variable("version").split(['.', '-']).map(str::parse);
+        [(); 3].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0))
+    }
+
+    pub fn identity(&self) -> &str {
+        self.variable(if self.is_mariadb() { "server_id" } else { "server_uuid" })
+    }
+
+    pub fn has_gtids(&self) -> bool {
+        self.is_mariadb() || self.variable("gtid_mode") == "ON"
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.variable("read_only") != "OFF"
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.objection().map_or(Ok(()), |words| Err(Fault::settings(words).at(&self.url)))
+    }
+
+    fn objection(&self) -> Option<String> {
+        if self.version() < if self.is_mariadb() { [10, 5, 0] } else { [8, 0, 1] } {
+            return Some(format!(
+                "the binlog of version {} does not name its columns; upgrade to MySQL 8 or MariaDB 10.5, or later",
+                self.variable("version")
+            ));
+        }
+        if self.variable("log_bin") != "ON" {
+            return Some(
+                "it keeps no binlog; put log_bin in its option file, and restart it".into(),
+            );
+        }
+        let wrong = NEEDS.into_iter().filter(|(name, value)| self.variable(name) != *value);
+        let (found, statements): (Vec<_>, Vec<_>) = wrong
+            .map(|need| (format!("{} is {}", need.0, self.variable(need.0)), self.setting(need)))
+            .unzip();
+        if !found.is_empty() {
+            return Some(format!(
+                "{}; run: {}; sessions that are open keep their old settings until they reconnect",
+                found.join(", and "),
+                statements.join("; ")
+            ));
+        }
+        let is_replica = self.is_read_only() || self.variable("slave_running") == "ON";
+        let relays = ["log_replica_updates", "log_slave_updates"].map(|name| self.variable(name));
+        (is_replica && !relays.contains(&"ON")).then(|| {
+            "it is a replica that keeps its source's changes out of its binlog; put log_slave_updates in its option file, and restart it".into()
+        })
+    }
+
+    /// The statement that gives a variable its value.
+    pub fn setting(&self, (name, value): (&str, &str)) -> String {
+        match self.is_mariadb() {
+            true => format!("SET GLOBAL {name} = '{value}' (and put it in the option file)"),
+            false => format!("SET PERSIST {name} = '{value}'"),
+        }
+    }
+
+    /// Adds the GRANT, if that is what the server misses.
+    pub fn granting(&self, privileges: &str, on: &str) -> impl FnOnce(Error) -> Fault + use<> {
+        let fix = format!("run: GRANT {privileges} ON {on} TO {}", literal(&self.url.user));
+        move |error| error.fixed(&NOT_GRANTED, fix)
+    }
+}
