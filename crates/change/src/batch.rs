@@ -45,6 +45,8 @@ pub enum LogFact {
     Server,
     /// The number of its session there.
     Session,
+    /// The offset of its BEGIN in the file.
+    Begin,
 }
 
 impl LogPlace {

@@ -117,7 +117,8 @@ pub struct Declared {
     pub type_name: String,
     /// Whether it is a domain.
     pub is_domain: bool,
-    /// PostgreSQL's type modifier; MySQL's count of bits, or of digits after the point; or -1.
+    /// PostgreSQL's type modifier; MySQL's count of bits or of digits after the point, or the 1 of
+    /// TINYINT(1); or -1.
     pub modifier: i32,
     /// An enum's or a set's values, in their order.
     pub labels: Option<Vec<String>>,

@@ -7,10 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use rowcast_fault::{Fault, Result};
 use rowcast_security::{Advice, TlsServer, TlsSettings};
-use rowcast_source::{
-    SourceSettings,
-    remote::{Publication, PublisherSettings, PublisherUrl, SUBSCRIBER_ADVICE},
-};
+use rowcast_source::remote::{Publication, PublisherSettings, PublisherUrl, SUBSCRIBER_ADVICE};
 
 use crate::{
     Environment, job_name,

@@ -101,7 +101,7 @@ impl Mapper {
         }
         let mut is_written = false;
         for (mut event, route) in events.into_iter().flatten() {
-            if let Some(route) = self.events.route.filter(|_| change.operation != Operation::Copy) {
+            if let Some(route) = self.events.route.filter(|_| event.is_in_transaction()) {
                 let open = self.events.open.get_or_insert_with(|| {
                     let (open, event) = Transaction::begin(&event, batch);
                     steps.push(Step::Event { route, event });

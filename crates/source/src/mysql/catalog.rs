@@ -9,7 +9,7 @@ use rowcast_fault::{Fault, Result};
 
 use super::{
     characters::{Characters, Repertoire},
-    client::{Connection, literal},
+    client::{Connection, literal, qualified},
     layout::{Field, Kind},
 };
 
@@ -96,19 +96,30 @@ pub(super) async fn list(only: Option<&TableName>, sql: &mut Connection) -> Resu
     Ok(tables)
 }
 
-/// The foreign keys by which the server changes these tables' rows.
-pub(super) async fn cascading(
-    names: &[TableName],
-    sql: &mut Connection,
-) -> Result<BTreeSet<TableName>> {
+/// Those of the tables whose rows the server changes by a foreign key.
+pub(super) async fn cascading(names: &[TableName], sql: &mut Connection) -> Result<Vec<TableName>> {
     let query = format!(
-        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
-        WHERE CONSTRAINT_{} AND (UPDATE_RULE IN ('CASCADE', 'SET NULL') OR DELETE_RULE IN ('CASCADE', 'SET NULL'))",
-        condition(names.iter()).trim_start_matches("TABLE_")
+        "SELECT DISTINCT TABLE_SCHEMA, TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE
+        WHERE {} AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY 1, 2",
+        condition(names.iter())
     );
-    let found =
-        sql.select(&query).await?.into_iter().map(|[schema, table]| TableName { schema, table });
-    Ok(found.filter(|name| names.contains(name)).collect())
+    let mut cascading = Vec::new();
+    for [schema, table] in sql.select(&query).await? {
+        let name = TableName { schema, table };
+        // MariaDB's view of the rules is empty for a user who may only read. A table that is gone has none.
+        let shown = sql
+            .select(&format!("SHOW CREATE TABLE {}", qualified(&name)))
+            .await
+            .unwrap_or_default();
+        let rules =
+            ["ON DELETE CASCADE", "ON UPDATE CASCADE", "ON DELETE SET NULL", "ON UPDATE SET NULL"];
+        if names.contains(&name)
+            && shown.iter().any(|[_, text]| rules.iter().any(|rule| text.contains(rule)))
+        {
+            cascading.push(name);
+        }
+    }
+    Ok(cascading)
 }
 
 /// Those of the tables that are there.
@@ -160,12 +171,18 @@ pub(super) async fn describe(
             || (matches!(kind, Ok(Kind::Bytes(_))) && default.starts_with("0x"));
         let default = if is_sql { default } else { format!("'{}'", default.replace('\'', "''")) };
         let default = Some(default).filter(|default| no_default == "0" && default != "NULL");
+        let modifier = match &*type_name {
+            "tinyint" => size(&full, 0).filter(|&width| width == 1),
+            "float" => size(&full, 1),
+            _ => None,
+        };
         let field = kind.map(|kind| Field {
             name,
             type_name,
             kind,
             is_required: nullable == "NO",
             default,
+            modifier,
         });
         described.columns.push((field, [set, collation]));
     }
@@ -201,15 +218,19 @@ pub(super) async fn describe(
     Ok(tables)
 }
 
+/// What a COLUMN_TYPE has in brackets.
+fn bracketed(full: &str) -> &str {
+    let inner = full.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')'));
+    inner.map_or("", |(inner, _)| inner)
+}
+
+fn size(full: &str, place: usize) -> Option<u16> {
+    bracketed(full).split(',').nth(place)?.parse().ok()
+}
+
 /// Takes DATA_TYPE and COLUMN_TYPE.
 fn kind(type_name: &str, full: &str, characters: std::sync::Arc<Characters>) -> Option<Kind> {
-    let sizes = full
-        .split_once('(')
-        .and_then(|(_, rest)| rest.rsplit_once(')'))
-        .map_or("", |(sizes, _)| sizes);
-    let size = |place| {
-        sizes.split(',').nth(place).and_then(|size: &str| size.parse().ok()).unwrap_or(0_u16)
-    };
+    let size = |place| size(full, place).unwrap_or(0);
     if let Some(&(_, bytes)) = INTEGERS.iter().find(|(name, _)| *name == type_name) {
         return Some(Kind::Integer { bytes, is_unsigned: full.contains("unsigned") });
     }
@@ -228,8 +249,8 @@ fn kind(type_name: &str, full: &str, characters: std::sync::Arc<Characters>) -> 
         }
         "binary" => Kind::Bytes(size(0).into()),
         "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Kind::Bytes(0),
-        "enum" => Kind::Enum(labels(sizes), characters),
-        "set" => Kind::Set(labels(sizes), characters),
+        "enum" => Kind::Enum(labels(bracketed(full)), characters),
+        "set" => Kind::Set(labels(bracketed(full)), characters),
         "json" => Kind::Json,
         "uuid" => Kind::Uuid,
         "inet4" => Kind::Inet4,

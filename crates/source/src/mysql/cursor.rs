@@ -91,6 +91,9 @@ impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.gtids, self.place.file.is_empty()) {
             (Some(gtids), true) => write!(formatter, "GTIDs {gtids}"),
+            (Some(gtids), false) if formatter.alternate() => {
+                write!(formatter, "{} (GTIDs {gtids})", self.place)
+            }
             _ => self.place.fmt(formatter),
         }
     }

@@ -24,8 +24,8 @@ pub(super) struct Setting {
     pub time: i64,
     pub file: Range<usize>,
     pub gtid: Range<usize>,
-    pub server: Option<u32>,
-    pub session: Option<u32>,
+    /// The server's number, the session's, and the offset of BEGIN.
+    pub numbers: [Option<u64>; 3],
 }
 
 #[derive(Debug)]

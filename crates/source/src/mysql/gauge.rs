@@ -37,7 +37,7 @@ impl MysqlGauge {
                 && files.iter().any(|end| end.file == cursor.place.file);
             backlog.bytes =
                 is_placed.then(|| later.map(|(_, size)| size).sum::<u64>().saturating_sub(offset));
-            backlog.position = Some(cursor.to_string());
+            backlog.position = Some(format!("{cursor:#}"));
             match history::check_reaches(&cursor, &server, &mut sql).await {
                 Err(fault) if fault.is_transient() => return Err(fault),
                 // A job that runs may be past the checkpoint that was read.

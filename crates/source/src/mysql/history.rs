@@ -5,6 +5,7 @@
 use rowcast_fault::{Fault, Result};
 
 use super::{
+    binlog::{Dump, Opening, kind},
     client::{Connection, Row, literal, malformed},
     cursor::{Cursor, Place},
     gtids::Gtids,
@@ -78,6 +79,26 @@ async fn before(place: &Place, sql: &mut Connection) -> Result<Gtids> {
     gtids(&sql.field(&query).await?)
 }
 
+/// The same for MySQL, which has no function for it. `None` if the file has one without a GTID.
+async fn read_before(place: &Place, server: &Server) -> Result<Option<Gtids>> {
+    let mut cursor =
+        Cursor { place: Place { offset: FIRST_OFFSET, ..place.clone() }, ..Cursor::default() };
+    let (mut dump, mut begun) = (Dump::start(server, &cursor).await?, None);
+    let mut event = dump.receive().await?;
+    while event.kind != kind::PREVIOUS_GTIDS && dump.place.file == place.file {
+        event = dump.receive().await?;
+    }
+    cursor.gtids = Some(Gtids::decode(&event.body).ok_or_else(|| malformed("set of GTIDs"))?);
+    while dump.place.rank() < place.rank() {
+        // A transaction counts only if more than its GTID lies before the place.
+        begun.take().inspect(|opening| cursor.pass(opening));
+        begun = Some(dump.receive().await?)
+            .filter(|event| Opening::is_kind(event.kind))
+            .and_then(|event| Opening::parse(&event));
+    }
+    Ok(cursor.gtids)
+}
+
 /// The cursor for `now`, a place, or a set of GTIDs.
 pub(super) async fn locate(typed: &str, server: &Server, sql: &mut Connection) -> Result<Cursor> {
     let (typed, head) = (typed.trim().trim_matches(['\'', '"']), Head::of(server, sql).await?);
@@ -100,8 +121,11 @@ pub(super) async fn locate(typed: &str, server: &Server, sql: &mut Connection) -
         _ => (typed_place(typed, server, sql).await?, None),
     };
     let is_placed = !place.file.is_empty();
-    let gtids =
-        if server.is_mariadb() && is_placed { Some(before(&place, sql).await?) } else { gtids };
+    let gtids = match gtids {
+        _ if server.is_mariadb() && is_placed => Some(before(&place, sql).await?),
+        None if server.has_gtids() => read_before(&place, server).await?,
+        gtids => gtids,
+    };
     let identity = if is_placed { server.identity() } else { "" };
     let cursor = Cursor { number, server: identity.to_owned(), place, gtids, ..Cursor::default() };
     check_reaches(&cursor, server, sql).await.map(|()| cursor)

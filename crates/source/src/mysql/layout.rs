@@ -46,6 +46,8 @@ pub(super) struct Field {
     pub is_required: bool,
     /// As SQL.
     pub default: Option<String>,
+    /// The 1 of TINYINT(1), or the D of FLOAT(M,D). Only the catalog has these two.
+    pub modifier: Option<u16>,
 }
 
 /// A layout, and how to read its values.
@@ -129,7 +131,7 @@ impl Field {
     fn declared(&self) -> Declared {
         let mut declared = Declared {
             type_name: self.type_name.clone(),
-            modifier: -1,
+            modifier: self.modifier.map_or(-1, i32::from),
             default: self.default.clone(),
             ..Declared::default()
         };

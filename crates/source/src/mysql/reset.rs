@@ -13,7 +13,7 @@ use super::{
     presence::check_stopped,
     server::Server,
 };
-use crate::{Bookmark, READ_WAIT};
+use crate::Bookmark;
 
 pub(crate) async fn reset(
     settings: &MysqlSettings,
@@ -40,10 +40,7 @@ async fn after_next(mut cursor: Cursor, server: &Server, end: Place) -> Result<C
     let (mut dump, mut has_begun) = (Dump::start(server, &cursor).await?, false);
     let mut place = dump.place.clone();
     while place.rank() < end.rank() {
-        let Some(event) = dump.next()? else {
-            dump.fill(READ_WAIT).await?;
-            continue;
-        };
+        let event = dump.receive().await?;
         let is_opening = Opening::is_kind(event.kind);
         if has_begun && (is_opening || event.kind == kind::ROTATE) {
             break;

@@ -89,15 +89,19 @@ impl Roll {
     /// Refuses a table that cannot be followed. Takes what the catalog lists of it, if anything.
     pub fn admit(&mut self, name: &TableName, listed: Option<&Listed>) -> Result<()> {
         let other = self.0.entry(table_id(name)).or_insert_with(|| name.clone());
-        let cause = match listed {
-            _ if other != name => format!("its name has the same checksum as that of {other}; give one of them a job of its own, and"),
-            Some(Listed { is_versioned: true, .. }) => {
-                "it is system-versioned, and the binlog mixes its history with its rows; drop the versioning, or".into()
-            }
-            _ => return Ok(()),
-        };
-        Err(Fault::settings(format!("table {name}: {cause} leave it out with --exclude-tables")))
+        if other != name {
+            return Err(Fault::settings(format!(
+                "the names of tables {name} and {other} have one checksum; leave one out with --exclude-tables, and give it a job of its own"
+            )));
+        }
+        if listed.is_some_and(|listed| listed.is_versioned) { Err(versioned(name)) } else { Ok(()) }
     }
+}
+
+pub(super) fn versioned(name: &TableName) -> Fault {
+    Fault::settings(format!(
+        "table {name} is system-versioned, and the binlog mixes its history with its rows; drop the versioning, or leave it out with --exclude-tables"
+    ))
 }
 
 #[cfg(test)]

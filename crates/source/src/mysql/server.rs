@@ -111,15 +111,16 @@ impl Server {
                 "it keeps no binlog; put log_bin in its option file, and restart it".into(),
             );
         }
-        let wrong = NEEDS.into_iter().filter(|(name, value)| self.variable(name) != *value);
-        let (found, statements): (Vec<_>, Vec<_>) = wrong
-            .map(|need| (format!("{} is {}", need.0, self.variable(need.0)), self.setting(need)))
-            .unzip();
+        let wrong =
+            Vec::from_iter(NEEDS.into_iter().filter(|(name, value)| self.variable(name) != *value));
+        let found = Vec::from_iter(
+            wrong.iter().map(|(name, _)| format!("{name} is {}", self.variable(name))),
+        );
         if !found.is_empty() {
             return Some(format!(
-                "{}; run: {}; sessions that are open keep their old settings until they reconnect",
+                "{}; sessions that are open keep their settings until they reconnect; {}",
                 found.join(", and "),
-                statements.join("; ")
+                self.setting(&wrong)
             ));
         }
         let is_replica = self.is_read_only() || self.variable("slave_running") == "ON";
@@ -129,12 +130,16 @@ impl Server {
         })
     }
 
-    /// The statement that gives a variable its value.
-    pub fn setting(&self, (name, value): (&str, &str)) -> String {
-        match self.is_mariadb() {
-            true => format!("SET GLOBAL {name} = '{value}' (and put it in the option file)"),
-            false => format!("SET PERSIST {name} = '{value}'"),
-        }
+    /// How to give variables their values. It ends in the statements.
+    pub fn setting(&self, needs: &[(&str, &str)]) -> String {
+        let (first, scope) = if self.is_mariadb() {
+            ("set it in the option file too, and ", "GLOBAL")
+        } else {
+            ("", "PERSIST")
+        };
+        let statements =
+            needs.iter().map(|(name, value)| format!("SET {scope} {name} = '{value}'"));
+        format!("{first}run: {}", Vec::from_iter(statements).join("; "))
     }
 
     /// Adds the GRANT, if that is what the server misses.

@@ -121,6 +121,15 @@ impl Dump {
         self.connection.fill(wait).await
     }
 
+    pub async fn receive(&mut self) -> Result<Event> {
+        loop {
+            match self.next()? {
+                Some(event) => return Ok(event),
+                None => self.fill(HEARTBEAT).await?,
+            }
+        }
+    }
+
     /// The next event, if all of it is here.
     pub fn next(&mut self) -> Result<Option<Event>> {
         let damaged = || malformed("compressed transaction");

@@ -65,6 +65,8 @@ pub(crate) enum Statement {
         tables: Vec<TableName>,
         is_whole: bool,
     },
+    /// MariaDB begins to keep a table's history among its rows.
+    Version(TableName),
     /// No table's rows change, though a layout may.
     Define,
 }
@@ -218,11 +220,18 @@ impl Reading<'_> {
             return Some(Statement::Define);
         }
         let table = self.table()?;
-        // With rows as events, the server logs a CREATE without its query.
-        Some(match self.words.any(|word| word.is("SELECT")) {
-            true => Statement::Write(Some(table)),
-            false if replaces => Statement::Displace { tables: vec![table], is_whole: true },
-            false => Statement::Define,
+        while let Some(word) = self.words.next() {
+            // With rows as events, the server logs a CREATE without its query.
+            if word.is("SELECT") {
+                return Some(Statement::Write(Some(table)));
+            } else if word.is("WITH") && self.takes(&["SYSTEM"]) {
+                return Some(Statement::Version(table));
+            }
+        }
+        Some(if replaces {
+            Statement::Displace { tables: vec![table], is_whole: true }
+        } else {
+            Statement::Define
         })
     }
 
@@ -249,6 +258,10 @@ impl Reading<'_> {
                         tables: [table].into_iter().chain(other).collect(),
                         is_whole: false,
                     });
+                }
+            } else if self.takes(&["ADD", "WITH"]) {
+                if self.takes(&["SYSTEM"]) && self.takes(&["VERSIONING"]) {
+                    return Some(Statement::Version(table));
                 }
             } else {
                 self.words.next();
@@ -307,6 +320,7 @@ mod tests {
                 moved(&["shop.t", "o.u"], true),
             ),
             ("DROP DATABASE IF EXISTS o", moved(&["o."], true)),
+            ("ALTER TABLE t ADD `system` int, ADD SYSTEM VERSIONING", Version(name("shop.t"))),
             ("DROP TEMPORARY TABLE t", Define),
             ("CREATE TABLE t (a int COMMENT 'select')", Define),
             ("CREATE DEFINER=`a`@`b` VIEW v AS SELECT 1", Define),

@@ -213,6 +213,7 @@ impl<'a> TableMap<'a> {
                 kind,
                 is_required: column.is_required,
                 default: None,
+                modifier: None,
             })
         });
         fields.collect()

@@ -12,7 +12,7 @@ use crate::mysql::{
     client::malformed,
     frames::{Frame, MysqlFrames},
     layout::table_id,
-    scope::{is_migration, is_system},
+    scope::{is_migration, is_system, versioned},
 };
 
 const MOST_PREPARED: usize = 10_000;
@@ -39,7 +39,7 @@ impl Stream {
         let Some(open) = &mut self.open else { return Ok(()) };
         open.session = Some(query.session);
         match statement {
-            Statement::Begin => open.opening.is_explicit = true,
+            Statement::Begin => (open.opening.is_explicit, open.begin) = (true, Some(event.offset)),
             Statement::XaStart(name) => {
                 (open.opening.is_explicit, open.opening.xa) = (true, Some(name))
             }
@@ -83,7 +83,7 @@ impl Stream {
         match statement {
             Statement::Truncate(name) if settings.follows(&name) => {
                 let layout = self.tables.present(&name).await?;
-                match self.admit((table_id(&name), 0), frames)? {
+                match self.admit((&layout.table, 0), frames)? {
                     Some(passed) => {
                         frames.push(Frame::Truncate { layout, offset: event.offset, passed })
                     }
@@ -91,6 +91,9 @@ impl Stream {
                 }
             }
             Statement::Truncate(_) => self.pass(1),
+            Statement::Version(name) if settings.follows(&name) => {
+                return Err(versioned(&name).with_fix(PASS_OVER));
+            }
             Statement::Rename(pairs) => self.rename(&pairs, frames),
             Statement::Displace { tables, is_whole } => {
                 let is_ours = |name: &&TableName| match name.table.is_empty() {
@@ -160,8 +163,8 @@ impl Stream {
             None => Default::default(),
         };
         Fault::fatal(format!(
-            "a write{of} is in the binlog as a statement, without its rows; see that no session sets binlog_format, and run: {}{other_fix}; {PASS_OVER}",
-            self.tables.server.setting(("binlog_format", "ROW"))
+            "a write{of} is in the binlog as a statement, without its rows; see that no session sets binlog_format, and {}{other_fix}; {PASS_OVER}",
+            self.tables.server.setting(&[("binlog_format", "ROW")])
         ))
     }
 

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, rc::Rc};
 
-use rowcast_change::{Position, TableId};
+use rowcast_change::{Position, Table};
 use rowcast_fault::{Fault, Result};
 
 use super::{Tables, tables::Mapped};
@@ -33,7 +33,8 @@ pub(super) struct Transaction {
     pub opening: Opening,
     server: u32,
     pub session: Option<u32>,
-    /// Where it begins in the file.
+    /// Where its BEGIN is in the file, and where its first event is.
+    pub begin: Option<u64>,
     offset: u64,
     /// How many of its changes an earlier run delivered.
     delivered: u64,
@@ -267,6 +268,7 @@ impl Stream {
             opening,
             server: event.server,
             session: None,
+            begin: None,
             offset: event.offset,
             delivered,
             passed: 0,
@@ -296,18 +298,19 @@ impl Stream {
     /// them that are not.
     pub(super) fn admit(
         &mut self,
-        (id, bytes): (TableId, usize),
+        (table, bytes): (&Table, usize),
         frames: &mut MysqlFrames,
     ) -> Result<Option<u64>> {
         let open = self.open.as_mut().ok_or_else(|| malformed("change outside a transaction"))?;
         if open.opening.xa.is_some() {
             return Err(Fault::fatal(format!(
-                "an XA transaction changes a followed table, and may yet be rolled back; leave the tables that XA writes to out with --exclude-tables or, {PASS_OVER}"
+                "an XA transaction changes table {}, and may yet be rolled back; leave the tables that XA writes to out with --exclude-tables or, {PASS_OVER}",
+                table.name
             )));
         }
         open.has_changes = true;
         open.savepoints.clear();
-        let change = (id, bytes, open.opening.gtid.as_ref(), self.dump.place.rank());
+        let change = (table.id, bytes, open.opening.gtid.as_ref(), self.dump.place.rank());
         if self.snapshot.as_mut().is_some_and(|snapshot| !snapshot.note_change(change, frames)) {
             return Ok(None);
         }
@@ -319,8 +322,7 @@ impl Stream {
                 time: open.opening.time,
                 file: frames.add(self.dump.place.file.as_bytes()),
                 gtid: frames.add(self.cursor.open.as_bytes()),
-                server: Some(open.server),
-                session: open.session,
+                numbers: [Some(open.server.into()), open.session.map(u64::from), open.begin],
             };
             let cursor = frames.add_cursor(&self.cursor);
             frames.push(Frame::Begin { setting, cursor, delivered: open.delivered });
@@ -348,13 +350,13 @@ impl Stream {
                     ("binlog_row_image", "FULL")
                 };
                 return Err(Fault::fatal(format!(
-                    "table {}: the binlog has only part of a row; see that no session sets {}, and run: {}; {PASS_OVER}",
+                    "table {}: the binlog has only part of a row; see that no session sets {}, and {}; {PASS_OVER}",
                     table.layout.table.name,
                     need.0,
-                    self.tables.server.setting(need)
+                    self.tables.server.setting(&[need])
                 )));
             }
-            if let Some(passed) = self.admit((mapped.id, rows.images.len()), frames)? {
+            if let Some(passed) = self.admit((&table.layout.table, rows.images.len()), frames)? {
                 let images = frames.add(&rows.images);
                 frames.push(Frame::Rows {
                     table,

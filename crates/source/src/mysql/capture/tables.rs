@@ -122,9 +122,9 @@ impl Tables {
         }
         self.roll.admit(name, listed.as_ref())?;
         if !map.has_names() {
-            let setting = self.server.setting(("binlog_row_metadata", "FULL"));
+            let setting = self.server.setting(&[("binlog_row_metadata", "FULL")]);
             return Err(Fault::fatal(format!(
-                "the binlog does not name the columns of table {name}; run: {setting}"
+                "the binlog does not name the columns of table {name}; {setting}"
             )));
         }
         let mut collations = FxHashMap::default();
@@ -152,7 +152,9 @@ impl Tables {
             {
                 (field.kind, field.type_name) = (today.kind.clone(), today.type_name.clone());
             }
-            field.default = today.default.clone().filter(|_| today.type_name == field.type_name);
+            if today.type_name == field.type_name {
+                (field.default, field.modifier) = (today.default.clone(), today.modifier);
+            }
         }
         let layout = Layout::new(name.clone(), (&fields, key), &self.settings, self.server.dbms());
         Ok(Some(Logged { layout, storage }.into()))

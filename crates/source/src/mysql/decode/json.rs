@@ -134,7 +134,7 @@ fn write_opaque(code: u8, mut bytes: &[u8], out: &mut String) -> Option<()> {
     } else {
         write!(out, "base64:type{code}:").ok()?;
         for (index, line) in bytes.chunks(BASE64_LINE).enumerate() {
-            out.push_str(if index == 0 { "" } else { "\n" });
+            out.push_str(if index == 0 { "" } else { "\\n" });
             BASE64_STANDARD.encode_string(line, out);
         }
     }

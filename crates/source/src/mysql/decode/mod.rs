@@ -36,7 +36,7 @@ pub struct MysqlDecoder {
     next: Change,
     delivered: u64,
     /// The cells of the log's facts, in a batch of their own.
-    facts: ([Cell; 4], ChangeBatch),
+    facts: ([Cell; 5], ChangeBatch),
     announced: FxHashMap<TableId, Arc<Table>>,
     copying: Option<(Arc<Layout>, usize)>,
     patches: Patches,
@@ -64,7 +64,7 @@ impl MysqlDecoder {
         Self {
             next: Change::new(0, Operation::Copy),
             delivered: 0,
-            facts: ([Cell::Null; 4], ChangeBatch::default()),
+            facts: ([Cell::Null; 5], ChangeBatch::default()),
             announced: FxHashMap::default(),
             copying: None,
             patches: Patches::default(),
@@ -124,9 +124,10 @@ impl MysqlDecoder {
         let [file, gtid] = [text(bytes, setting.file)?, text(bytes, setting.gtid)?].map(|text| {
             if text.is_empty() { Cell::Null } else { Cell::Text(store.add_text(text)) }
         });
-        let [server, session] = [setting.server, setting.session]
-            .map(|number| number.map_or(Cell::Null, |number| Cell::Integer(number.into())));
-        *cells = [file, gtid, server, session];
+        let [server, session, begin] = setting
+            .numbers
+            .map(|number| number.map_or(Cell::Null, |number| Cell::Integer(number as i64)));
+        *cells = [file, gtid, server, session, begin];
         (self.next.position, self.next.time) = (Position::at(setting.number), setting.time);
         self.next.log.facts = None;
         Ok(())

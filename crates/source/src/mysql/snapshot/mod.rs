@@ -343,8 +343,7 @@ impl Snapshot {
                 as i64,
             file: frames.add(cursor.place.file.as_bytes()),
             gtid: 0..0,
-            server: None,
-            session: None,
+            numbers: [None; 3],
         };
         frames.push(Frame::Copying {
             layout: layout.clone(),
