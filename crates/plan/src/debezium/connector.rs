@@ -5,7 +5,6 @@
 
 use std::path::Path;
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rowcast_debezium::Config;
 use rowcast_diagnostic::read_lines;
 use rowcast_fault::{Fault, Result};
@@ -13,31 +12,16 @@ use rowcast_format::Format;
 use rowcast_properties::{Properties, Providers, java_settings};
 use serde_json::Value;
 
-use super::converters::{self, PARTS};
+use super::{
+    classes::Class,
+    converters::{self, PARTS},
+};
 use crate::{
     Environment, Given, JobPlan, Location, Routing, ScriptArguments, TableRules, files::Files,
     job_name, settled::Settled, source::Origin,
 };
 
 const LARGEST_FILE: u64 = 4 << 20;
-const CLASSES: [(&str, ()); 3] = [
-    ("io.debezium.connector.postgresql.PostgresConnector", ()),
-    ("PostgresConnector", ()),
-    ("Postgres", ()),
-];
-/// Each of libpq's parameters, after what follows `database.` for it.
-const DATABASE: [(&str, &str); 10] = [
-    ("hostname", "host"),
-    ("port", "port"),
-    ("dbname", "dbname"),
-    ("user", "user"),
-    ("password", "password"),
-    ("sslmode", "sslmode"),
-    ("sslcert", "sslcert"),
-    ("sslkey", "sslkey"),
-    ("sslpassword", "sslpassword"),
-    ("sslrootcert", "sslrootcert"),
-];
 
 /// Whether a job's file is a connector's configuration, and not a script.
 pub fn is_connector(path: &str) -> bool {
@@ -86,26 +70,8 @@ fn config(pairs: &[(String, String)], providers: &Providers) -> Result<Config> {
     Ok(config)
 }
 
-fn source_url(config: &mut Config) -> Result<String> {
-    let mut parameters = Vec::new();
-    for (name, parameter) in DATABASE {
-        let name = format!("database.{name}");
-        let value = match parameter {
-            "host" | "dbname" => Some(config.needed(&name)?),
-            "password" | "sslpassword" => config.exact(&name),
-            _ => config.text(&name),
-        };
-        parameters.extend(
-            value.map(|value| {
-                format!("{parameter}={}", utf8_percent_encode(&value, NON_ALPHANUMERIC))
-            }),
-        );
-    }
-    Ok(format!("postgres://?{}", parameters.join("&")))
-}
-
-/// The job's options that the connector's settings come to.
-fn options(config: &mut Config, job: Option<String>) -> Result<Given> {
+/// The job's options that the connector's settings come to, after those for its source.
+fn options(config: &mut Config, job: Option<String>, mut words: Vec<String>) -> Result<Given> {
     let name = job.or(config.text("name")).filter(|name| job_name::check(name).is_ok());
     let name = name.ok_or_else(|| {
         config.refuse(
@@ -113,19 +79,11 @@ fn options(config: &mut Config, job: Option<String>) -> Result<Given> {
             "is missing, or has more than letters, digits, `.`, `_` and `-`; pass --job NAME",
         )
     })?;
-    let mut words = vec![
+    words.extend([
         format!("--job={name}"),
-        format!("--slot={}", config.text("slot.name").unwrap_or("debezium".into())),
-        format!(
-            "--publication={}",
-            config.text("publication.name").unwrap_or("dbz_publication".into())
-        ),
         format!("--topic-prefix={}", config.needed("topic.prefix")?),
         "--envelope=debezium".into(),
-    ];
-    let modes = [("initial", false), ("when_needed", false), ("no_data", true), ("never", true)];
-    words.extend(config.choice("snapshot.mode", &modes)?.then(|| "--no-snapshot".into()));
-    words.extend(config.switch("slot.failover", false)?.then(|| "--failover".into()));
+    ]);
     Ok(Given::from_words(&words))
 }
 
@@ -157,8 +115,7 @@ impl JobPlan {
         let mut config = config(&pairs, &providers)?;
         let class = config.needed("connector.class").map_err(|fault| fault.at(path.display()))?;
         config.set("connector.class", &class);
-        config.choice("connector.class", &CLASSES)?;
-        config.choice("plugin.name", &[("pgoutput", ())])?;
+        let class = Class::read(&mut config)?;
 
         for part in [PARTS[0], PARTS[1], "header.converter"] {
             match (config.peek(part), worker.text(part)) {
@@ -193,12 +150,13 @@ impl JobPlan {
         let producer = Vec::from_iter(producer.into_iter().chain(registry.unwrap_or_default()));
         let properties = Properties::from_settings(path, &producer, environment)?;
 
-        let url = source_url(&mut config)?;
+        let (url, of_source) = class.source(&mut config)?;
         let origin = Origin::parse(typed.source.as_ref().unwrap_or(&url), environment)?;
-        let mut own = options(&mut config, typed.job.clone())?;
-        if !matches!(origin, Origin::Postgres(_)) {
-            own = own.without(&["slot", "publication", "no-snapshot", "failover"]);
-        }
+        let own = options(&mut config, typed.job.clone(), of_source)?.without(match origin {
+            Origin::Postgres(_) => &[],
+            Origin::Mysql(_) => &["slot", "publication", "failover"],
+            _ => &["slot", "publication", "failover", "no-snapshot"],
+        });
         let mut options = arguments.options.or(&own).parse()?;
         options.of_debezium.connector = Some((config, properties));
         let settled = Settled::new(options)?;

@@ -2,6 +2,7 @@
 //!
 //! Invariant: every setting is followed, said once to have no effect, or refused by name.
 
+mod classes;
 mod connector;
 mod converters;
 mod creation;
@@ -92,7 +93,14 @@ impl JobPlan {
         let prefix = prefix.unwrap_or(self.name.clone());
         let converters = converters::both(&mut config, target.format.is_avro())?;
         let settings = Arc::new(Settings::read(&mut config, [prefix, database], converters)?);
-        let expressions = [config.lists("schema")?, config.lists("table")?];
+        // What MySQL calls a database is a schema here. Behind a publisher or a file may be either kind.
+        let kinds: &[_] = match self.source {
+            SourceSettings::Postgres(_) => &["schema"],
+            SourceSettings::Mysql(_) => &["database"],
+            _ => &["schema", "database"],
+        };
+        let schemas = kinds.iter().find_map(|kind| config.lists(kind).transpose()).transpose()?;
+        let expressions = [schemas, config.lists("table")?];
         let via_root = config.switch("publish.via.partition.root", false)?;
         let modes =
             [("all_tables", false), ("filtered", false), ("no_tables", true), ("disabled", true)];
@@ -103,6 +111,11 @@ impl JobPlan {
                 (source.partitions_apart, source.needs_publication) =
                     (!via_root, needs_publication);
                 (source.tables.expressions, source.copies_newcomers) = (expressions, false);
+            }
+            SourceSettings::Mysql(source) => {
+                (source.declares, source.copies_newcomers) = (true, false);
+                source.tables.expressions = expressions;
+                others::refuse_schema_changes(&mut config)?;
             }
             SourceSettings::Topics(_) if settings.transaction_topic.is_some() => {
                 return Err(config.refuse(

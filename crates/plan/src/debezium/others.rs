@@ -19,8 +19,17 @@ const WITHOUT_EFFECT: &str = "tasks.max tasks.max.enforce max.batch.size max.que
     table.ignore.builtin include.schema.changes schema.history. database.history. database.server.id
     message.prefix.exclude.list key.converter.schemas.cache.size value.converter.schemas.cache.size";
 
+/// The same, for the MySQL and MariaDB connectors alone.
+const WITHOUT_EFFECT_ON_MYSQL: &str = "database.dbname database.protocol database.jdbc.driver database.server.id.offset
+    database.connectiontimezone database.servertimezone database.usessl driver.connectiontimezone driver.servertimezone
+    connect.timeout.ms connect.keep.alive connect.keep.alive. use.nongraceful.disconnect binlog.buffer.size binlog.net.
+    min.row.count.to.stream.results gtid.ignore.on.recovery gtid.source.filter.dml.events read.only
+    event.deserialization.failure.handling.mode inconsistent.schema.handling.mode resolve.create.table.like.schema";
+const SCHEMA_CHANGES: &str = "include.schema.changes";
+
 /// Those that may be there with these values, which change nothing.
-const USUAL: [(&str, &str); 15] = [
+const USUAL: [(&str, &str); 16] = [
+    ("include.query", "false"),
     ("heartbeat.interval.ms", "0"),
     ("xmin.fetch.interval.ms", "0"),
     ("money.fraction.digits", "2"),
@@ -42,7 +51,7 @@ const USUAL: [(&str, &str); 15] = [
 ];
 
 /// By how a name starts.
-const FIXES: [(&str, &str); 9] = [
+const FIXES: [(&str, &str); 13] = [
     (
         "heartbeat.interval.ms",
         "Rowcast writes no heartbeat topic, and moves an idle slot on by itself, so remove it",
@@ -56,16 +65,53 @@ const FIXES: [(&str, &str); 9] = [
         "database.server.name",
         "it is from Debezium 1, whose messages differ; name it topic.prefix to have today's",
     ),
+    ("include.query", "Rowcast leaves source.query null, so remove it"),
+    ("gtid.source.", "Rowcast sends the changes of every server, so remove it"),
+    ("database.whitelist", "name it database.include.list"),
+    ("database.blacklist", "name it database.exclude.list"),
     ("table.whitelist", "name it table.include.list"),
     ("table.blacklist", "name it table.exclude.list"),
 ];
 
+fn is_among(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|own| own == name || (own.ends_with('.') && name.starts_with(own)))
+}
+
+fn note(harmless: &[String]) {
+    if !harmless.is_empty() {
+        tracing::info!("accepted, with no effect here: {}", harmless.join(", "));
+    }
+}
+
+/// Takes out those of a MySQL or MariaDB connector that have no effect.
+pub(super) fn settle_for_mysql(config: &mut Config) -> Result<()> {
+    if config.peek(SCHEMA_CHANGES).is_none() {
+        tracing::warn!(
+            "Rowcast writes no topic of schema changes, which Debezium does by default; if nobody reads it, set {SCHEMA_CHANGES}=false"
+        );
+    }
+    refuse_schema_changes(config)?;
+    let mut harmless = Vec::new();
+    for (name, value) in config.rest() {
+        if is_among(WITHOUT_EFFECT_ON_MYSQL, &name) {
+            harmless.push(name)
+        } else {
+            config.set(&name, &value)
+        }
+    }
+    note(&harmless);
+    Ok(())
+}
+
+/// PostgreSQL's connector has no such topic either, and passes over the setting.
+pub(super) fn refuse_schema_changes(config: &mut Config) -> Result<()> {
+    match config.switch(SCHEMA_CHANGES, false)? {
+        true => Err(config.refuse(SCHEMA_CHANGES, "asks for a topic of schema changes, which Rowcast does not write; if nobody reads it, set it to false")),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn finish(mut config: Config) -> Result<()> {
-    let is_harmless = |name: &str| {
-        WITHOUT_EFFECT
-            .split_whitespace()
-            .any(|own| own == name || (own.ends_with('.') && name.starts_with(own)))
-    };
     let is_usual = |name: &str, value: &str| {
         value.is_empty()
             || USUAL.iter().any(|usual| usual.0 == name && usual.1.eq_ignore_ascii_case(value))
@@ -75,7 +121,8 @@ pub(super) fn finish(mut config: Config) -> Result<()> {
         .into_iter()
         .filter(|(name, value)| !is_usual(name, value.trim()))
         .map(|(name, _)| name);
-    let (harmless, refused): (Vec<_>, Vec<_>) = rest.partition(|name| is_harmless(name));
+    let (harmless, refused): (Vec<_>, Vec<_>) =
+        rest.partition(|name| is_among(WITHOUT_EFFECT, name));
     let refusals = Vec::from_iter(refused.iter().take(25).map(|name| {
         let fix = FIXES
             .iter()
@@ -88,8 +135,6 @@ pub(super) fn finish(mut config: Config) -> Result<()> {
     if !refusals.is_empty() {
         return Err(Fault::settings(refusals.join("\nerror: ")));
     }
-    if !harmless.is_empty() {
-        tracing::info!("accepted, with no effect here: {}", harmless.join(", "));
-    }
+    note(&harmless);
     Ok(())
 }

@@ -43,7 +43,7 @@ pub(super) fn transaction_name<'a>(
     batch: &'a ChangeBatch,
 ) -> Option<Cow<'a, str>> {
     let fact = |fact| change.log.fact(fact, batch);
-    match (fact(LogFact::GlobalId), fact(LogFact::File), Cell::Null) {
+    match (fact(LogFact::GlobalId), fact(LogFact::File), fact(LogFact::Begin)) {
         (Cell::Text(name), ..) => Some(batch.text(name).into()),
         (_, Cell::Text(file), Cell::Integer(place)) => {
             Some(format!("file={},pos={place}", batch.text(file)).into())
