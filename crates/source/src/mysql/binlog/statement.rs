@@ -55,7 +55,7 @@ pub(crate) enum Statement {
         name: String,
         commits: bool,
     },
-    /// Rows change, and the log does not have them. With the first table that it names.
+    /// Rows change, and the log does not have them. With its table, if it writes to just one.
     Write(Option<TableName>),
     Truncate(TableName),
     /// From, and to.
@@ -206,9 +206,21 @@ impl Reading<'_> {
             }
             "ALTER" => self.alter()?,
             "CREATE" => self.create()?,
-            "INSERT" | "REPLACE" | "UPDATE" | "DELETE" => {
+            verb @ ("INSERT" | "REPLACE" | "UPDATE" | "DELETE") => {
                 self.passes(&BEFORE_TARGET);
-                Statement::Write(self.table())
+                let table = self.table();
+                let mut tables = self
+                    .words
+                    .by_ref()
+                    .take_while(|word| !["SET", "WHERE", "ORDER"].iter().any(|end| word.is(end)));
+                let is_more = |word: Word| {
+                    word == Word::Mark(',')
+                        || ["JOIN", "STRAIGHT_JOIN", "FROM", "USING"]
+                            .iter()
+                            .any(|more| word.is(more))
+                };
+                let joins = matches!(verb, "UPDATE" | "DELETE") && tables.any(is_more);
+                Statement::Write(table.filter(|_| !joins))
             }
             verb => HARMLESS.contains(&verb).then_some(Statement::Define)?,
         })
@@ -326,6 +338,9 @@ mod tests {
             ("CREATE DEFINER=`a`@`b` VIEW v AS SELECT 1", Define),
             ("CREATE TABLE t AS (SELECT 1)", Write(Some(name("shop.t")))),
             ("insert ignore into mysql.beat values (1)", Write(Some(name("mysql.beat")))),
+            ("UPDATE o a RIGHT JOIN t USING (id) SET t.id = 2", Write(None)),
+            ("DELETE a FROM t a", Write(None)),
+            ("UPDATE t SET a = 1, b = 2", Write(Some(name("shop.t")))),
             ("WITH a AS (SELECT 1) DELETE FROM t", Write(None)),
             ("SELECT `shop`.`f`()", Write(None)),
             ("ROLLBACK TO `One`", RollbackTo("one".into())),

@@ -52,7 +52,7 @@ impl Stream {
             Statement::Rollback if !open.has_changes => open.opening.is_explicit = false,
             Statement::Rollback | Statement::RollbackTo(_) => {
                 return Err(Fault::fatal(format!(
-                    "the transaction took back changes that are in the binlog, as happens if it also writes to a table without transactions; make those InnoDB; {PASS_OVER}"
+                    "the transaction took back changes that are in the binlog, as happens if it also creates a temporary table, or writes to one that is not InnoDB; have it do that outside its savepoints; {PASS_OVER}"
                 )));
             }
             Statement::Commit => open.opening.is_explicit = false,
