@@ -30,9 +30,9 @@ impl Span {
 pub struct Date {
     /// Astronomical numbering: 1 BC is 0, and 2 BC is -1.
     pub year: i32,
-    /// From 1.
+    /// From 1; MySQL allows 0.
     pub month: u8,
-    /// From 1.
+    /// The same.
     pub day: u8,
 }
 

@@ -119,7 +119,8 @@ fn decimal(text: &[u8]) -> Option<&str> {
 fn read_date(body: &mut &[u8]) -> Option<Date> {
     let (year, month, day) =
         (body.try_get_i32().ok()?, *body.split_off_first()?, *body.split_off_first()?);
-    ((1..=12).contains(&month) && (1..=31).contains(&day)).then_some(Date { year, month, day })
+    // MySQL has dates with zeros.
+    (month <= 12 && day <= 31).then_some(Date { year, month, day })
 }
 
 fn read_time(body: &mut &[u8]) -> Option<u64> {

@@ -92,6 +92,23 @@ fn version_1_reads_whole_and_is_what_we_write() {
 }
 
 #[test]
+fn a_binlogs_places_and_zero_dates_read_whole_and_are_what_we_write() {
+    let (golden, mut batch) = (include_bytes!("../golden/binlog-1.bin"), ChangeBatch::default());
+    let file = Cell::Text(batch.add_text("binlog.000002"));
+    let facts = Some(batch.add_cells(&[file, Cell::Null, Cell::Integer(7)]));
+    let change = Change {
+        log: LogPlace { own: 1573, row: 2, facts, ..LogPlace::default() },
+        after: Some(batch.add_cells(&[Cell::Date(Date { year: 0, month: 0, day: 0 })])),
+        ..Change::new(1, Operation::Insert)
+    };
+    let table = Table::sample("t", &[("day", ColumnType::Date)], &[]);
+    let cursor = Event::Cursor(batch.add_text("cursor"));
+    batch.events = vec![cursor, Event::Layout(table.into()), Event::Change(change)];
+    assert_eq!(write(&batch), golden);
+    assert_eq!(write(&read(golden, |bytes| Frame::check(bytes)).unwrap()), golden);
+}
+
+#[test]
 fn any_damaged_byte_is_noticed_and_none_panics_even_past_the_checksum() {
     let mut rng = fastrand::Rng::with_seed(1);
     for index in (0..GOLDEN.len()).cycle().take(8 * GOLDEN.len()) {
