@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use rowcast_change::{Position, Progress};
+use rowcast_change::{Position, Progress, TableId};
 use rowcast_fault::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,9 @@ pub(super) struct Cursor {
     /// Checksums of the XA transactions that are prepared and have touched none of the job's tables.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prepared: Vec<u32>,
+    /// Names that a rename has just given to other tables, which are new at the next start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renamed: Vec<TableId>,
 }
 
 impl Cursor {
@@ -82,7 +85,7 @@ impl Cursor {
     }
 
     pub fn store(&self, progress: &mut Progress) {
-        progress.position = Some(Position::at(self.number));
+        progress.position = progress.position.max(Some(Position::at(self.number)));
         progress.cursor = serde_json::json!(self).to_string();
     }
 }
@@ -130,7 +133,6 @@ mod tests {
         let bookmark: Bookmark = serde_json::from_str(golden).unwrap();
         let (mut progress, source) = (bookmark.progress.clone(), State::of(&bookmark).unwrap());
         Cursor::of(&progress).unwrap().unwrap().store(&mut progress);
-        progress.position = bookmark.progress.position;
         let place = progress.place(7).unwrap();
         assert_eq!(Reach::parse(place).unwrap().stored(), place);
         let written = Bookmark { source: serde_json::json!(source), progress };

@@ -80,7 +80,11 @@ async fn before(place: &Place, sql: &mut Connection) -> Result<Gtids> {
 }
 
 /// The same for MySQL, which has no function for it. `None` if the file has one without a GTID.
-async fn read_before(place: &Place, server: &Server) -> Result<Option<Gtids>> {
+async fn read_before(
+    place: &Place,
+    server: &Server,
+    sql: &mut Connection,
+) -> Result<Option<Gtids>> {
     let mut cursor =
         Cursor { place: Place { offset: FIRST_OFFSET, ..place.clone() }, ..Cursor::default() };
     let (mut dump, mut begun) = (Dump::start(server, &cursor).await?, None);
@@ -88,7 +92,10 @@ async fn read_before(place: &Place, server: &Server) -> Result<Option<Gtids>> {
     while event.kind != kind::PREVIOUS_GTIDS && dump.place.file == place.file {
         event = dump.receive().await?;
     }
-    cursor.gtids = Some(Gtids::decode(&event.body).ok_or_else(|| malformed("set of GTIDs"))?);
+    let previous = Gtids::decode(&event.body).ok_or_else(|| malformed("set of GTIDs"))?;
+    // Those that came with a restored dump are in no file.
+    let purged = sql.field("SELECT @@global.gtid_purged").await?;
+    cursor.gtids = Some(gtids(&format!("{previous},{purged}"))?);
     while dump.place.rank() < place.rank() {
         // A transaction counts only if more than its GTID lies before the place.
         begun.take().inspect(|opening| cursor.pass(opening));
@@ -97,6 +104,34 @@ async fn read_before(place: &Place, server: &Server) -> Result<Option<Gtids>> {
             .and_then(|event| Opening::parse(&event));
     }
     Ok(cursor.gtids)
+}
+
+/// Has the server send what follows the cursor, and takes its GTIDs away if they are no guide to that.
+pub(super) async fn send_from(
+    cursor: &mut Cursor,
+    server: &Server,
+    sql: &mut Connection,
+) -> Result<Dump> {
+    let ends = files(server, sql).await?;
+    let is_placed =
+        cursor.server == server.identity() && ends.iter().any(|end| end.file == cursor.place.file);
+    // Asked by GTID, MySQL passes over whole files that were written while it had none.
+    if is_placed
+        && cursor.gtids.is_some()
+        && server.has_gtids()
+        && !server.is_mariadb()
+        && cursor.place.offset <= u32::MAX.into()
+    {
+        let by_place = Cursor { gtids: None, ..cursor.clone() };
+        let (mut dump, mut next) = (Dump::start(server, &by_place).await?, None);
+        while next.is_none() && ends.last().is_some_and(|end| dump.place.rank() < end.rank()) {
+            next = Some(dump.receive().await?.kind).filter(|&kind| Opening::is_kind(kind));
+        }
+        if next == Some(kind::ANONYMOUS_GTID) {
+            *cursor = by_place;
+        }
+    }
+    Dump::start(server, cursor).await
 }
 
 /// The cursor for `now`, a place, or a set of GTIDs.
@@ -123,7 +158,7 @@ pub(super) async fn locate(typed: &str, server: &Server, sql: &mut Connection) -
     let is_placed = !place.file.is_empty();
     let gtids = match gtids {
         _ if server.is_mariadb() && is_placed => Some(before(&place, sql).await?),
-        None if server.has_gtids() => read_before(&place, server).await?,
+        None if server.has_gtids() => read_before(&place, server, sql).await?,
         gtids => gtids,
     };
     let identity = if is_placed { server.identity() } else { "" };
@@ -199,7 +234,12 @@ pub(super) async fn check_reaches(
         let gone = gtids(&sql.field("SELECT @@global.gtid_purged").await?)?;
         (gone, sql.field("SELECT @@global.gtid_executed").await?)
     };
-    if !is_same && !gtids(&had)?.has_all(ours) {
+    let had = gtids(&had)?;
+    // Consumers may have part of these.
+    let mut begun = cursor.begun.iter().map(|(name, _)| name).chain([&cursor.open]);
+    if !(is_same
+        || had.has_all(ours) && begun.all(|name| name.parse().is_ok_and(|one| had.has_all(&one))))
+    {
         let cause = "it lacks transactions that the job has passed, so it is another server, or a replica that was behind";
         return match server.is_read_only() {
             true => Err(Fault::transient(format!("{cause}; let it catch up")).at(&server.url)),

@@ -6,9 +6,9 @@ use rowcast_fault::{Fault, Result};
 
 use super::{
     MysqlSettings,
-    binlog::{Dump, Opening, kind},
-    client::malformed,
-    cursor::{Cursor, Place, State},
+    binlog::{Opening, kind},
+    client::{Connection, malformed},
+    cursor::{Cursor, State},
     history::{self, Head},
     presence::check_stopped,
     server::Server,
@@ -25,7 +25,7 @@ pub(crate) async fn reset(
     let (server, mut sql) = Server::find(&settings.url).await?;
     let mut cursor = if to.trim().eq_ignore_ascii_case("next") {
         history::check_reaches(&old, &server, &mut sql).await?;
-        after_next(old.clone(), &server, Head::of(&server, &mut sql).await?.place).await?
+        after_next(old.clone(), &server, &mut sql).await?
     } else {
         history::locate(to, &server, &mut sql).await.map_err(|fault| fault.at("--to"))?
     };
@@ -36,8 +36,9 @@ pub(crate) async fn reset(
 }
 
 /// A transaction ends where the next begins, or the file or the log ends. So none needs to be understood.
-async fn after_next(mut cursor: Cursor, server: &Server, end: Place) -> Result<Cursor> {
-    let (mut dump, mut has_begun) = (Dump::start(server, &cursor).await?, false);
+async fn after_next(mut cursor: Cursor, server: &Server, sql: &mut Connection) -> Result<Cursor> {
+    let end = Head::of(server, sql).await?.place;
+    let (mut dump, mut has_begun) = (history::send_from(&mut cursor, server, sql).await?, false);
     let mut place = dump.place.clone();
     while place.rank() < end.rank() {
         let event = dump.receive().await?;
@@ -49,7 +50,9 @@ async fn after_next(mut cursor: Cursor, server: &Server, end: Place) -> Result<C
             let opening = Opening::parse(&event).ok_or_else(|| malformed("GTID"))?;
             cursor.pass(&opening);
         }
-        has_begun |= is_opening || event.kind == kind::INCIDENT;
+        let is_passed =
+            cursor.server == server.identity() && dump.place.rank() <= cursor.place.rank();
+        has_begun |= is_opening || (event.kind == kind::INCIDENT && !is_passed);
         place = dump.place.clone();
     }
     if !has_begun {

@@ -82,6 +82,10 @@ impl MysqlSettings {
 pub(super) struct Roll(FxHashMap<TableId, TableName>);
 
 impl Roll {
+    pub fn has(&self, name: &TableName) -> bool {
+        self.0.get(&table_id(name)) == Some(name)
+    }
+
     pub fn has_any_in(&self, database: &str) -> bool {
         self.0.values().any(|name| name.schema == database)
     }

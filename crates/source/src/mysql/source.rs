@@ -12,7 +12,7 @@ use super::{
     MysqlSettings,
     capture::{MysqlCapture, Stream, Tables},
     catalog,
-    client::{literal, qualified},
+    client::literal,
     cursor::{Cursor, Rank, State},
     history::{self, Head},
     scope::some_names,
@@ -92,10 +92,12 @@ impl Survey {
             Some(stored) => {
                 let State::Mysql { no_snapshot } = State::of(stored)?;
                 progress = stored.progress.clone();
-                history::check_reaches(&Cursor::of(&progress)?.unwrap_or_default(), server, sql)
-                    .await?;
+                let mut cursor = Cursor::of(&progress)?.unwrap_or_default();
+                history::check_reaches(&cursor, server, sql).await?;
+                let renamed = std::mem::take(&mut cursor.renamed);
+                cursor.store(&mut progress);
                 // A table that has been out of the job has a gap, so it is new when it comes back.
-                progress.tables.retain(|id| ids.contains(id));
+                progress.tables.retain(|id| ids.contains(id) && !renamed.contains(id));
                 progress.keep_copies(|id| ids.contains(&id) && (settings.snapshot || no_snapshot));
                 copies &= settings.copies_newcomers;
             }
@@ -114,16 +116,11 @@ impl Survey {
 
     /// Refuses a copy that the user may not make.
     pub(super) async fn check_grants(&mut self, progress: &Progress) -> Result<()> {
-        let names = Vec::from_iter(self.to_copy(progress).map(|(table, _)| qualified(&table.name)));
-        let Tables { server, sql, .. } = &mut self.tables;
+        let names = Vec::from_iter(self.to_copy(progress).map(|(table, _)| table.name.clone()));
         for name in &names {
-            // One that is locked or gone is the copy's to wait for.
-            if let Err(error) = sql.run(&format!("SELECT * FROM {name} LIMIT 0")).await
-                && ![1049, 1146, 1205].contains(&error.code)
-            {
-                return Err(server.granting("SELECT", name)(error));
-            }
+            self.tables.check_readable(name).await?;
         }
+        let Tables { server, sql, .. } = &mut self.tables;
         let has_gtids = server.has_gtids()
             && Cursor::of(progress)?.is_some_and(|cursor| cursor.gtids.is_some());
         if !names.is_empty() && !has_gtids {

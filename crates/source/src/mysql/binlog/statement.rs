@@ -12,10 +12,8 @@ use super::{
 };
 use crate::mysql::take::Take;
 
-const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
-const HARMLESS: [&str; 12] = [
+const HARMLESS: [&str; 11] = [
     "ALTER",
-    "ANALYZE",
     "CREATE",
     "DROP",
     "FLUSH",
@@ -101,8 +99,7 @@ impl<'a> Query<'a> {
 
     /// Takes its text as UTF-8, and whether the server keeps names in lower case.
     pub fn statement(&self, text: &str, is_folded: bool) -> Statement {
-        let words =
-            Words { rest: text, has_escapes: self.mode & NO_BACKSLASH_ESCAPES == 0 }.peekable();
+        let words = Words { rest: text, mode: self.mode }.peekable();
         let database = String::from_utf8_lossy(self.database);
         Reading { words, text, database: &database, is_folded }
             .statement()
@@ -111,7 +108,7 @@ impl<'a> Query<'a> {
 
     /// Tells whether it could be about a table of some name.
     pub fn mentions(&self, text: &str) -> impl Fn(&str) -> bool + use<> {
-        let words = Words { rest: text, has_escapes: self.mode & NO_BACKSLASH_ESCAPES == 0 };
+        let words = Words { rest: text, mode: self.mode };
         let names: HashSet<_> =
             words.filter_map(|word| word.name().map(str::to_lowercase)).collect();
         move |table| names.contains(&table.to_lowercase())
@@ -204,6 +201,8 @@ impl Reading<'_> {
                 let name = TableName { schema: self.table()?.table, table: String::new() };
                 Statement::Displace { tables: vec![name], is_whole: true }
             }
+            // Before any other word, MariaDB runs what follows.
+            "ANALYZE" if self.takes(&["TABLE", "TABLES"]) => Statement::Define,
             "ALTER" => self.alter()?,
             "CREATE" => self.create()?,
             verb @ ("INSERT" | "REPLACE" | "UPDATE" | "DELETE") => {
@@ -248,7 +247,9 @@ impl Reading<'_> {
     }
 
     fn alter(&mut self) -> Option<Statement> {
-        self.passes(&["ONLINE", "IGNORE"]);
+        self.takes(&["ONLINE"]);
+        // MariaDB then deletes the rows that a new unique key refuses.
+        let deletes = self.takes(&["IGNORE"]);
         if !self.takes(&["TABLE"]) {
             return Some(Statement::Define);
         }
@@ -279,7 +280,11 @@ impl Reading<'_> {
                 self.words.next();
             }
         }
-        Some(Statement::Define)
+        Some(if deletes {
+            Statement::Displace { tables: vec![table], is_whole: false }
+        } else {
+            Statement::Define
+        })
     }
 }
 
@@ -333,6 +338,9 @@ mod tests {
             ),
             ("DROP DATABASE IF EXISTS o", moved(&["o."], true)),
             ("ALTER TABLE t ADD `system` int, ADD SYSTEM VERSIONING", Version(name("shop.t"))),
+            ("ALTER IGNORE TABLE t ADD UNIQUE (u)", moved(&["shop.t"], false)),
+            ("ANALYZE DELETE FROM t", Write(None)),
+            ("ANALYZE TABLE t", Define),
             ("DROP TEMPORARY TABLE t", Define),
             ("CREATE TABLE t (a int COMMENT 'select')", Define),
             ("CREATE DEFINER=`a`@`b` VIEW v AS SELECT 1", Define),

@@ -2,6 +2,9 @@
 //!
 //! Invariant: nothing inside a comment or a string is a word, but for comments that the server runs.
 
+const ANSI_QUOTES: u64 = 1 << 2;
+const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Word<'a> {
     Bare(&'a str),
@@ -27,8 +30,8 @@ impl Word<'_> {
 
 pub(super) struct Words<'a> {
     pub rest: &'a str,
-    /// Unless NO_BACKSLASH_ESCAPES.
-    pub has_escapes: bool,
+    /// The bits of its `sql_mode`.
+    pub mode: u64,
 }
 
 impl Words<'_> {
@@ -38,11 +41,14 @@ impl Words<'_> {
 
     fn quoted(&mut self, quote: char) -> String {
         let (mut text, mut letters) = (String::new(), self.rest[1..].chars());
+        let is_name = quote == '`' || (quote == '"' && self.mode & ANSI_QUOTES != 0);
         while let Some(letter) = letters.next() {
             match letter {
                 _ if letter == quote && !letters.as_str().starts_with(quote) => break,
                 _ if letter == quote => text.extend(letters.next()),
-                '\\' if quote != '`' && self.has_escapes => text.extend(letters.next()),
+                '\\' if !is_name && self.mode & NO_BACKSLASH_ESCAPES == 0 => {
+                    text.extend(letters.next())
+                }
                 _ => text.push(letter),
             }
         }

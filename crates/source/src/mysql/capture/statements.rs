@@ -81,8 +81,14 @@ impl Stream {
     ) -> Result<()> {
         let settings = self.tables.settings.clone();
         match statement {
-            Statement::Truncate(name) if settings.follows(&name) => {
-                let layout = self.tables.present(&name).await?;
+            Statement::Truncate(name) if self.tables.wants(&name).await? => {
+                let Some(layout) = self.tables.present(&name).await? else {
+                    tracing::warn!(
+                        "table {name} was truncated and has since gone; nothing tells consumers that its rows are gone"
+                    );
+                    self.pass(1);
+                    return Ok(());
+                };
                 match self.admit((&layout.table, 0), frames)? {
                     Some(passed) => {
                         frames.push(Frame::Truncate { layout, offset: event.offset, passed })
@@ -110,7 +116,7 @@ impl Stream {
                             "table {name} was dropped or replaced; nothing tells consumers that its rows are gone"
                         ),
                         _ => tracing::warn!(
-                            "table {name}: a partition or tablespace came or went, and the binlog has no change for its rows; `rowcast snapshot` sends those that the table has now"
+                            "table {name}: rows may have come or gone with a partition, a tablespace or ALTER IGNORE, and the binlog has no change for them; `rowcast snapshot` sends those that the table has now"
                         ),
                     }
                 }
@@ -135,6 +141,7 @@ impl Stream {
             }
             if settings.copies_newcomers && !settings.dry_run {
                 frames.push(Frame::CopyStarted(table_id(to)));
+                self.cursor.renamed.push(table_id(to));
                 self.is_outdated = true;
             } else {
                 tracing::warn!(

@@ -17,7 +17,7 @@ use crate::{
         cursor::{Cursor, Place, Rank},
         frames::{Frame, MysqlFrames, Setting},
         gtids::Gtids,
-        history::WAYS_OUT,
+        history::{WAYS_OUT, send_from},
         snapshot::Snapshot,
         take::Take,
     },
@@ -71,10 +71,11 @@ impl Stream {
     pub async fn start(
         mut cursor: Cursor,
         position: Position,
-        tables: Tables,
+        mut tables: Tables,
         snapshot: Option<Snapshot>,
     ) -> Result<Self> {
-        let (dump, server) = (Dump::start(&tables.server, &cursor).await?, &tables.server);
+        let server = &tables.server;
+        let dump = send_from(&mut cursor, server, &mut tables.sql).await?;
         if cursor.server != server.identity() {
             if !cursor.server.is_empty() {
                 tracing::info!("{} is another server than before; going on by GTID", server.url);
@@ -180,6 +181,8 @@ impl Stream {
                     Some(Gtids::decode(&event.body).ok_or_else(|| malformed("set of GTIDs"))?)
             }
             kind::BEGIN_LOAD => return Err(self.stated_write(None)),
+            // It has no GTID in MariaDB, and so comes again to a job that is past it.
+            kind::INCIDENT if self.dump.place.rank() <= self.cursor.place.rank() => {}
             kind::INCIDENT => {
                 return Err(Fault::fatal(format!(
                     "the server says that changes are missing from its binlog here; {PASS_OVER}"

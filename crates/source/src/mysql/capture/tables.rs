@@ -8,7 +8,7 @@ use std::{rc::Rc, sync::Arc};
 use bytes::Bytes;
 use rowcast_change::{TableId, TableName};
 use rowcast_fault::{Fault, Result};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::mysql::{
     MysqlSettings,
@@ -45,12 +45,13 @@ pub(in crate::mysql) struct Tables {
     /// Each transaction maps its tables again, in the same bytes.
     known: FxHashMap<Box<[u8]>, Rc<Mapped>>,
     latest: FxHashMap<TableId, Arc<Logged>>,
+    hidden: FxHashSet<TableName>,
 }
 
 impl Tables {
     pub fn new(settings: Rc<MysqlSettings>, server: Server, sql: Connection) -> Self {
-        let (repertoire, roll, known, latest) = Default::default();
-        Self { settings, server, sql, repertoire, roll, known, latest }
+        let (repertoire, roll, known, latest, hidden) = Default::default();
+        Self { settings, server, sql, repertoire, roll, known, latest, hidden }
     }
 
     pub async fn describe(&mut self, name: &TableName) -> Result<Option<Described>> {
@@ -67,6 +68,34 @@ impl Tables {
         ))
     }
 
+    /// Refuses a table that the user may not read. One that is locked or gone passes.
+    pub async fn check_readable(&mut self, name: &TableName) -> Result<()> {
+        let name = qualified(name);
+        match self.sql.run(&format!("SELECT * FROM {name} LIMIT 0")).await {
+            Err(error) if ![1049, 1146, 1205].contains(&error.code) => {
+                Err(self.server.granting("SELECT", &name)(error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The log has tables that the user is not shown. They stay out, so that a later grant brings their copy.
+    pub(super) async fn wants(&mut self, name: &TableName) -> Result<bool> {
+        if !self.settings.follows(name) || self.hidden.contains(name) {
+            return Ok(false);
+        }
+        match if self.roll.has(name) { Ok(()) } else { self.check_readable(name).await } {
+            Err(fault) if !fault.is_transient() => {
+                tracing::warn!(
+                    "table {name} is left out until a start at which it may be read: {fault}"
+                );
+                self.hidden.insert(name.clone());
+                Ok(false)
+            }
+            checked => checked.map(|()| true),
+        }
+    }
+
     /// Hears of a statement, which may have changed the defaults of the tables that it mentions.
     pub(super) fn forget(&mut self, is_mentioned: impl Fn(&str) -> bool) {
         self.known.retain(|_, mapped| {
@@ -74,14 +103,14 @@ impl Tables {
         });
     }
 
-    /// For a change that comes without a map. A table that has left no trace has only its name.
-    pub(super) async fn present(&mut self, name: &TableName) -> Result<Arc<Layout>> {
+    /// For a change that comes without a map. `None` for a table that has left no trace.
+    pub(super) async fn present(&mut self, name: &TableName) -> Result<Option<Arc<Layout>>> {
         self.roll.admit(name, None)?;
         if let Some(logged) = self.latest.get(&table_id(name)) {
-            return Ok(logged.layout.clone().into());
+            return Ok(Some(logged.layout.clone().into()));
         }
-        let described = self.describe(name).await?.unwrap_or_default();
-        self.layout(name, &described).map(Arc::new)
+        let described = self.describe(name).await?;
+        described.map(|described| self.layout(name, &described).map(Arc::new)).transpose()
     }
 
     pub(super) async fn map(&mut self, body: &Bytes) -> Result<Rc<Mapped>> {
@@ -90,7 +119,7 @@ impl Tables {
             None => {
                 let map = TableMap::parse(body, self.server.is_mariadb())
                     .ok_or_else(|| malformed("table map"))?;
-                let logged = match self.settings.follows(&map.name) {
+                let logged = match self.wants(&map.name).await? {
                     true => self.logged(&map).await.transpose(),
                     false => None,
                 };

@@ -106,6 +106,15 @@ fn write_double(value: f64, out: &mut String) -> Option<()> {
     );
     if point >= -14 && (point <= 15 || digits > point) {
         out.truncate(start);
+        // Between two texts that are equally near, the server takes the even one. Rust does so
+        // only when it is told how many places to write, and that text may be another number's.
+        if digits > point.max(f64::DIGITS as i32) {
+            write!(out, "{value:.*}", (digits - point) as usize).ok()?;
+            if out[start..].parse() == Ok(value) {
+                return Some(());
+            }
+            out.truncate(start);
+        }
         write!(out, "{value}{}", if digits > point && value != 0.0 { "" } else { ".0" }).ok()?;
     }
     Some(())

@@ -46,6 +46,8 @@ impl Reach {
 /// How one of a key's values is written in a query.
 enum Spelling {
     Number,
+    /// The number of one of so many labels.
+    Label(u64),
     /// After a character set's introducer.
     Bytes(String),
     Quoted,
@@ -79,12 +81,29 @@ pub(super) struct Chunks {
 }
 
 impl Part {
+    fn compare(&self, operator: &str, value: &str) -> Option<String> {
+        let (column, literal) = (&self.column, self.literal(value)?);
+        // An index serves an ENUM only for equality.
+        let (&Spelling::Label(last), Ok(own)) = (&self.spelling, literal.parse::<u64>()) else {
+            return Some(format!("{column} {operator} {literal}"));
+        };
+        let is_meant = |number: &u64| {
+            operator.contains(['<', '=', '>'][(number.cmp(&own) as i8 + 1) as usize])
+        };
+        let numbers = Vec::from_iter((0..=last).filter(is_meant).map(|number| number.to_string()));
+        Some(if numbers.is_empty() {
+            "FALSE".into()
+        } else {
+            format!("{column} IN ({})", numbers.join(", "))
+        })
+    }
+
     fn literal(&self, value: &str) -> Option<String> {
         let bytes = hex::decode(value).ok()?;
         match &self.spelling {
             Spelling::Bytes(set) => Some(format!("_{set} X'{value}'")),
             Spelling::Quoted => str::from_utf8(&bytes).ok().map(literal),
-            Spelling::Number => {
+            Spelling::Number | Spelling::Label(_) => {
                 let is_number = bytes.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'.'));
                 String::from_utf8(bytes)
                     .ok()
@@ -123,7 +142,11 @@ impl Chunks {
                     }
                     field = selected.len();
                     selected.push(format!("CAST({column} AS UNSIGNED)"));
-                    Spelling::Number
+                    if let Kind::Enum(labels, _) = kind {
+                        Spelling::Label(labels.len() as u64)
+                    } else {
+                        Spelling::Number
+                    }
                 }
                 _ => Spelling::Quoted,
             };
@@ -157,17 +180,14 @@ impl Chunks {
 
     /// Spelled out, since the server would scan from the start for a comparison of rows.
     fn compare(&self, [strictly, lastly]: [&str; 2], values: &Key) -> Option<String> {
-        let mut parts = self
-            .key
-            .iter()
-            .zip(values)
-            .rev()
-            .map(|(part, value)| Some((&part.column, part.literal(value)?)));
-        let (column, value) = parts.next().filter(|_| values.len() == self.key.len())??;
-        parts.try_fold(format!("{column} {lastly} {value}"), |rest, part| {
-            part.map(|(column, value)| {
-                format!("({column} {strictly} {value} OR {column} = {value} AND {rest})")
-            })
+        let mut parts = self.key.iter().zip(values).rev();
+        let (part, value) = parts.next().filter(|_| values.len() == self.key.len())?;
+        parts.try_fold(part.compare(lastly, value)?, |rest, (part, value)| {
+            Some(format!(
+                "({} OR {} AND {rest})",
+                part.compare(strictly, value)?,
+                part.compare("=", value)?
+            ))
         })
     }
 

@@ -238,11 +238,16 @@ impl Snapshot {
         cursor: &Cursor,
     ) -> Result<(), Error> {
         self.end_transaction().await?;
+        // The catalog too must show all that the stream has passed.
+        if Sight::now(&tables.server, cursor, &mut self.sql).await?.is_none() {
+            return self.wait_for_commit(frames).await;
+        }
         let Some(copy) = self.waiting.front_mut() else { return Ok(()) };
         let chunks = match &mut self.chunks {
             Some(chunks) => chunks,
             None => {
                 let Some(described) = tables.describe(&copy.name).await? else {
+                    tables.check_readable(&copy.name).await?;
                     self.close_piece(None, frames, cursor);
                     return Ok(());
                 };
@@ -253,12 +258,10 @@ impl Snapshot {
         // A table that is withheld may have been given a key since.
         if chunks.is_one_piece() || copy.is_withheld {
             self.stage = Stage::Prepared;
-        } else if Sight::now(&tables.server, cursor, &mut self.sql).await?.is_some() {
+        } else {
             let chunk = chunks.read(copy.reach.as_ref(), &mut self.sql).await?;
             frames.push(Frame::Watch(Some(chunks.layout.table.id)));
             self.stage = Stage::Holding { chunk, patch_bytes: 0 };
-        } else {
-            return self.wait_for_commit(frames).await;
         }
         self.until = Head::of(&tables.server, &mut self.sql).await?.place.rank();
         Ok(())
