@@ -22,6 +22,7 @@ mod gnucobol;
 mod hortonworks;
 mod ibm_cdc;
 mod malformed_replies;
+mod mysql;
 mod new_tables;
 mod outages;
 mod pagila;

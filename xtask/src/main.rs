@@ -122,14 +122,9 @@ fn test(filters: &[String]) -> Result<()> {
         tests.env(programs::LIGHT_JAVA, "1");
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
-            tests.args([
-                "--skip",
-                "pagila::",
-                "--skip",
-                "shared_files::",
-                "--skip",
-                "public_data_sets::",
-            ]);
+            for module in ["pagila::", "sakila::", "shared_files::", "public_data_sets::"] {
+                tests.args(["--skip", module]);
+            }
         }
     })
 }

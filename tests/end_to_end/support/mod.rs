@@ -3,6 +3,7 @@
 mod desk;
 mod guarded;
 mod ledger;
+mod mysql;
 mod registry;
 mod relay;
 mod stock;
@@ -18,6 +19,7 @@ use anyhow::{Context, ensure};
 pub use desk::Desk;
 pub use guarded::{Guarded, ONE_TABLE, SASL_SSL, filled, secured_folder};
 pub use ledger::Ledger;
+pub use mysql::{MysqlWorld, failure, numbers};
 pub use registry::{allow_any_change, register, registry_call};
 pub use relay::Relay;
 use serde_json::Value;
@@ -39,6 +41,10 @@ pub fn binary() -> PathBuf {
     std::env::var_os("ROWCAST").unwrap_or(env!("CARGO_BIN_EXE_rowcast").into()).into()
 }
 
+fn new_name() -> String {
+    format!("t{:08x}", fastrand::u32(..))
+}
+
 pub struct World {
     /// Of the database and the job, and the start of every topic's.
     pub name: String,
@@ -57,7 +63,7 @@ impl World {
     }
 
     pub fn on(postgres: &str, kafka: &str, schema: &str) -> Result<Self> {
-        let name = format!("t{:08x}", fastrand::u32(..));
+        let name = new_name();
         let database = Postgres::create_database(postgres, &name)?;
         services::sql(&database, schema)?;
         let (source, target) = (database.clone(), format!("kafka://{kafka}/{name}.*/key"));
@@ -65,7 +71,12 @@ impl World {
     }
 
     pub fn sql(&self, statements: &str) -> Result<String> {
-        services::sql(&self.database, statements)
+        let run = if self.is_postgres() { services::sql } else { services::mysql_sql };
+        run(&self.database, statements)
+    }
+
+    fn is_postgres(&self) -> bool {
+        !self.database.starts_with("mysql:")
     }
 
     /// The database's `host:port`.
@@ -268,6 +279,9 @@ impl World {
 impl Drop for World {
     /// Its slot would make the shared server keep every later test's log.
     fn drop(&mut self) {
+        if !self.is_postgres() {
+            return;
+        }
         self.sql(
             "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
             WHERE database = current_database() AND NOT active",

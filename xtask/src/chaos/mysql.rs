@@ -59,7 +59,7 @@ DELIMITER //
 const PARTICULARS: Particulars = Particulars {
     query: "",
     job_options: &[],
-    following: "following",
+    following: "following the binlog",
     stream_is_answered: false,
     failpoints: &[
         "partitions-added",

@@ -1,0 +1,97 @@
+//! MySQL and MariaDB as sources. What a value should be comes from the server, by other clients.
+//!
+//! Invariant: nothing is done on a shared server that would stop another test's job. Statements in
+//! the binlog, purges and global settings go to a server of the test's own.
+
+/// Makes a test for each server of a function that takes a `Flavor`.
+macro_rules! on_both_servers {
+    ($test:ident) => {
+        mod $test {
+            use xtask::services::Flavor;
+
+            #[test]
+            #[ignore = "needs servers: cargo xtask test"]
+            fn mysql() -> anyhow::Result<()> {
+                super::$test(Flavor::Mysql)
+            }
+
+            #[test]
+            #[ignore = "needs servers: cargo xtask test"]
+            fn mariadb() -> anyhow::Result<()> {
+                super::$test(Flavor::Mariadb)
+            }
+        }
+    };
+}
+
+mod bad_input;
+mod characters;
+mod commands;
+mod failover;
+mod json;
+mod logins;
+mod sakila;
+mod schemas;
+mod server_settings;
+mod snapshots;
+mod stream;
+mod types;
+mod zero_dates;
+
+use std::thread;
+
+use xtask::services::{Flavor, Mysql};
+
+use crate::support::*;
+
+const ONE_TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY)";
+
+type Scenario = fn(&Mysql) -> Result<()>;
+
+/// Lets scenarios share the cost of a server. One that fails does not hide the next.
+fn one_after_another(server: &Mysql, scenarios: &[Scenario]) {
+    let outcomes = scenarios.iter().map(|scenario| {
+        thread::scope(|scope| scope.spawn(|| scenario(server).unwrap()).join().is_ok())
+    });
+    let outcomes = Vec::from_iter(outcomes);
+    assert!(!outcomes.contains(&false), "which scenarios passed: {outcomes:?}");
+}
+
+/// Copies the tables, and then has the binlog delete and insert each of their rows, by these
+/// `columns`. All three images of a row must be the same, and equal to what the server gives.
+fn same_by_both_paths(world: &MysqlWorld, tables: &[&str], columns: &str) -> Result<Vec<u64>> {
+    world.until_idle(&[])?;
+    world.compare(&[]).map_err(|error| error.context("in the snapshot"))?;
+    let copied = world.messages()?;
+    for table in tables {
+        world.sql(&written_again(table, columns))?;
+    }
+    world.until_idle(&[])?;
+    let (counts, messages) = (world.compare(&[])?, world.messages()?);
+    let images = |messages: &[serde_json::Value], member: &str| {
+        let images = messages.iter().filter_map(|message| message.get(member));
+        let mut images = Vec::from_iter(images.map(ToString::to_string));
+        images.sort();
+        images
+    };
+    let (streamed, copied) = (&messages[copied.len()..], images(&copied, "after_image"));
+    assert!(images(streamed, "before_image") == copied, "a deleted row differs from its copy");
+    assert!(images(streamed, "after_image") == copied, "an inserted row differs from its copy");
+    Ok(counts)
+}
+
+/// Statements that delete a table's rows and insert them again. `columns` may be `*`.
+fn written_again(table: &str, columns: &str) -> String {
+    let named = if columns == "*" { String::new() } else { format!("({columns})") };
+    format!(
+        "SET sql_mode = 'ALLOW_INVALID_DATES'; CREATE TEMPORARY TABLE saved LIKE {table};
+        INSERT INTO saved {named} SELECT {columns} FROM {table}; DELETE FROM {table};
+        INSERT INTO {table} {named} SELECT {columns} FROM saved"
+    )
+}
+
+#[track_caller]
+fn assert_warns(log: &str, words: &[&str]) {
+    let mut warnings = log.lines().filter(|line| line.to_lowercase().contains("warn"));
+    assert!(warnings.any(|line| words.iter().all(|word| line.contains(word))), "{words:?}: {log}");
+}
