@@ -1,13 +1,14 @@
 """Compares the topics that Debezium has written with those that Rowcast has, each on its own broker.
 
 Prints how many records are equal, or fails with the first differences. What may differ is in
-`tidy` and `differences`, and nowhere else; the manual has the same list.
+the `tidy` functions and `differences`, and nowhere else; the manual has the same list.
 """
 
 import collections
 import functools
 import io
 import json
+import re
 import sys
 
 import fastavro
@@ -17,6 +18,7 @@ from consume import messages
 THEIRS, OURS, PREFIX, REGISTRY = sys.argv[1:]
 PAYLOAD = b',"payload":'
 MOST_SHOWN = 20
+TIMES = ("ts_ms", "ts_us", "ts_ns")
 
 
 @functools.cache
@@ -55,13 +57,16 @@ def tidy(value, headers):
     headers.pop("__debezium.context.runId", None)
     if not isinstance(value, dict):
         return
+    is_of_mysql = headers.get("__debezium.context.connectorName") in (b"mysql", b"mariadb")
     if "source" in value:
         source = value["source"]
         del value["ts_ms"], value["ts_us"], value["ts_ns"], source["version"]
         if value["op"] == "r":
             source["snapshot"] = source["snapshot"] not in (None, "false")
-            for name in ("ts_ms", "ts_us", "ts_ns", "sequence", "txId", "lsn"):
+            for name in TIMES + (("file", "pos") if is_of_mysql else ("sequence", "txId", "lsn")):
                 del source[name]
+        elif is_of_mysql:
+            tidy_binlog_source(source, value["op"])
         else:
             # After a start, neither knows where the transaction before has ended.
             source["sequence"] = json.loads(source["sequence"])[1]
@@ -69,26 +74,55 @@ def tidy(value, headers):
         for name in ("__lsn", "__source_ts_ms"):
             value.pop(name, None)
             headers.pop(name, None)
+    if is_of_mysql and "r" in (value.get("op"), value.get("__op")):
+        tidy_mysql_copy(value.get("after", value))
+
+
+def has_commit_time(transaction):
+    """Debezium takes it only from the event of a GTID of MySQL's."""
+    return ":" in (transaction or "")
+
+
+def tidy_binlog_source(source, operation):
+    if operation == "t":
+        del source["row"], source["thread"]
+    if operation == "t" or not has_commit_time(source["gtid"]):
+        for name in TIMES:
+            del source[name]
+
+
+def tidy_mysql_copy(row):
+    """Debezium's snapshot has JSON's spaces, and lacks a TIMESTAMP's last zeros."""
+    for name, value in row.items():
+        if name == "document" and value:
+            row[name] = json.loads(value)
+        elif isinstance(value, str):
+            row[name] = re.sub(r"(T\d\d:\d\d:\d\d(\.\d*[1-9])?)\.?0*Z$", r"\1Z", value)
 
 
 def read(brokers):
     """The records of each key, in their order."""
     found = collections.defaultdict(list)
     for message in messages(brokers, PREFIX):
-        if brokers == THEIRS and message.topic().endswith("payment"):
+        if brokers == THEIRS and re.search(r"(?<!sakila.)payment$", message.topic()):
             continue  # Debezium copies a partitioned table twice: whole, and by its partitions.
         (schema, value), headers = decode(message.value()), dict(message.headers() or [])
         place = (message.topic(), message.key(), message.partition() if message.key() else None)
-        if isinstance(value, dict) and value.get("status") == "BEGIN":
-            # It has the place of the transaction's first record in the log, captured or not.
-            value["id"] = value["id"].split(":")[0]
-            place = (message.topic(), value["id"].encode(), None)
+        if isinstance(value, dict) and value.get("status") in ("BEGIN", "END"):
+            if value["status"] == "BEGIN" and re.fullmatch(r"\d+:\d+", value["id"]):
+                # It has the place of the transaction's first record in the log, captured or not.
+                value["id"] = value["id"].split(":")[0]
+                place = (message.topic(), value["id"].encode(), None)
+            elif not has_commit_time(value["id"]):
+                del value["ts_ms"]
         tidy(value, headers)
         found[place].append({"schema": schema, "value": value, "headers": headers})
     for place, records in list(found.items()):
-        value = records[0]["value"]
+        value = records[-1]["value"]
         if isinstance(value, dict) and value.get("event_count") == 0:
-            del found[place], found[place[0], value["id"].split(":")[0].encode(), None]
+            del found[place]
+            if len(records) == 1:
+                del found[place[0], value["id"].split(":")[0].encode(), None]
         elif place[1] is None:
             records.sort(key=repr)
     return found

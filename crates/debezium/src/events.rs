@@ -66,7 +66,9 @@ impl Outline {
         let half = |change, other_row| {
             Some(Event { other_row, dialect: self.dialect, ..Event::of(change) })
         };
-        let events = match has_moved {
+        let is_skipped_whole = self.dialect.skips_key_changes_with_updates()
+            && self.settings.skipped.contains(&Operation::Update);
+        let events = match has_moved && !is_skipped_whole {
             true => [
                 half(Change { operation: Operation::Delete, after: None, ..*change }, change.after),
                 half(

@@ -7,9 +7,9 @@ use xtask::services::{Debezium, psql};
 use super::pair::{Connector, avro};
 use crate::{pagila, support::*};
 
-const UNWRAP: &str = "transforms.u.type=io.debezium.transforms.ExtractNewRecordState";
+pub(super) const UNWRAP: &str = "transforms.u.type=io.debezium.transforms.ExtractNewRecordState";
 const LOGICAL: &str = r"transforms.l.type=io.debezium.transforms.ByLogicalTableRouter transforms.l.topic.replacement=$1.all";
-const NO_SCHEMAS: &str =
+pub(super) const NO_SCHEMAS: &str =
     "key.converter=org.apache.kafka.connect.json.JsonConverter key.converter.schemas.enable=false
     value.converter=org.apache.kafka.connect.json.JsonConverter value.converter.schemas.enable=false
     value.converter.replace.null.with.default=false";

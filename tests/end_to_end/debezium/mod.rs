@@ -2,6 +2,10 @@
 
 mod beside;
 mod hand_over;
+mod mysql;
+mod mysql_beside;
+mod mysql_hand_over;
+mod mysql_pair;
 mod pair;
 
 use std::collections::BTreeMap;

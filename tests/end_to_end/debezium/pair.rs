@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde_json::Value;
 use xtask::{programs, services::Debezium};
 
@@ -35,7 +35,7 @@ pub fn avro() -> String {
     parts.join(" ") + " schema.name.adjustment.mode=avro field.name.adjustment.mode=avro"
 }
 
-/// Saves `NAME.json`. The settings have spaces between them, and `%` for the name.
+/// Saves a PostgreSQL connector's configuration.
 pub fn configure(world: &World, name: &str, settings: &str) -> Result<Value> {
     let (login, (host, port)) = (
         world.database.split(['/', '@']).nth(2).context("no user")?,
@@ -49,11 +49,25 @@ pub fn configure(world: &World, name: &str, settings: &str) -> Result<Value> {
         poll.interval.ms=50 status.update.interval.ms=100 {settings}",
         world.name
     );
+    save(&world.folder, name, &settings)
+}
+
+/// Saves `NAME.json`. The settings have spaces between them, and `%` for the name.
+pub fn save(folder: &Desk, name: &str, settings: &str) -> Result<Value> {
     let settings = settings.replace('%', name);
     let config =
         Value::from_iter(settings.split_whitespace().filter_map(|pair| pair.split_once('=')));
     let whole = json!({"name": name, "config": config});
-    world.folder.write(&format!("{name}.json"), format!("{whole:#}")).map(|()| whole)
+    folder.write(&format!("{name}.json"), format!("{whole:#}")).map(|()| whole)
+}
+
+/// Gives how many records and topics a connector's agree in with those on another broker.
+pub fn compare_topics(worker: &Debezium, ours: &str, name: &str) -> Result<[usize; 2]> {
+    let sides = [&worker.kafka.address, ours, name, &server("REGISTRY")];
+    let counts = programs::reader("debezium.py")?.args(sides).read().context(name.to_owned())?;
+    let (records, topics) = counts.trim().split_once(' ').context("no counts")?;
+    println!("{name}: {records} records in {topics} topics are equal");
+    Ok([records.parse()?, topics.parse()?])
 }
 
 impl<'a> Connector<'a> {
@@ -75,22 +89,11 @@ impl<'a> Connector<'a> {
     }
 
     pub fn call(&self, method: &str, path: &str, body: Value) -> Result<String> {
-        let request = ureq::http::Request::builder()
-            .method(method)
-            .uri(format!("{}/connectors{path}", self.worker.url));
-        let body = if body.is_null() { String::new() } else { body.to_string() };
-        Ok(ureq::run(request.header("Content-Type", "application/json").body(body)?)?
-            .body_mut()
-            .read_to_string()?)
+        self.worker.call(method, path, body)
     }
 
-    pub fn wait_until(&self, state: &str, mut reached: impl FnMut() -> Result<bool>) -> Result<()> {
-        xtask::wait_until(state, || {
-            match self.call("GET", &format!("/{}/status", self.name), Value::Null) {
-                Ok(status) if status.contains("FAILED") => bail!("{status}"),
-                _ => reached(),
-            }
-        })
+    pub fn wait_until(&self, state: &str, reached: impl FnMut() -> Result<bool>) -> Result<()> {
+        self.worker.wait_until(&self.name, state, reached)
     }
 
     /// Waits until Debezium has delivered all that the database holds.
@@ -128,13 +131,7 @@ impl<'a> Connector<'a> {
     pub fn compare(&self) -> Result<[usize; 2]> {
         self.catch_up()?;
         self.run_beside()?;
-        let sides =
-            [&self.worker.kafka.address, &self.world.kafka, &self.name, &server("REGISTRY")];
-        let counts =
-            programs::reader("debezium.py")?.args(sides).read().context(self.name.clone())?;
-        let (records, topics) = counts.trim().split_once(' ').context("no counts")?;
-        println!("{}: {records} records in {topics} topics are equal", self.name);
-        Ok([records.parse()?, topics.parse()?])
+        compare_topics(self.worker, &self.world.kafka, &self.name)
     }
 }
 

@@ -1,4 +1,4 @@
-<!-- Gathers Kafka Connect, Debezium's PostgreSQL connector and an Avro converter into target/dependency. -->
+<!-- Gathers Kafka Connect, Debezium's connectors and an Avro converter into target/dependency. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>rowcast</groupId>
@@ -9,6 +9,8 @@
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-runtime</artifactId><version>4.3.1</version></dependency>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>4.3.1</version></dependency>
     <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-postgres</artifactId><version>3.7.1.Final</version></dependency>
+    <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-mysql</artifactId><version>3.7.1.Final</version></dependency>
+    <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-mariadb</artifactId><version>3.7.1.Final</version></dependency>
     <dependency><groupId>io.debezium</groupId><artifactId>debezium-core</artifactId><version>3.7.1.Final</version></dependency>
     <dependency><groupId>io.apicurio</groupId><artifactId>apicurio-registry-utils-converter</artifactId><version>2.1.5.Final</version>
       <exclusions><exclusion><groupId>io.apicurio</groupId><artifactId>apicurio-registry-serdes-jsonschema-serde</artifactId></exclusion></exclusions>

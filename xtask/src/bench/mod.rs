@@ -6,6 +6,7 @@
 mod data_sets;
 mod envelopes;
 mod measure;
+mod mysql;
 mod operating;
 mod parsing;
 mod scale;
@@ -56,6 +57,8 @@ pub enum Case {
     Envelopes,
     /// The same for the Debezium envelope
     Debezium,
+    /// 1,000,000 changes from MySQL, beside real Debezium on the same configuration
+    Mysql,
     /// A job with a commit stream, beside one without
     CommitStream,
     /// The consumer's memory, over one transaction of 5,000,000 rows
@@ -105,6 +108,7 @@ pub fn run(cases: &[Case]) -> Result<()> {
             // With its schema, a record takes kilobytes.
             Case::Debezium => bench.envelopes(envelopes::DEBEZIUM, CHANGES / 2)?,
             Case::Envelopes => bench.envelopes(envelopes::VENDORS, CHANGES)?,
+            Case::Mysql => bench.missed.extend(mysql::run(&bench.binary, CHANGES, ROUNDS)?),
             Case::CommitStream => bench.commit_stream()?,
             Case::Consumer => bench.consumer()?,
             Case::ManyTables => bench.many_tables()?,

@@ -97,6 +97,11 @@ impl Dialect {
         matches!(self, Self::Postgres | Self::Undeclared)
     }
 
+    /// Whether skipping updates also skips the delete and the insert that a change of key gives.
+    pub fn skips_key_changes_with_updates(self) -> bool {
+        matches!(self, Self::Mysql | Self::Mariadb)
+    }
+
     /// The envelope's field `source`.
     pub fn source(self, settings: &Settings, table: &TableName) -> Result<Node> {
         let (package, Origin { database, sequence, fields }) = match self {
