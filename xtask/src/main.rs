@@ -2,6 +2,7 @@
 
 mod bench;
 mod chaos;
+mod chart;
 mod demo;
 mod detached;
 mod install;
@@ -42,11 +43,10 @@ enum Task {
     Dist,
     /// Install the last commit with `cargo install --git`, and run a job with it, confined
     InstallCheck,
-    /// Measure speed beside pg_recvlogical, and memory
-    Bench {
-        /// Only these [default: all]
-        cases: Vec<bench::Case>,
-    },
+    /// Measure speed, processor time and memory, beside peers
+    Bench(bench::Options),
+    /// Draw docs/performance.svg from the ratios in docs/performance.md
+    Chart,
     /// Start or stop servers to work against
     #[command(subcommand)]
     Services(Services),
@@ -90,7 +90,8 @@ fn run(task: Task) -> Result<()> {
                 .map(|tarball| println!("{}\n{}", binary.display(), tarball.display()))
         }
         Task::InstallCheck => install::run(),
-        Task::Bench { cases } => bench::run(&cases),
+        Task::Bench(options) => bench::run(&options),
+        Task::Chart => chart::run(),
         Task::Services(Services::Up { names }) => detached::up(&names),
         Task::Services(Services::Down) => detached::down(),
     }

@@ -352,6 +352,26 @@ pub fn reader(script: &str) -> Result<Command> {
     Ok(command)
 }
 
+/// A C program of the checkout, built on conda-forge's librdkafka. Debian's is years older.
+pub fn on_librdkafka(source: &str) -> Result<Command> {
+    const PACKAGE: &str = "librdkafka=2.14.1";
+    let library = cached_for("librdkafka", PACKAGE.as_bytes(), |folder| {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--channel", "conda-forge", "--prefix"]).arg(folder);
+        create.arg(PACKAGE).read().map(drop).context("librdkafka is fetched with micromamba")
+    })?;
+    let source = root().join(source);
+    let recipe = [PACKAGE.as_bytes(), &fs::read(&source)?].concat();
+    let built = cached_for("on-librdkafka", &recipe, |folder| {
+        fs::create_dir_all(folder)?;
+        let (library, mut compile) = (library.display(), Command::new("cc"));
+        compile.args(["-O2", "-Wall", "-Wextra", "-o"]).arg(folder.join("program")).arg(&source);
+        compile.args([format!("-I{library}/include"), format!("-L{library}/lib")]);
+        compile.args([&format!("-Wl,-rpath,{library}/lib"), "-lrdkafka"]).run()
+    })?;
+    Ok(Command::new(built.join("program")))
+}
+
 /// Runs openssl in a folder. No argument may hold a space.
 pub fn openssl(folder: &Path, arguments: &str) -> Result<()> {
     openssl_command(folder, arguments)?.read().map(drop)
@@ -362,6 +382,11 @@ pub fn openssl_command(folder: &Path, arguments: &str) -> Result<Command> {
     let mut command = Command::new(OPENSSL.get()?);
     command.current_dir(folder).args(arguments.split_whitespace());
     Ok(command)
+}
+
+/// Java's compiler.
+pub fn javac() -> Result<Command> {
+    Ok(Command::new(JAVA.get()?))
 }
 
 /// Java's keytool.

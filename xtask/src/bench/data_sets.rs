@@ -1,4 +1,4 @@
-//! Decoding a copybook's records beside iconv, and how comparing unloads grows with their size.
+//! How comparing unloads grows with their size.
 
 use std::{
     fs::{self, File},
@@ -7,23 +7,23 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Result, ensure};
-use xtask::{command::Run, programs, root, services::Folder};
+use anyhow::Result;
+use xtask::{root, services::Folder};
 
 use super::{
-    Bench, ROUNDS,
+    Bench,
     measure::{Measured, measure, median},
+    new_name,
 };
 
-const RECORD: usize = 350;
+pub(super) const RECORD: usize = 350;
 /// 200 MB.
-const RECORDS: u64 = 571_500;
-const LEAST_RATIO: f64 = 0.5;
+pub(super) const RECORDS: u64 = 571_500;
 const MOST_GROWTH: f64 = 12.0;
 const MOST_MEBIBYTES: f64 = 256.0;
 
 /// The copybook's path, and the records.
-fn transactions() -> Result<(String, Vec<u8>)> {
+pub(super) fn transactions() -> Result<(String, Vec<u8>)> {
     let folder = root().join("../shared/data/carddemo");
     Ok((
         folder.join("cpy/CVTRA06Y.cpy").display().to_string(),
@@ -49,68 +49,19 @@ fn write_unload(path: &Path, sample: &[u8], records: u64, day: u64) -> Result<()
 }
 
 impl Bench {
-    pub(super) fn decoding(&mut self) -> Result<()> {
-        let (folder, (copybook, sample)) = (Folder::new("bench")?, transactions()?);
-        fs::write(folder.join("data"), sample.repeat(RECORDS as usize / 300))?;
-        File::open(folder.join("data"))?.sync_all()?;
-        let binary = self.binary.display().to_string();
-        let run = |words: &[&str], output: &str| {
-            let mut command = Command::new("sh");
-            command
-                .current_dir(&*folder)
-                .args(["-c", &format!("exec taskset -c 0 \"$@\" >{output}"), "sh"])
-                .args(words);
-            measure(&mut command, |_| Ok(()))
-        };
-        let decode = [&binary, "decode", "--copybook", &copybook, "data", "--avro"];
-        run(&decode, "out.avro")?;
-        let count =
-            "import fastavro; print(sum(1 for _ in fastavro.reader(open('out.avro', 'rb'))))";
-        let counted =
-            programs::python("python")?.current_dir(&*folder).args(["-c", count]).read()?;
-        ensure!(counted.trim().parse() == Ok(RECORDS), "{counted} records");
-        let iconv = ["iconv", "-f", "IBM037", "-t", "UTF-8", "data"];
-        let rounds = (0..=ROUNDS).map(|_| {
-            Ok([
-                run(&iconv, "/dev/null")?,
-                run(&decode, "/dev/null")?,
-                run(&decode[..5], "/dev/null")?,
-            ])
-        });
-        let rounds = rounds.collect::<Result<Vec<_>>>()?;
-        println!(
-            "\n{RECORDS} records of {RECORD} bytes, on one core: median of {ROUNDS} rounds (least to most)"
-        );
-        for (index, name) in ["iconv", "rowcast, Avro", "rowcast, JSON"].into_iter().enumerate() {
-            let [_, rate, _] = median(
-                rounds[1..]
-                    .iter()
-                    .map(|round| RECORDS as f64 * RECORD as f64 / 1e6 / round[index].seconds),
-            );
-            let [least, ratio, most] =
-                median(rounds[1..].iter().map(|round| round[0].seconds / round[index].seconds));
-            println!("  {name:14} {rate:4.0} MB/s  ratio {ratio:.2} ({least:.2} to {most:.2})");
-            self.missed.extend(
-                (index == 1 && ratio < LEAST_RATIO).then(|| format!("decoding: ratio {ratio:.2}")),
-            );
-        }
-        Ok(())
-    }
-
     pub(super) fn comparing(&mut self) -> Result<()> {
         let (folder, (copybook, sample)) = (Folder::new("bench")?, transactions()?);
-        let sizes = [RECORDS, 10 * RECORDS];
+        let sizes = [1, 10].map(|times| times * self.scaled(RECORDS, 300));
         for (records, day) in sizes.into_iter().flat_map(|records| [(records, 0), (records, 1)]) {
             fs::create_dir_all(folder.join(records.to_string()))?;
             write_unload(&folder.join(format!("{records}/{day}")), &sample, records, day)?;
         }
-        let run = |records: u64, round: usize| -> Result<Measured> {
-            let (name, mut job) =
-                (format!("compared-{records}-{round}."), Command::new(&self.binary));
+        let run = |records: u64| -> Result<Measured> {
+            let (name, mut job) = (new_name() + ".", Command::new(&self.binary));
             job.current_dir(&*folder).args([
                 "replicate",
                 &records.to_string(),
-                &format!("kafka://{}/{name}*/key", self.kafka.address),
+                &format!("kafka://{}/{name}*/key", self.kafka()?.address),
             ]);
             job.args([
                 "--copybook",
@@ -128,15 +79,18 @@ impl Bench {
             fs::remove_dir_all(folder.join(".rowcast"))?;
             self.check_count(&name, records * 3 / 100).map(|()| measured)
         };
-        let rounds = (0..=ROUNDS)
-            .map(|round| Ok([run(sizes[0], round)?, run(sizes[1], round)?]))
-            .collect::<Result<Vec<_>>>()?;
+        let rounds = self.alternate(|| Ok([run(sizes[0])?, run(sizes[1])?]))?;
         println!(
-            "\ntwo unsorted unloads compared, into Kafka: median of {ROUNDS} rounds (least to most)"
+            "\ntwo unsorted unloads compared, into Kafka: median of {} rounds (least to most)",
+            self.rounds
         );
-        for (index, name) in ["200 MB", "2 GB"].into_iter().enumerate() {
+        for (index, name) in sizes
+            .map(|records| format!("{} MB", records * RECORD as u64 / 1_000_000))
+            .into_iter()
+            .enumerate()
+        {
             let each = |figure: fn(&Measured, &Measured) -> f64| {
-                median(rounds[1..].iter().map(|round| figure(&round[index], &round[0])))
+                median(rounds.iter().map(|round| figure(&round[index], &round[0])))
             };
             let ([_, seconds, _], [.., memory]) =
                 (each(|run, _| run.seconds), each(|run, _| run.peak_mebibytes));

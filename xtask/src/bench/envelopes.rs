@@ -10,11 +10,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use xtask::{command::Run, programs, services::Folder};
+use xtask::{command::Run, services::Folder};
 
 use super::{
-    Bench, CHANGES, MOST_MEBIBYTES, ROUNDS,
+    Bench, MOST_MEBIBYTES,
     measure::{Measured, measure, median},
+    new_name,
+    report::Figure,
+    topics::{Checksum, tally},
     workload::{PUBLICATION, Workload},
 };
 
@@ -71,50 +74,45 @@ impl Bench {
     }
 
     /// Gives the job's name too.
-    fn send(&self, folder: &Path, options: &str) -> Result<(Measured, String)> {
-        let (name, mut job) =
-            (format!("run_{:08x}", fastrand::u32(..)), Command::new(&self.binary));
+    pub(super) fn send(&self, folder: &Path, options: &str) -> Result<(Measured, String)> {
+        let (name, mut job) = (new_name(), Command::new(&self.binary));
         job.current_dir(folder).args([
             "replicate",
             "recorded",
-            &format!("kafka://{}/{name}.*/key", self.kafka.address),
+            &format!("kafka://{}/{name}.*/key", self.kafka()?.address),
             "--job",
             &name,
-            "--partitions",
-            "6",
         ]);
-        job.args(options.split_whitespace()).args(
-            ["--registry", &self.registry.url]
-                .iter()
-                .filter(|_| options.split(' ').any(|word| word == "avro")),
-        );
+        job.args(options.split_whitespace());
+        if !options.contains("--partitions") {
+            job.args(["--partitions", "6"]);
+        }
+        if options.split(' ').any(|word| word == "avro") {
+            job.args(["--registry", &self.registry()?.url]);
+        }
         Ok((measure(&mut job, |_| Ok(()))?, name))
     }
 
     pub(super) fn envelopes(&mut self, groups: Groups, changes: u64) -> Result<()> {
-        let folder = self.record(&Workload::with_whole_rows(&self.postgres, changes, 100)?)?;
+        let folder = self.record(&Workload::with_whole_rows(self.postgres()?, changes, 100)?)?;
         for group in groups {
             let run = |&(options, records): &(&str, u64)| {
                 let (run, name) = self.send(&folder, options)?;
-                let counted = programs::reader("consume.py")?
-                    .args([&self.kafka.address, &name, "--count", "--bytes", "--delete"])
-                    .read()?;
-                let (count, bytes) = counted.trim().split_once(' ').context("no count")?;
-                ensure!(count.parse() == Ok(changes / 10 * records), "{options}: {count} records");
-                Ok((run.seconds, bytes.parse::<f64>()?, run.peak_mebibytes))
+                let counted =
+                    tally(&self.kafka()?.address, &name, changes / 10 * records, Checksum::None)?;
+                Ok((run.seconds, counted.bytes as f64, run.peak_mebibytes))
             };
-            let rounds = (0..=ROUNDS)
-                .map(|_| group.iter().map(run).collect())
-                .collect::<Result<Vec<Vec<_>>>>()?;
+            let rounds: Vec<Vec<_>> = self.alternate(|| group.iter().map(run).collect())?;
             println!(
-                "\n{changes} changes from a capture file: median of {ROUNDS} rounds (least to most)"
+                "\n{changes} changes from a capture file: median of {} rounds (least to most)",
+                self.rounds
             );
             for (index, (options, _)) in group.iter().enumerate() {
                 let rate = |(seconds, bytes, _): (f64, f64, f64)| bytes / seconds / 1e6;
                 let [least, ratio, most] =
-                    median(rounds[1..].iter().map(|round| rate(round[index]) / rate(round[0])));
+                    median(rounds.iter().map(|round| rate(round[index]) / rate(round[0])));
                 let ([_, seconds, _], bytes) =
-                    (median(rounds[1..].iter().map(|round| round[index].0)), rounds[0][index].1);
+                    (median(rounds.iter().map(|round| round[index].0)), rounds[0][index].1);
                 let memory = rounds.iter().map(|round| round[index].2).fold(0.0, f64::max);
                 println!(
                     "  {options:52} {:7.0} changes/s  {:3.0} MB/s  ratio {ratio:.2} ({least:.2} to {most:.2})  {memory:.1} MiB",
@@ -131,27 +129,27 @@ impl Bench {
     }
 
     pub(super) fn commit_stream(&mut self) -> Result<()> {
+        let changes = self.changes();
         for per_transaction in [100, 1] {
             let folder =
-                self.record(&Workload::mixed(&self.postgres, CHANGES, per_transaction)?)?;
+                self.record(&Workload::mixed(self.postgres()?, changes, per_transaction)?)?;
             let run = |options| {
                 self.send(&folder, options)
-                    .and_then(|(run, name)| self.check_count(&name, CHANGES).map(|()| run))
+                    .and_then(|(run, name)| self.check_count(&name, changes).map(|()| run))
             };
-            let rounds = (0..=ROUNDS)
-                .map(|_| Ok([run("")?, run("--commit-stream")?]))
-                .collect::<Result<Vec<_>>>()?;
-            println!(
-                "\n{CHANGES} changes from a capture file, {per_transaction} to a transaction: median of {ROUNDS} rounds (least to most)"
-            );
-            self.report(&rounds, [("without", 0.0), ("with a commit stream", 1.0 - MOST_COST)]);
+            let rounds = self.alternate(|| Ok([run("")?, run("--commit-stream")?]))?;
+            let names @ [without, with] = ["without", "with a commit stream"];
+            let title = format!("changes from a capture file, {per_transaction} to a transaction");
+            let report = self.report(&title, rounds, names.map(|name| (name, changes)));
+            self.require(&report, [with, without], Figure::Rate, 1.0 - MOST_COST);
+            self.limit_memory(&report, &names);
         }
         Ok(())
     }
 
     pub(super) fn consumer(&mut self) -> Result<()> {
-        let rows = 5 * CHANGES;
-        let folder = self.record(&Workload::inserts(&self.postgres, rows)?)?;
+        let rows = 5 * self.changes();
+        let folder = self.record(&Workload::inserts(self.postgres()?, rows)?)?;
         Command::new("mkfifo").arg(folder.join("lines")).run()?;
         ["none", "zstd"].into_iter().try_for_each(|codec| self.consume(&folder, rows, codec))
     }
@@ -166,7 +164,7 @@ impl Bench {
         consumer.current_dir(folder).args(["-c", "exec \"$@\" >lines", "sh"]).arg(&self.binary);
         consumer.args([
             "consume",
-            &format!("kafka://{}/rowcast-{name}-commitstream", self.kafka.address),
+            &format!("kafka://{}/rowcast-{name}-commitstream", self.kafka()?.address),
             "--transactions",
             "--until-idle",
         ]);

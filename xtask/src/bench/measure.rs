@@ -15,10 +15,15 @@ use xtask::{
 /// The unit of `/proc/PID/stat` on every Linux.
 const TICKS_A_SECOND: f64 = 100.0;
 
+#[derive(Default)]
 pub struct Measured {
     pub seconds: f64,
     pub processor_seconds: f64,
     pub peak_mebibytes: f64,
+    /// The median and the 99th percentile of its records' delays, where a case takes them.
+    pub delay_milliseconds: [f64; 2],
+    /// What it printed.
+    pub log: String,
 }
 
 /// Runs a command to its end, and beside it `meanwhile`, which takes its process id.
@@ -34,15 +39,45 @@ pub fn measure(
         while let (_, Some(peak)) = usage(process.id())? {
             peak_mebibytes = peak;
             ensure!(started.elapsed() < Duration::from_secs(900), "it does not end");
-            std::thread::sleep(Duration::from_millis(10));
+            // A short run's end must be seen sooner.
+            std::thread::sleep(Duration::from_millis(1 + started.elapsed().as_secs().min(9)));
         }
         let (seconds, (processor_seconds, _)) =
             (started.elapsed().as_secs_f64(), usage(process.id())?);
         beside.join().map_err(|_| anyhow!("a thread panicked"))??;
-        Ok(Measured { seconds, processor_seconds, peak_mebibytes })
+        Ok(Measured {
+            seconds,
+            processor_seconds,
+            peak_mebibytes,
+            log: process.log(),
+            ..Measured::default()
+        })
     });
     ensure!(measured.is_err() || process.wait()?.success(), "{}", process.log());
     measured.with_context(|| process.log())
+}
+
+/// Gives the bytes that a command wrote too, even to `/dev/null`: the kernel adds a child's count to
+/// its parent's when it ends.
+pub fn measure_writing(command: &mut Command) -> Result<(Measured, u64)> {
+    let written = || -> Result<u64> {
+        let counts = fs::read_to_string("/proc/self/io")?;
+        let count = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+        Ok(count.context("the kernel counts no writes")?.parse()?)
+    };
+    let (before, measured) = (written()?, measure(command, |_| Ok(()))?);
+    let bytes = written()? - before - measured.log.len() as u64;
+    Ok((measured, bytes))
+}
+
+/// What a process that goes on has used since it had used so many seconds of processor time.
+pub fn used_since(process: u32, processor_seconds: f64) -> Result<Measured> {
+    let (now, peak) = usage(process)?;
+    Ok(Measured {
+        processor_seconds: now - processor_seconds,
+        peak_mebibytes: peak.context("it has ended")?,
+        ..Measured::default()
+    })
 }
 
 /// A process's seconds of processor time, and its peak memory, which the kernel keeps only while it lives.

@@ -1,37 +1,56 @@
-//! `cargo xtask bench`: the static binary beside `pg_recvlogical`, and its memory under strain.
+//! `cargo xtask bench`: the static binary beside its peers, and its memory under strain.
 //!
 //! Invariant: a figure is reported only for a run whose output an independent consumer has
-//! counted, and speed only as a ratio of runs that alternate on the same log.
+//! counted, and speed only as a ratio of runs that alternate on the same data.
 
+mod connector;
 mod data_sets;
+mod decoding;
 mod envelopes;
+mod first_record;
+mod growth;
+mod latency;
+mod librdkafka;
 mod measure;
 mod mysql;
 mod operating;
 mod parsing;
+mod report;
 mod scale;
 mod scripts;
 mod security;
+mod snapshot;
+mod strain;
+mod stream;
+mod topics;
 mod workload;
 
-use std::{path::PathBuf, process::Command, thread::sleep, time::Duration};
+use std::{path::PathBuf, sync::OnceLock};
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use measure::{Measured, measure, median};
-use workload::Workload;
+use clap::{Args, ValueEnum};
 use xtask::{
-    command::{Run, Signal, signal},
-    dist, programs,
+    dist,
     services::{Kafka, Postgres, Registry},
-    wait_until,
 };
 
 const CHANGES: u64 = 1_000_000;
-const ROUNDS: usize = 5;
-const LEAST_RATIO: f64 = 0.8;
 const MOST_MEBIBYTES: f64 = 64.0;
-const FREEZE: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Options {
+    /// Only these [default: all]
+    cases: Vec<Case>,
+    /// Measure this build, such as one with symbols for a profiler [default: the static binary]
+    #[arg(long)]
+    binary: Option<PathBuf>,
+    /// How many rounds count
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Multiplies the size of the data, for a quick look
+    #[arg(long, default_value_t = 1.0)]
+    scale: f64,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 pub enum Case {
@@ -39,6 +58,20 @@ pub enum Case {
     Drain,
     /// 1,000,000 changes, each its own transaction
     DrainSingles,
+    /// The backlog of `drain` in Debezium's envelope, beside Debezium
+    DebeziumStream,
+    /// 10,000,000 rows as Avro, beside COPY
+    Snapshot,
+    /// The same in Debezium's envelope, beside Debezium
+    DebeziumSnapshot,
+    /// A capture file to Avro, beside librdkafka sending the finished messages
+    Librdkafka,
+    /// From commit to consumer at 5,000 changes a second, beside Debezium exactly once
+    Latency,
+    /// From start to first record, beside Debezium
+    FirstRecord,
+    /// Ten times the rows, columns, tables and partitions, and a second worker
+    Growth,
     /// One transaction of 5,000,000 rows
     LargeTransaction,
     /// The broker frozen for a minute in the middle of a backlog
@@ -49,7 +82,7 @@ pub enum Case {
     Parsing,
     /// TLS with each codec, beside plaintext
     Secured,
-    /// CardDemo's transactions decoded to Avro, beside iconv, on one core
+    /// CardDemo's transactions decoded to Avro, beside iconv and Cobrix, on one core
     Decoding,
     /// Two unloads of 200 MB compared, and two of 2 GB
     Comparing,
@@ -77,46 +110,33 @@ pub enum Case {
     Takeover,
 }
 
+/// A server starts when a case first needs it, since an idle one takes a share of two cores.
+#[derive(Default)]
 struct Bench {
     binary: PathBuf,
-    postgres: Postgres,
-    kafka: Kafka,
-    registry: Registry,
+    rounds: u16,
+    scale: f64,
+    postgres: OnceLock<Postgres>,
+    kafka: OnceLock<Kafka>,
+    registry: OnceLock<Registry>,
+    /// The name of the one that is running.
+    case: String,
     missed: Vec<String>,
 }
 
-pub fn run(cases: &[Case]) -> Result<()> {
-    let mut bench = Bench {
-        binary: dist::build()?,
-        // A vacuum in the middle of one run would skew its pair.
-        postgres: Postgres::start("autovacuum = off")?,
-        kafka: Kafka::start(1)?,
-        registry: Registry::start()?,
-        missed: Vec::new(),
+pub fn run(Options { cases, binary, rounds, scale }: &Options) -> Result<()> {
+    let binary = match binary {
+        Some(binary) => binary.canonicalize()?,
+        None => dist::build()?,
     };
+    let mut bench = Bench { binary, rounds: *rounds, scale: *scale, ..Bench::default() };
     for case in if cases.is_empty() { Case::value_variants() } else { cases } {
-        match case {
-            Case::Drain => bench.drain(100)?,
-            Case::DrainSingles => bench.drain(1)?,
-            Case::LargeTransaction => bench.large_transaction()?,
-            Case::FrozenBroker => bench.frozen_broker()?,
-            Case::Scripts => bench.scripts()?,
-            Case::Parsing => bench.parsing()?,
-            Case::Secured => bench.secured()?,
-            Case::Decoding => bench.decoding()?,
-            Case::Comparing => bench.comparing()?,
-            // With its schema, a record takes kilobytes.
-            Case::Debezium => bench.envelopes(envelopes::DEBEZIUM, CHANGES / 2)?,
-            Case::Envelopes => bench.envelopes(envelopes::VENDORS, CHANGES)?,
-            Case::Mysql => bench.missed.extend(mysql::run(&bench.binary, CHANGES, ROUNDS)?),
-            Case::CommitStream => bench.commit_stream()?,
-            Case::Consumer => bench.consumer()?,
-            Case::ManyTables => bench.many_tables()?,
-            Case::LargeValue => bench.large_value()?,
-            Case::Soak => bench.soak()?,
-            Case::Metrics => bench.metrics()?,
-            Case::Idle => bench.idle()?,
-            Case::Takeover => bench.takeover()?,
+        bench.case =
+            case.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default();
+        // One case's failure should not cost the hours that the others take.
+        if let Err(error) = bench.run(*case) {
+            eprintln!("error in {}: {error:#}", bench.case);
+            bench.missed.push(format!("{} failed", bench.case));
         }
     }
     ensure!(bench.missed.is_empty(), "targets missed: {}", bench.missed.join("; "));
@@ -124,126 +144,70 @@ pub fn run(cases: &[Case]) -> Result<()> {
 }
 
 impl Bench {
-    fn drain(&mut self, per_transaction: u64) -> Result<()> {
-        let workload = Workload::mixed(&self.postgres, CHANGES, per_transaction)?;
-        println!(
-            "\n{CHANGES} changes, {per_transaction} to a transaction: median of {ROUNDS} rounds (least to most)"
-        );
-        let mut rounds = Vec::new();
-        // The first round warms the broker's compiler and the page cache, and is not counted.
-        for _ in 0..=ROUNDS {
-            let peer =
-                workload.with_slot(|slot| measure(&mut workload.recvlogical(slot)?, |_| Ok(())))?;
-            let json = self.replicate(&workload, "json", |_| Ok(()))?;
-            rounds.push([peer, json, self.replicate(&workload, "avro", |_| Ok(()))?]);
-        }
-        self.report(
-            &rounds,
-            ["pg_recvlogical", "rowcast, JSON", "rowcast, Avro"].map(|name| (name, LEAST_RATIO)),
-        );
-        Ok(())
-    }
-
-    /// Takes each run's name, and the least that its rate may be beside the first's.
-    fn report<const RUNS: usize>(
-        &mut self,
-        rounds: &[[Measured; RUNS]],
-        runs: [(&str, f64); RUNS],
-    ) {
-        for (index, (name, least_ratio)) in runs.into_iter().enumerate() {
-            let each = |figure: fn(&Measured, &Measured) -> f64| {
-                median(rounds[1..].iter().map(|round| figure(&round[index], &round[0])))
-            };
-            let [_, rate, _] = each(|run, _| CHANGES as f64 / run.seconds);
-            let [least, ratio, most] = each(|run, peer| peer.seconds / run.seconds);
-            let [_, processor, _] = each(|run, _| run.processor_seconds);
-            let [.., memory] = each(|run, _| run.peak_mebibytes);
-            println!(
-                "  {name:22} {rate:7.0} changes/s  ratio {ratio:.2} ({least:.2} to {most:.2})  \
-                 CPU {processor:.2} s  peak {memory:.1} MiB"
-            );
-            if ratio < least_ratio {
-                self.missed.push(format!("{name}: ratio {ratio:.2}"));
-            }
-            self.check_memory(name, memory);
+    fn run(&mut self, case: Case) -> Result<()> {
+        match case {
+            Case::Drain => self.drain(100),
+            Case::DrainSingles => self.drain(1),
+            Case::DebeziumStream => self.debezium_stream(),
+            Case::Snapshot => self.snapshot(),
+            Case::DebeziumSnapshot => self.debezium_snapshot(),
+            Case::Librdkafka => self.librdkafka(),
+            Case::Latency => self.latency(),
+            Case::FirstRecord => self.first_record(),
+            Case::Growth => self.growth(),
+            Case::Mysql => self.mysql(),
+            Case::LargeTransaction => self.large_transaction(),
+            Case::FrozenBroker => self.frozen_broker(),
+            Case::Scripts => self.scripts(),
+            Case::Parsing => self.parsing(),
+            Case::Secured => self.secured(),
+            Case::Decoding => self.decoding(),
+            Case::Comparing => self.comparing(),
+            // With its schema, a record takes kilobytes.
+            Case::Debezium => self.envelopes(envelopes::DEBEZIUM, self.scaled(CHANGES / 2, 1000)),
+            Case::Envelopes => self.envelopes(envelopes::VENDORS, self.changes()),
+            Case::CommitStream => self.commit_stream(),
+            Case::Consumer => self.consumer(),
+            Case::ManyTables => self.many_tables(),
+            Case::LargeValue => self.large_value(),
+            Case::Soak => self.soak(),
+            Case::Metrics => self.metrics(),
+            Case::Idle => self.idle(),
+            Case::Takeover => self.takeover(),
         }
     }
 
-    fn large_transaction(&mut self) -> Result<()> {
-        let workload = Workload::inserts(&self.postgres, 5 * CHANGES)?;
-        let run = self.replicate(&workload, "json", |_| Ok(()))?;
-        self.report_memory("one transaction of 5,000,000 rows", &run);
-        Ok(())
+    fn postgres(&self) -> Result<&Postgres> {
+        // A vacuum in the middle of one run would skew its pair.
+        started(&self.postgres, || Postgres::start("autovacuum = off"))
     }
 
-    fn frozen_broker(&mut self) -> Result<()> {
-        let workload = Workload::mixed(&self.postgres, 2 * CHANGES, 100)?;
-        let broker = self.kafka.nodes[0].id();
-        let run = self.replicate(&workload, "json", |(slot, _)| {
-            wait_until("the job is under way", || workload.has_moved(slot))?;
-            signal(broker, Signal::STOP)?;
-            sleep(FREEZE);
-            signal(broker, Signal::CONT)
-        })?;
-        ensure!(run.seconds > FREEZE.as_secs_f64(), "the job ended before the broker froze");
-        self.report_memory("broker frozen for a minute", &run);
-        Ok(())
+    fn kafka(&self) -> Result<&Kafka> {
+        started(&self.kafka, || Kafka::start(1))
     }
 
-    fn report_memory(&mut self, name: &str, run: &Measured) {
-        println!("\n{name}: peak {:.1} MiB, every change counted once", run.peak_mebibytes);
-        self.check_memory(name, run.peak_mebibytes);
+    fn registry(&self) -> Result<&Registry> {
+        started(&self.registry, Registry::start)
     }
 
-    fn check_memory(&mut self, name: &str, mebibytes: f64) {
-        if mebibytes >= MOST_MEBIBYTES {
-            self.missed.push(format!("{name}: {mebibytes:.1} MiB"));
-        }
+    /// A count at the chosen scale, in whole steps.
+    fn scaled(&self, count: u64, step: u64) -> u64 {
+        ((count as f64 * self.scale) as u64 / step).max(1) * step
     }
 
-    /// A new job from start to exit, so its time includes making its topics and its first fence.
-    fn replicate(
-        &self,
-        workload: &Workload,
-        format: &str,
-        meanwhile: impl Fn((&str, u32)) -> Result<()> + Sync,
-    ) -> Result<Measured> {
-        let avro = ["--format", "avro", "--registry", &self.registry.url];
-        self.replicate_to(
-            workload,
-            [&self.kafka.address; 2],
-            if format == "avro" { &avro } else { &[] },
-            meanwhile,
-        )
-    }
-
-    /// Takes the brokers for the target URL, and those at which the records are counted.
-    fn replicate_to(
-        &self,
-        workload: &Workload,
-        [brokers, plaintext]: [&str; 2],
-        options: &[&str],
-        meanwhile: impl Fn((&str, u32)) -> Result<()> + Sync,
-    ) -> Result<Measured> {
-        workload.with_slot(|slot| {
-            let target = format!("kafka://{brokers}/{slot}.*/key");
-            let mut job = Command::new(&self.binary);
-            job.args(["replicate", &workload.url, &target, "--until-idle", "--partitions", "6"]);
-            job.args(["--slot", slot, "--publication", workload::PUBLICATION]).args(options);
-            let measured = measure(&mut job, |process| meanwhile((slot, process)))?;
-            count(plaintext, slot, workload.changes).map(|()| measured)
-        })
-    }
-
-    fn check_count(&self, name: &str, expected: u64) -> Result<()> {
-        count(&self.kafka.address, name, expected)
+    fn changes(&self) -> u64 {
+        self.scaled(CHANGES, 1000)
     }
 }
 
-/// Counts the records of the topics that start with a name, and deletes them.
-fn count(brokers: &str, name: &str, expected: u64) -> Result<()> {
-    let count =
-        programs::reader("consume.py")?.args([brokers, name, "--count", "--delete"]).read()?;
-    ensure!(count.trim().parse() == Ok(expected), "{count} records for {expected}");
-    Ok(())
+fn started<T>(server: &OnceLock<T>, start: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match server.get() {
+        Some(server) => Ok(server),
+        None => start().map(|new| server.get_or_init(|| new)),
+    }
+}
+
+/// For a slot, a job and its topics. All are as long, so that none is the start of another.
+fn new_name() -> String {
+    format!("run_{:08x}", fastrand::u32(..))
 }

@@ -17,7 +17,7 @@ use xtask::{
 };
 
 use super::{
-    Bench, CHANGES, ROUNDS,
+    Bench,
     measure::{median, usage},
     workload::Workload,
 };
@@ -47,7 +47,7 @@ impl Bench {
     /// Two runs differ by ten times the target, so the cost is taken within one.
     pub(super) fn metrics(&mut self) -> Result<()> {
         let (workload, brokers) =
-            (Workload::mixed(&self.postgres, CHANGES, 100)?, [&*self.kafka.address; 2]);
+            (Workload::mixed(self.postgres()?, self.changes(), 100)?, [&*self.kafka()?.address; 2]);
         let round = || {
             let (port, latest) = (free_port().to_string(), Mutex::new(None));
             self.replicate_to(&workload, brokers, &["--listen", &port], |(_, job)| {
@@ -61,9 +61,10 @@ impl Bench {
             latest.into_inner().ok().flatten().context("the monitor's thread was not found")
         };
         let [least, percent, most] =
-            median((0..ROUNDS).map(|_| round()).collect::<Result<Vec<_>>>()?.into_iter());
+            median((0..self.rounds).map(|_| round()).collect::<Result<Vec<_>>>()?.into_iter());
         println!(
-            "\n{CHANGES} changes as JSON, scraped each second: median of {ROUNDS} rounds (least to most)"
+            "\n{} changes as JSON, scraped each second: median of {} rounds (least to most)",
+            workload.changes, self.rounds
         );
         println!(
             "  --listen takes {percent:.2}% of the job's processor time ({least:.2} to {most:.2})"
@@ -81,7 +82,7 @@ impl Bench {
         let ports = [(); 2].map(|()| free_port().to_string());
         let start = |port: &str, words| {
             let mut job =
-                self.job(&database, &self.kafka.address, &["--standby", "--listen", port]);
+                self.job(&database, &self.kafka()?.address, &["--standby", "--listen", port]);
             let mut job = Background::start(&mut job, &folder.join(port), Signal::KILL)?;
             job.wait_for(words).map(|()| job)
         };
@@ -113,7 +114,7 @@ impl Bench {
             (self.database("CREATE TABLE t (id bigserial PRIMARY KEY)")?, Folder::new("takeover")?);
         let url = &database.0;
         let start = |number: usize, words| {
-            let mut job = self.job(&database, &self.kafka.address, &["--standby"]);
+            let mut job = self.job(&database, &self.kafka()?.address, &["--standby"]);
             let mut job =
                 Background::start(&mut job, &folder.join(number.to_string()), Signal::KILL)?;
             job.wait_for(words).map(|()| job)

@@ -5,7 +5,7 @@ use std::{fs, process::Command, time::Instant};
 use anyhow::Result;
 use xtask::{command::Run, services::Folder};
 
-use super::{Bench, ROUNDS, measure::median};
+use super::{Bench, measure::median};
 
 /// Ten times the work, and a larger share of it outside the processor's caches.
 const MOST_GROWTH: f64 = 15.0;
@@ -42,7 +42,7 @@ fn job(tables: usize, statements: usize) -> [String; 2] {
 
 impl Bench {
     pub(super) fn parsing(&mut self) -> Result<()> {
-        println!("\nrowcast parse: median of {ROUNDS} rounds (least to most)");
+        println!("\nrowcast parse: median of {} rounds (least to most)", self.rounds);
         for (name, sizes) in [
             ("500 and 5,000 tables", [(500, 2), (5000, 2)]),
             ("10,000 and 100,000 lines", [(1, 10_000), (1, 100_000)]),
@@ -60,7 +60,7 @@ impl Bench {
                     .read()?;
                 Ok(started.elapsed().as_secs_f64())
             };
-            let rounds: Vec<_> = (0..ROUNDS)
+            let rounds: Vec<_> = (0..self.rounds)
                 .map(|_| Ok([time(sizes[0])?, time(sizes[1])?]))
                 .collect::<Result<_>>()?;
             let [small, large] =

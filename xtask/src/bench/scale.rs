@@ -15,8 +15,9 @@ use xtask::{
 };
 
 use super::{
-    Bench, count,
+    Bench,
     measure::{measure, median},
+    topics::{Checksum, tally},
 };
 
 const TABLES: u64 = 2000;
@@ -33,7 +34,7 @@ impl Bench {
     /// A new database, and its name, which is the job's too.
     pub(super) fn database(&self, schema: &str) -> Result<(String, String)> {
         let name = format!("scale_{:08x}", fastrand::u32(..));
-        let url = Postgres::create_database(&self.postgres.url, &name)?;
+        let url = Postgres::create_database(&self.postgres()?.url, &name)?;
         sql(&url, schema).map(|_| (url, name))
     }
 
@@ -77,14 +78,14 @@ impl Bench {
                 self.missed.push(format!("{name}: {:.1} MiB", run.peak_mebibytes));
             }
         }
-        count(&kafka.address, &database.1, 500 * TABLES)
+        tally(&kafka.address, &database.1, 500 * TABLES, Checksum::None).map(drop)
     }
 
     pub(super) fn large_value(&mut self) -> Result<()> {
         let insert =
             |id| format!("INSERT INTO t VALUES ({id}, repeat('0123456789', {}))", VALUE_BYTES / 10);
         let database = self.database("CREATE TABLE t (id int PRIMARY KEY, value text)")?;
-        let (brokers, topic) = (&self.kafka.address, format!("{}.public.t", database.1));
+        let (brokers, topic) = (&self.kafka()?.address.clone(), format!("{}.public.t", database.1));
         let mut topics = kafka_tool("org.apache.kafka.tools.TopicCommand")?;
         topics
             .args([
@@ -130,13 +131,13 @@ impl Bench {
             "--format",
             "avro",
             "--registry",
-            &self.registry.url,
+            &self.registry()?.url,
             "--partitions",
             "6",
             "--commit-stream",
         ];
         let mut job = Background::start(
-            &mut self.job(&database, &self.kafka.address, &options),
+            &mut self.job(&database, &self.kafka()?.address, &options),
             &folder.join("log"),
             Signal::KILL,
         )?;
@@ -179,7 +180,7 @@ impl Bench {
             load.log(),
             job.log()
         );
-        self.job(&database, &self.kafka.address, &options).arg("--until-idle").read()?;
+        self.job(&database, &self.kafka()?.address, &options).arg("--until-idle").read()?;
         let changes = sql(url, "SELECT max(id) / 10 * 12 FROM orders")?.parse()?;
         self.check_count(name, changes)?;
 

@@ -12,8 +12,10 @@ use xtask::{
 };
 
 use super::{
-    Bench, CHANGES, ROUNDS,
+    Bench,
     measure::{Measured, measure, usage},
+    new_name,
+    report::Figure,
     workload::{PUBLICATION, Workload},
 };
 
@@ -41,48 +43,47 @@ const MAPPING: &str = "IF CDCOP(CDCIN) <> 'D' AND ORDERS.quantity > 0 {
   SALE.remark = LEFT(ORDERS.note, 8)
   REPLICATE(TARGET, SALE)
 }";
-/// Nine changes in ten are no delete, and nineteen rows in twenty have a quantity.
-const MAPPED: u64 = CHANGES * 9 / 10 * 19 / 20;
 
 impl Bench {
     pub(super) fn scripts(&mut self) -> Result<()> {
-        let workload = Workload::mixed(&self.postgres, CHANGES, 100)?;
+        let workload = Workload::mixed(self.postgres()?, self.changes(), 100)?;
         let folder = self.record(&workload)?;
         for (name, text) in [("job.sqd", SCRIPT), ("ORDERS", PLAIN), ("SALE", MAPPING)] {
             fs::write(folder.join(name), text)?;
         }
-        let (mut from_database, mut from_file) = (Vec::new(), Vec::new());
-        for round in 0..=ROUNDS {
-            let direct = |written| {
-                workload.with_slot(|slot| {
-                    self.script(
-                        &folder,
-                        slot,
-                        &workload.url,
-                        written,
-                        &["--slot", slot, "--publication", PUBLICATION],
-                    )
-                })
-            };
-            from_database.push([
+        let direct = |written| {
+            workload.with_slot(|slot| {
+                let options = ["--slot", slot, "--publication", PUBLICATION];
+                self.script(&folder, slot, &workload.url, written, &options)
+            })
+        };
+        let rounds = self.alternate(|| {
+            Ok([
                 direct("ORDERS")?,
                 direct("SALE")?,
                 workload.with_slot(|slot| self.through_publisher(&folder, slot, &workload))?,
-            ]);
-            let replay = |written| {
-                self.script(&folder, &format!("file{round}{written}"), "recorded", written, &[])
-            };
-            from_file.push([replay("ORDERS")?, replay("SALE")?]);
-        }
-        println!(
-            "\n{CHANGES} changes from PostgreSQL, as JSON: median of {ROUNDS} rounds (least to most)"
+            ])
+        })?;
+        let names @ [plain, mapped, published] =
+            ["REPLICATE", "filter and ten fields", "through a publisher"];
+        let report = self.report(
+            "changes from PostgreSQL, as JSON",
+            rounds,
+            names.map(|name| (name, workload.changes)),
         );
-        self.report(
-            &from_database,
-            [("REPLICATE", 0.0), ("filter and ten fields", 0.5), ("through a publisher", 0.8)],
+        self.require(&report, [mapped, plain], Figure::Rate, 0.5);
+        self.require(&report, [published, plain], Figure::Rate, 0.8);
+        self.limit_memory(&report, &names);
+
+        let replay = |written| self.script(&folder, &new_name(), "recorded", written, &[]);
+        let rounds = self.alternate(|| Ok([replay("ORDERS")?, replay("SALE")?]))?;
+        let report = self.report(
+            "the same from a capture file",
+            rounds,
+            [plain, mapped].map(|name| (name, workload.changes)),
         );
-        println!("\nthe same from a capture file");
-        self.report(&from_file, [("REPLICATE", 0.0), ("filter and ten fields", 0.5)]);
+        self.require(&report, [mapped, plain], Figure::Rate, 0.5);
+        self.limit_memory(&report, &[plain, mapped]);
         Ok(())
     }
 
@@ -101,14 +102,17 @@ impl Bench {
         let parameters = [
             ("NAME", name),
             ("SOURCE", source),
-            ("KAFKA", &self.kafka.address),
+            ("KAFKA", &self.kafka()?.address),
             ("WRITTEN", written),
         ];
         let measured =
             measure(job.args(parameters.map(|(name, value)| format!("{name}={value}"))), |_| {
                 Ok(())
             })?;
-        self.check_count(name, if written == "SALE" { MAPPED } else { CHANGES }).map(|()| measured)
+        // Nine changes in ten are no delete, and nineteen rows in twenty have a quantity.
+        let mapped = self.changes() * 9 / 10 * 19 / 20;
+        self.check_count(name, if written == "SALE" { mapped } else { self.changes() })
+            .map(|()| measured)
     }
 
     /// Its processor time and memory are those of both programs.

@@ -5,18 +5,15 @@ use std::fs;
 use anyhow::Result;
 use xtask::services::Secured;
 
-use super::{Bench, CHANGES, ROUNDS, workload::Workload};
+use super::{Bench, report::Figure, workload::Workload};
 
 const LEAST_RATIO: f64 = 0.7;
 
 impl Bench {
     pub(super) fn secured(&mut self) -> Result<()> {
         let (secured, workload) = (
-            Secured::start(3600, &self.registry.url)?,
-            Workload::mixed(&self.postgres, CHANGES, 100)?,
-        );
-        println!(
-            "\n{CHANGES} changes as JSON, to one broker: median of {ROUNDS} rounds (least to most)"
+            Secured::start(3600, &self.registry()?.url)?,
+            Workload::mixed(self.postgres()?, self.changes(), 100)?,
         );
         let (here, plaintext) = (secured.folder.display(), &secured.kafka.address);
         let run = |listener: &str, codec: &str| {
@@ -32,7 +29,7 @@ impl Bench {
             )?;
             self.replicate_to(&workload, ["", plaintext], &["--producer-conf", &file], |_| Ok(()))
         };
-        let rounds = (0..=ROUNDS).map(|_| {
+        let rounds = self.alternate(|| {
             Ok([
                 run("plaintext", "none")?,
                 run("ssl", "lz4")?,
@@ -41,13 +38,15 @@ impl Bench {
                 run("ssl", "zstd")?,
                 run("ssl", "gzip")?,
             ])
-        });
-        let rounds = rounds.collect::<Result<Vec<_>>>()?;
+        })?;
         let names = ["plaintext", "TLS, lz4", "TLS", "TLS, snappy", "TLS, zstd", "TLS, gzip"];
-        self.report(
-            &rounds,
-            names.map(|name| (name, if name == "TLS, lz4" { LEAST_RATIO } else { 0.0 })),
+        let report = self.report(
+            "changes as JSON, to one broker",
+            rounds,
+            names.map(|name| (name, workload.changes)),
         );
+        self.require(&report, ["TLS, lz4", "plaintext"], Figure::Rate, LEAST_RATIO);
+        self.limit_memory(&report, &names);
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: the broker is not the other tests', so Debezium and Rowcast can write topics of one name.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -12,6 +12,9 @@ use crate::{
     command::{Background, Signal},
     programs,
 };
+
+const STANDALONE: &str = "org.apache.kafka.connect.cli.ConnectStandalone";
+const DISTRIBUTED: &str = "org.apache.kafka.connect.cli.ConnectDistributed";
 
 /// A running worker, with no connector yet.
 #[derive(Debug)]
@@ -29,35 +32,40 @@ pub struct Debezium {
 impl Debezium {
     /// Starts one that is quick to start.
     pub fn start() -> Result<Self> {
-        let mut java = programs::java(768)?;
-        java.arg("-XX:TieredStopAtLevel=1");
-        Self::start_on(java)
+        Self::start_on(light_java()?, STANDALONE, "")
     }
 
     /// Starts one with the heap that Connect's own script gives, and all of Java's compilers.
     pub fn start_at_full_speed() -> Result<Self> {
-        Self::start_on(programs::java(2048)?)
+        Self::start_on(programs::java(2048)?, STANDALONE, "")
     }
 
-    fn start_on(mut java: Command) -> Result<Self> {
-        let (kafka, folder) = (Kafka::start(1)?, Folder::new("debezium")?);
-        let url = format!("http://127.0.0.1:{}", free_port());
+    /// The same with exactly-once sources, which only a distributed worker has.
+    pub fn start_exactly_once() -> Result<Self> {
+        let stores = ["config", "offset", "status"].map(|store| {
+            format!("{store}.storage.topic=connect-{store}\n{store}.storage.replication.factor=1\n")
+        });
         let settings = format!(
-            "bootstrap.servers={}
-            listeners={url}
-            key.converter=org.apache.kafka.connect.json.JsonConverter
-            value.converter=org.apache.kafka.connect.json.JsonConverter
-            offset.storage.file.filename={}/offsets
-            offset.flush.interval.ms=500",
-            kafka.address,
-            folder.display()
+            "group.id=connect
+            exactly.once.source.support=enabled
+            offset.storage.partitions=1
+            status.storage.partitions=1
+            {}",
+            stores.concat()
         );
-        fs::write(folder.join("worker.properties"), settings)?;
-        java.arg("-Djava.net.preferIPv4Stack=true");
-        java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-        java.arg("-cp").arg(programs::maven_project("debezium")?.join("dependency/*"));
-        java.arg("org.apache.kafka.connect.cli.ConnectStandalone")
-            .arg(folder.join("worker.properties"));
+        Self::start_on(programs::java(2048)?, DISTRIBUTED, &settings)
+    }
+
+    /// A worker that is not yet run, and takes a connector's file. It finds its plug-ins by their
+    /// manifests, which spares it a scan of every class.
+    pub fn quickest_to_start(brokers: &str, folder: &Path) -> Result<Command> {
+        let settings = "plugin.discovery=service_load";
+        worker(light_java()?, STANDALONE, (brokers, &new_url()), folder, settings)
+    }
+
+    fn start_on(java: Command, class: &str, settings: &str) -> Result<Self> {
+        let (kafka, folder, url) = (Kafka::start(1)?, Folder::new("debezium")?, new_url());
+        let mut java = worker(java, class, (&kafka.address, &url), &folder, settings)?;
         let mut process = Background::start(&mut java, &folder.join("log"), Signal::KILL)?;
         process.wait_until("Connect answers", || {
             Ok(ureq::get(format!("{url}/connectors")).call().is_ok())
@@ -158,4 +166,40 @@ impl Debezium {
     pub fn addresses(&self) -> String {
         format!("{},{}", self.url, self.kafka.address)
     }
+}
+
+fn new_url() -> String {
+    format!("http://127.0.0.1:{}", free_port())
+}
+
+fn light_java() -> Result<Command> {
+    let mut java = programs::java(768)?;
+    java.arg("-XX:TieredStopAtLevel=1");
+    Ok(java)
+}
+
+/// Writes `worker.properties` in the folder.
+fn worker(
+    mut java: Command,
+    class: &str,
+    (brokers, url): (&str, &str),
+    folder: &Path,
+    more: &str,
+) -> Result<Command> {
+    let settings = format!(
+        "bootstrap.servers={brokers}
+        listeners={url}
+        key.converter=org.apache.kafka.connect.json.JsonConverter
+        value.converter=org.apache.kafka.connect.json.JsonConverter
+        offset.storage.file.filename={}/offsets
+        offset.flush.interval.ms=500
+        {more}",
+        folder.display()
+    );
+    fs::write(folder.join("worker.properties"), settings)?;
+    java.arg("-Djava.net.preferIPv4Stack=true");
+    java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
+    java.arg("-cp").arg(programs::maven_project("debezium")?.join("dependency/*"));
+    java.arg(class).arg(folder.join("worker.properties"));
+    Ok(java)
 }

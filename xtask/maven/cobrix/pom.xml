@@ -1,0 +1,19 @@
+<!-- Gathers Cobrix's parser, which needs no Spark, and Apache Avro into target/dependency. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>rowcast</groupId>
+  <artifactId>cobrix</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>za.co.absa.cobrix</groupId><artifactId>cobol-parser_2.12</artifactId><version>2.6.9</version></dependency>
+    <dependency><groupId>org.scala-lang</groupId><artifactId>scala-library</artifactId><version>2.12.20</version></dependency>
+    <dependency><groupId>org.apache.avro</groupId><artifactId>avro</artifactId><version>1.12.0</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-nop</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+  <build><plugins><plugin>
+    <artifactId>maven-dependency-plugin</artifactId>
+    <version>2.8</version>
+    <executions><execution><phase>package</phase><goals><goal>copy-dependencies</goal></goals></execution></executions>
+  </plugin></plugins></build>
+</project>

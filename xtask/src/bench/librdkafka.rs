@@ -1,0 +1,51 @@
+//! A capture file to Avro in Kafka, beside librdkafka only sending the finished messages.
+//!
+//! Invariant: every run of either delivers the same bytes to the same partitions, in the same order.
+
+use anyhow::{Result, ensure};
+use xtask::programs;
+
+use super::{
+    Bench,
+    measure::measure,
+    new_name,
+    report::Figure,
+    topics::{Checksum, create, tally, tally_and_save},
+    workload::Workload,
+};
+
+const LEAST_RATIO: f64 = 1.0;
+const LEAST_SAVING: f64 = 2.0;
+
+impl Bench {
+    pub(super) fn librdkafka(&mut self) -> Result<()> {
+        // Enough that a start is a small part of either run.
+        let changes = 3 * self.changes();
+        let folder = self.record(&Workload::mixed(self.postgres()?, changes, 100)?)?;
+        let (brokers, messages) = (&self.kafka()?.address, folder.join("messages"));
+        let rowcast = || self.send(&folder, "--format avro");
+        let model =
+            tally_and_save(brokers, &rowcast()?.1, changes, Checksum::Whole, Some(&messages))?;
+        let librdkafka = || {
+            let (topic, mut send) = (new_name(), programs::on_librdkafka("xtask/peers/send.c")?);
+            create(brokers, &topic)?;
+            measure(send.args([brokers, &topic]).arg(&messages), |_| Ok(())).map(|run| (run, topic))
+        };
+        let checked = |(run, prefix): (_, String)| {
+            let counted = tally(brokers, &prefix, changes, Checksum::Whole)?;
+            ensure!(counted.checksum == model.checksum, "the messages differ from the first run's");
+            Ok(run)
+        };
+        let rounds = self.alternate(|| Ok([checked(librdkafka()?)?, checked(rowcast()?)?]))?;
+        let title = format!(
+            "Avro messages of {} bytes, beside librdkafka {}",
+            model.bytes / changes,
+            rounds[0][0].log.trim()
+        );
+        let names @ [librdkafka, rowcast] = ["librdkafka", "Rowcast"];
+        let report = self.report(&title, rounds, names.map(|name| (name, changes)));
+        self.require(&report, [rowcast, librdkafka], Figure::Rate, LEAST_RATIO);
+        self.require(&report, [rowcast, librdkafka], Figure::Processor, LEAST_SAVING);
+        Ok(())
+    }
+}

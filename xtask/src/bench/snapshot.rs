@@ -1,0 +1,101 @@
+//! A table's rows into Kafka as Avro, beside `COPY` and beside Debezium.
+
+use anyhow::{Result, ensure};
+use xtask::{programs, services::Debezium};
+
+use super::{
+    Bench,
+    connector::{Connector, Race, THROUGHPUT, agreeing},
+    measure::measure,
+    new_name,
+    report::Figure,
+    topics::Checksum,
+    workload::Workload,
+};
+
+const LEAST_BESIDE_COPY: f64 = 0.5;
+const LEAST_BESIDE_DEBEZIUM: f64 = 8.0;
+/// As many threads as Rowcast has readers.
+const SNAPSHOT: &str = "snapshot.mode=initial snapshot.max.threads=2
+    schema.name.adjustment.mode=avro field.name.adjustment.mode=avro";
+
+/// Apicurio's converter, with Confluent's header. Maven Central does not have Confluent's.
+fn avro(registry: &str) -> String {
+    let url = format!("url={}", registry.replace("ccompat/v6", "registry/v2"));
+    // By default it asks the registry again after 30 s.
+    let own = [
+        "auto-register=true",
+        "as-confluent=true",
+        "headers.enabled=false",
+        "use-id=contentId",
+        "check-period-ms=3600000",
+        &url,
+    ];
+    let parts = ["key", "value"].map(|part| {
+        let own =
+            own.map(|setting| format!("{part}.converter.apicurio.registry.{setting}")).join(" ");
+        format!("{part}.converter=io.apicurio.registry.utils.converter.AvroConverter {own}")
+    });
+    parts.join(" ")
+}
+
+impl Bench {
+    pub(super) fn snapshot(&mut self) -> Result<()> {
+        let rows = 10 * self.changes();
+        let url = Workload::rows(self.postgres()?, rows)?.url;
+        let copy = || {
+            let mut psql = programs::postgres("psql")?;
+            let measured =
+                measure(psql.args(["-X", &url, "-c", "\\copy orders TO '/dev/null'"]), |_| Ok(()))?;
+            ensure!(measured.log.trim() == format!("COPY {rows}"), "psql says {}", measured.log);
+            Ok(measured)
+        };
+        let replicate = || {
+            let database = (url.clone(), new_name());
+            let options = [
+                "--until-idle",
+                "--partitions",
+                "6",
+                "--format",
+                "avro",
+                "--registry",
+                &self.registry()?.url,
+            ];
+            let measured =
+                measure(&mut self.job(&database, &self.kafka()?.address, &options), |_| Ok(()))?;
+            self.check_count(&database.1, rows).map(|()| measured)
+        };
+        let rounds = self.alternate(|| Ok([copy()?, replicate()?]))?;
+        let names @ [copy, rowcast] = ["COPY", "Rowcast"];
+        let report = self.report("a snapshot as Avro", rounds, names.map(|name| (name, rows)));
+        self.require(&report, [rowcast, copy], Figure::Rate, LEAST_BESIDE_COPY);
+        self.limit_memory(&report, &[rowcast]);
+        Ok(())
+    }
+
+    pub(super) fn debezium_snapshot(&mut self) -> Result<()> {
+        let rows = 10 * self.changes();
+        let (url, avro) =
+            (Workload::rows(self.postgres()?, rows)?.url, avro(&self.registry()?.url));
+        let race = Race {
+            binary: &self.binary,
+            worker: Debezium::start_at_full_speed()?,
+            records: rows,
+            checksum: Checksum::AvroRows,
+        };
+        let connector = || Connector::postgres(&url, &new_name(), &[SNAPSHOT, &avro, THROUGHPUT]);
+        let rounds = self.alternate(|| {
+            let theirs = connector()?;
+            theirs.submit(&race.worker)?;
+            agreeing(race.debezium(&theirs)?, race.rowcast(&connector()?, &[])?)
+        })?;
+        let names @ [debezium, rowcast] = ["Debezium", "Rowcast"];
+        let report = self.report(
+            "a snapshot in Debezium's envelope, as Avro",
+            rounds,
+            names.map(|name| (name, rows)),
+        );
+        self.require(&report, [rowcast, debezium], Figure::Rate, LEAST_BESIDE_DEBEZIUM);
+        Ok(())
+    }
+}
