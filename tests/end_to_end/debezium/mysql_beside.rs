@@ -107,7 +107,8 @@ fn at_length_every_type_of_mysql_is_equal_in_each_mode() -> Result<()> {
 #[ignore = "needs servers: cargo xtask debezium"]
 fn at_length_every_type_of_mysql_is_equal_without_gtids_and_in_another_time_zone() -> Result<()> {
     let server = Mysql::start(Flavor::Mysql, &["--gtid-mode=OFF", "--default-time-zone=+05:30"])?;
-    of_every_type(server, &[EVERY_EVENT.into()])
+    // Debezium shifts those columns' defaults by the zone.
+    of_every_type(server, &[format!("{EVERY_EVENT} column.exclude.list=shop.defaults.instant.*")])
 }
 
 #[test]

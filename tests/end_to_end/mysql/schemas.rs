@@ -179,3 +179,49 @@ fn rows_that_change_without_an_event_are_warned_of(flavor: Flavor) -> Result<()>
     }
     Ok(())
 }
+
+on_both_servers!(a_table_that_may_not_be_read_stays_out_until_it_is_granted);
+fn a_table_that_may_not_be_read_stays_out_until_it_is_granted(flavor: Flavor) -> Result<()> {
+    let world = MysqlWorld::new(flavor, &format!("{ONE_TABLE}; CREATE TABLE hidden LIKE t"))?;
+    let user = &world.schema;
+    world.sql(&format!("GRANT SELECT ON t TO {user}; REVOKE SELECT ON {user}.* FROM {user}"))?;
+    world.delivers(&[], &[]);
+    world.sql("INSERT INTO hidden VALUES (1); INSERT INTO t VALUES (1)")?;
+    assert_warns(&world.delivers(&[], &["t I {id:1}"]), &[".hidden", "GRANT SELECT"]);
+    world.sql(&format!("GRANT SELECT ON hidden TO {user}"))?;
+    world.delivers(&[], &["hidden I {id:1}"]);
+    Ok(())
+}
+
+on_both_servers!(a_truncate_is_seen_however_it_is_quoted_and_warned_of_if_its_table_has_gone);
+fn a_truncate_is_seen_however_it_is_quoted_and_warned_of_if_its_table_has_gone(
+    flavor: Flavor,
+) -> Result<()> {
+    let world = MysqlWorld::new(
+        flavor,
+        r"CREATE TABLE `a\b` (id int PRIMARY KEY); CREATE TABLE gone (id int)",
+    )?;
+    world.delivers(&[], &[]);
+    world.sql(r#"SET sql_mode = ANSI_QUOTES; TRUNCATE "a\b"; TRUNCATE gone; DROP TABLE gone"#)?;
+    let said = world.until_idle(&[])?;
+    let messages = world.messages()?;
+    assert_eq!(
+        Vec::from_iter(messages.iter().map(|message| &message["object_name"])),
+        [&format!(r"{}.a\b", world.schema)]
+    );
+    assert_warns(&said, &[".gone", "truncated"]);
+    Ok(())
+}
+
+on_both_servers!(a_table_without_a_key_that_is_renamed_in_has_each_row_once);
+fn a_table_without_a_key_that_is_renamed_in_has_each_row_once(flavor: Flavor) -> Result<()> {
+    let (world, options) = (
+        MysqlWorld::new(flavor, "CREATE TABLE t (n int); CREATE TABLE a LIKE t")?,
+        ["--tables", "t*"],
+    );
+    world.delivers(&options, &[]);
+    world.sql("INSERT INTO a VALUES (1); RENAME TABLE a TO t2; INSERT INTO t2 VALUES (2)")?;
+    world.delivers(&options, &["t2 I {n:1}", "t2 I {n:2}"]);
+    world.delivers(&options, &[]);
+    Ok(())
+}

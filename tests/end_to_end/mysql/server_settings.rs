@@ -32,6 +32,7 @@ fn mysql_without_gtids_is_read_by_file_and_position() -> Result<()> {
             purged_file,
             |server| snapshots::copy_under_load(&world_on(server, "")?),
             |server| snapshots::unseen_commit(&world_on(server, "")?),
+            gtids_come_and_go,
         ],
     );
     outlasts_restarts(&mut server)
@@ -103,6 +104,35 @@ fn checksums_come_and_go(server: &Mysql) -> Result<()> {
     let replayed = world.previewed(&["--start-at", &start])?;
     assert_eq!(Vec::from_iter(replayed.iter().map(|message| world.in_short(message))), changes);
     Ok(())
+}
+
+/// Asked by GTID, the server would pass over the file that it wrote without them.
+fn gtids_come_and_go(server: &Mysql) -> Result<()> {
+    let world = world_on(server, ONE_TABLE)?;
+    let turn = |modes: [&str; 3]| {
+        let steps = modes.map(|mode| format!("SET GLOBAL gtid_mode = {mode};"));
+        world.sql(&format!("SET GLOBAL enforce_gtid_consistency = ON; {}", steps.concat()))
+    };
+    let (on, off) =
+        (["OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"], ["ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"]);
+    let (begun_with, start) = (world.another_job()?, world.position()?);
+    world.delivers(&[], &[]);
+    turn(on)?;
+    begun_with.delivers(&[], &[]);
+    turn(off)?;
+    world.sql("INSERT INTO t VALUES (1)")?;
+    turn(on)?;
+    world.sql("INSERT INTO t VALUES (2)")?;
+    let placed = world.another_job()?;
+    let jobs = [(&world, &[][..]), (&begun_with, &[]), (&placed, &["--start-at", &start])];
+    for (job, options) in jobs {
+        job.stops(options, &[], &["anonymous", "gtid_mode = ON_PERMISSIVE"]);
+    }
+    world.sql("SET GLOBAL gtid_mode = ON_PERMISSIVE")?;
+    for (job, options) in jobs {
+        job.delivers(options, &["t I {id:1}", "t I {id:2}"]);
+    }
+    turn(off).map(drop)
 }
 
 fn names_in_any_case(server: &Mysql) -> Result<()> {

@@ -188,7 +188,7 @@ impl Source for MysqlSource {
             if reader.ended()?.is_some() {
                 reader = Background::start(&mut kcat, &log, Signal::KILL)?;
             }
-            Ok(reader.log().lines().any(|key| key == id))
+            Ok(reader.log().lines().any(|key| key.strip_suffix('\0') == Some(&id)))
         }))
     }
 

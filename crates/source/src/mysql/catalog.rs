@@ -165,11 +165,16 @@ pub(super) async fn describe(
         if key == "PRI" {
             primary.entry(table).or_default().insert(name.clone());
         }
-        let is_sql = is_mariadb
-            || extra.contains("DEFAULT_GENERATED")
-            || matches!(kind, Ok(Kind::Bits(_)))
-            || (matches!(kind, Ok(Kind::Bytes(_))) && default.starts_with("0x"));
-        let default = if is_sql { default } else { format!("'{}'", default.replace('\'', "''")) };
+        let default = match &kind {
+            _ if is_mariadb => unescaped(default),
+            // MySQL leaves out the zeros that fill a BINARY.
+            Ok(Kind::Bytes(length)) if default.starts_with("0x") => {
+                format!("{default:0<width$}", width = 2 + 2 * length)
+            }
+            Ok(Kind::Bits(_)) => default,
+            _ if extra.contains("DEFAULT_GENERATED") => default,
+            _ => quoted(&default),
+        };
         let default = Some(default).filter(|default| no_default == "0" && default != "NULL");
         let modifier = match &*type_name {
             "tinyint" => size(&full, 0).filter(|&width| width == 1),
@@ -259,6 +264,18 @@ fn kind(type_name: &str, full: &str, characters: std::sync::Arc<Characters>) -> 
     })
 }
 
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// A default of MariaDB's in standard SQL, where a backslash is no escape.
+fn unescaped(default: String) -> String {
+    match &labels(&default)[..] {
+        [text] if default.starts_with('\'') && default.ends_with('\'') => quoted(text),
+        _ => default,
+    }
+}
+
 /// Reads `'a','it''s','c\\d'`.
 fn labels(list: &str) -> Vec<String> {
     let (mut labels, mut letters) = (Vec::new(), list.chars().peekable());
@@ -283,6 +300,13 @@ fn labels(list: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_a_literal_loses_its_escapes() {
+        let both =
+            [r"'it''s\\\0'", r"concat('\\','b')"].map(|default| super::unescaped(default.into()));
+        assert_eq!(both, ["'it''s\\\0'", r"concat('\\','b')"]);
+    }
+
     #[test]
     fn labels_lose_their_quoting() {
         assert_eq!(super::labels(r"'','it''s','a,b)','c\\d\n'"), ["", "it's", "a,b)", "c\\d\n"]);

@@ -106,30 +106,27 @@ async fn read_before(
     Ok(cursor.gtids)
 }
 
-/// Has the server send what follows the cursor, and takes its GTIDs away if they are no guide to that.
+/// Has the server send what follows the cursor.
 pub(super) async fn send_from(
-    cursor: &mut Cursor,
+    cursor: &Cursor,
     server: &Server,
     sql: &mut Connection,
 ) -> Result<Dump> {
     let ends = files(server, sql).await?;
     let is_placed =
         cursor.server == server.identity() && ends.iter().any(|end| end.file == cursor.place.file);
-    // Asked by GTID, MySQL passes over whole files that were written while it had none.
+    // Asked by GTID, MySQL passes over whole files that were written while it had none. Asked by
+    // place, it refuses them.
     if is_placed
         && cursor.gtids.is_some()
         && server.has_gtids()
         && !server.is_mariadb()
         && cursor.place.offset <= u32::MAX.into()
     {
-        let by_place = Cursor { gtids: None, ..cursor.clone() };
-        let (mut dump, mut next) = (Dump::start(server, &by_place).await?, None);
-        while next.is_none() && ends.last().is_some_and(|end| dump.place.rank() < end.rank()) {
-            next = Some(dump.receive().await?.kind).filter(|&kind| Opening::is_kind(kind));
-        }
-        if next == Some(kind::ANONYMOUS_GTID) {
-            *cursor = by_place;
-        }
+        let mut dump = Dump::start(server, &Cursor { gtids: None, ..cursor.clone() }).await?;
+        while ends.last().is_some_and(|end| dump.place.rank() < end.rank())
+            && !Opening::is_kind(dump.receive().await?.kind)
+        {}
     }
     Dump::start(server, cursor).await
 }

@@ -38,7 +38,7 @@ pub(crate) async fn reset(
 /// A transaction ends where the next begins, or the file or the log ends. So none needs to be understood.
 async fn after_next(mut cursor: Cursor, server: &Server, sql: &mut Connection) -> Result<Cursor> {
     let end = Head::of(server, sql).await?.place;
-    let (mut dump, mut has_begun) = (history::send_from(&mut cursor, server, sql).await?, false);
+    let (mut dump, mut has_begun) = (history::send_from(&cursor, server, sql).await?, false);
     let mut place = dump.place.clone();
     while place.rank() < end.rank() {
         let event = dump.receive().await?;

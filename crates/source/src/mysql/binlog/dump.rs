@@ -195,6 +195,9 @@ impl Dump {
 fn refusal(error: Error) -> Fault {
     match error.code {
         REPLACED => Fault::transient(Fault::from(error).to_string()),
+        CANNOT_SEND if error.mentions("anonymous transaction") => Fault::from(error).with_fix(
+            "run SET GLOBAL gtid_mode = ON_PERMISSIVE, and turn it ON again once the job has caught up",
+        ),
         _ => error.fixed(&[CANNOT_SEND], WAYS_OUT),
     }
 }

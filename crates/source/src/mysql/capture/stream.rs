@@ -75,7 +75,7 @@ impl Stream {
         snapshot: Option<Snapshot>,
     ) -> Result<Self> {
         let server = &tables.server;
-        let dump = send_from(&mut cursor, server, &mut tables.sql).await?;
+        let dump = send_from(&cursor, server, &mut tables.sql).await?;
         if cursor.server != server.identity() {
             if !cursor.server.is_empty() {
                 tracing::info!("{} is another server than before; going on by GTID", server.url);

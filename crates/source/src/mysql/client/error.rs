@@ -39,6 +39,11 @@ impl Error {
         Self { code, fault: Fault::new(severity, words).at(place) }
     }
 
+    /// For a code that has many causes.
+    pub fn mentions(&self, words: &str) -> bool {
+        self.fault.to_string().contains(words)
+    }
+
     /// Adds the fix, if it has one of these codes.
     pub fn fixed(self, codes: &[u16], fix: impl std::fmt::Display) -> Fault {
         if codes.contains(&self.code) { self.fault.with_fix(fix) } else { self.fault }
