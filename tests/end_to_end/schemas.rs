@@ -158,6 +158,27 @@ fn tables_that_share_a_key_subject_keep_their_key_bytes_from_run_to_run() -> Res
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
+fn a_key_subject_makes_keys_avro_and_a_delete_keeps_its_value() -> Result<()> {
+    let (world, registry) = (World::new(STOCK)?, server("REGISTRY"));
+    let script = format!(
+        "OPTIONS CONFLUENT REPOSITORY {registry}; DESCRIPTION SQLDDL /+ CREATE TABLE STOCK (SKU VARCHAR(9)) +/ AS STOCK;
+        DATASTORE %(DB) OF UTSCDC AS CDCIN DESCRIBED BY STOCK;
+        DATASTORE kafka://%(KAFKA)/%(N) OF AVRO FORMAT CONFLUENT AS TARGET KEY IS SKU KEY SUBJECT %(N)-own DESCRIBED BY STOCK;
+        PROCESS INTO TARGET SELECT * FROM CDCIN;"
+    );
+    world.run_script(&script)?;
+    world.sql("DELETE FROM stock")?;
+    world.run_script(&script)?;
+    let records = world.records(&["--registry", &registry, "--avro-keys"])?;
+    let found =
+        records.iter().map(|record| (record["key"].clone(), record["value"]["change_op"].clone()));
+    assert_eq!(Vec::from_iter(found), ["I", "D"].map(|code| (json!({"SKU": "a"}), json!(code))));
+    assert_eq!(subjects(&world)?, ["N-own", "N-value"]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
 fn a_prc_keeps_its_descriptions_and_ids_whatever_is_parsed_later() -> Result<()> {
     let (world, registry) = (World::new(STOCK)?, server("REGISTRY"));
     let relay = Relay::to(registry.split('/').nth(2).unwrap())?;

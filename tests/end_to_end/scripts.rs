@@ -62,6 +62,42 @@ fn an_apply_script_keeps_to_its_description_and_can_follow_a_change_of_it() -> R
 
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
+fn a_targets_key_is_gives_records_their_key_without_an_ending_to_its_url() -> Result<()> {
+    let world = World::new("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7)")?;
+    world.run_script(
+        &apply("ID INT", "", "REPLICATE(TARGET)").replace("AS TARGET", "AS TARGET KEY IS ID"),
+    )?;
+    assert_eq!(world.records(&[])?[0]["key"], "7\0");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn what_would_have_no_effect_or_could_not_run_is_warned_of() -> Result<()> {
+    let world = World::new("CREATE TABLE t (id int PRIMARY KEY)")?;
+    let replicator = "REPLICATE DB2 %(DB) TO JSON kafka://%(KAFKA)/%(N).*/key; MAPPINGS SOURCE public.t TOPIC a SOURCE public.tt TOPIC b;";
+    let said = world.run_script(replicator)?;
+    assert!(
+        said.contains("SOURCE PUBLIC.TT is for none") && !said.contains("PUBLIC.T is"),
+        "{said}"
+    );
+    let keyed = apply("ID INT", "/", "SETURLKEY(TARGET, ID) REPLICATE(TARGET)");
+    for (script, warning) in [
+        (replicator.replace("JSON", "AVRO CONFLUENT"), "CONFLUENT REPOSITORY"),
+        (
+            keyed.replace("JSON AS TARGET", "AVRO FORMAT CONFLUENT TOMBSTONE AS TARGET KEY IS ID"),
+            "in place of the Avro key",
+        ),
+        (keyed.replace("AS TARGET", "AS TARGET KEY SUBJECT keys"), "have no effect here"),
+    ] {
+        let said = world.succeed(&mut world.script("parse", &script)?)?;
+        assert!(said.contains(warning), "{said}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
 fn seturl_and_seturlkey_choose_topic_and_key_and_nothing_else() -> Result<()> {
     let world = World::new(
         "CREATE TABLE t (id int PRIMARY KEY, region text); INSERT INTO t VALUES (1, 'eu'), (2, 'us'), (3, 'eu')",

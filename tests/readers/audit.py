@@ -107,7 +107,8 @@ def anomaly(found):
         if len(seen) <= max(seen):
             return f"lost: {key} lacks a version before {max(seen)}"
     if torn := [txid for txid, size in sizes.items() if size != (200 if txid == "0" else 3)]:
-        return f"torn: transaction {torn[0]} has {sizes[torn[0]]} changes"
+        rows = [key for _, change, key in found if change["txid"] == torn[0]]
+        return f"torn: {torn[:9]} up to {max(sizes, key=int)}; the first has only {rows[:9]}"
     if MOMENT == "end":
         expected = tables()
         if last_rows(found) != expected:

@@ -224,7 +224,7 @@ impl Router {
                 && (self.plan.style.prefix.is_none() || stream.envelope != Envelope::Change);
             let are_json = match self.plan.debezium.as_ref().filter(|_| stream.outline.is_some()) {
                 Some(own) => [1, 0].map(|part| own.settings.converters[part] != Converter::Text),
-                None => [is_json, is_json && target.has_tombstones],
+                None => [is_json, is_json && target.formats_keys],
             };
             return PrintedAs::new(&name, &compiled.schemas, are_json)
                 .map(|printed| Destination::Print(printed.into()));
@@ -243,14 +243,19 @@ impl Router {
             return self.compile_events(stream, outline, shape).await;
         }
         self.suitability.check_envelope(&self.plan, stream, &shape)?;
-        if target.has_tombstones && stream.table.key.is_empty() {
+        if target.formats_keys && stream.table.key.is_empty() {
+            let need = if target.has_tombstones {
+                "a tombstone is nothing but its key"
+            } else {
+                "the job has a subject for keys"
+            };
             return Err(Fault::settings(format!(
-                "table {} has no key, and a tombstone is nothing but its key; give it one, pass --key, or in an Apply script add KEY IS",
+                "table {} has no key, and {need}; give it one, pass --key, or in an Apply script add KEY IS",
                 stream.object_name
             )));
         }
         let key_shape =
-            target.has_tombstones.then(|| self.plan.shape_of(stream, Envelope::Key)).transpose()?;
+            target.formats_keys.then(|| self.plan.shape_of(stream, Envelope::Key)).transpose()?;
         if !target.format.is_avro() {
             let is_printed = self.plan.dry_run && target.format == Format::Capture;
             let format = if is_printed { Format::Json } else { target.format };
@@ -268,8 +273,9 @@ impl Router {
             Some((shape, key)) => Some(self.writer(stream, &shape, key).await?).unzip(),
             None => (None, None),
         };
+        let encoder = TableEncoder::avro(shape, writer, key_writer);
         Ok(Compiled {
-            encoder: TableEncoder::avro(shape, writer, key_writer),
+            encoder: if target.has_tombstones { encoder } else { encoder.without_tombstones() },
             of_events: None,
             schema_id: is_registered.then_some(agreed.id),
             schemas: [Some(agreed.schema), key_schema.map(|agreed| agreed.schema)],

@@ -20,7 +20,7 @@ use crate::{
 /// One record, borrowed from a [`Scratch`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Record<'a> {
-    /// Each key column's text, followed by a zero byte; or with tombstones, in the value's format. `None` if the
+    /// Each key column's text, followed by a zero byte; or, with a writer for keys, in the value's format. `None` if the
     /// table has no key.
     ///
     /// For a truncate it is one that no row can have: the table's name with no zero byte, or Avro
@@ -93,6 +93,7 @@ pub struct TableEncoder {
     shape: Shape,
     writer: Writer,
     key_writer: Option<Writer>,
+    has_tombstones: bool,
     prefix: Vec<u8>,
 }
 
@@ -117,6 +118,7 @@ impl TableEncoder {
         Self {
             writer: Writer::text(&shape, format),
             key_writer: key.map(|key| Writer::text(key, format)),
+            has_tombstones: key.is_some(),
             shape,
             prefix,
         }
@@ -127,9 +129,15 @@ impl TableEncoder {
         Self {
             shape,
             writer: Writer::Avro(writer),
+            has_tombstones: key_writer.is_some(),
             key_writer: key_writer.map(Writer::Avro),
             prefix: Vec::new(),
         }
+    }
+
+    /// The same, but a delete has its message even if there is a writer for keys.
+    pub fn without_tombstones(self) -> Self {
+        Self { has_tombstones: false, ..self }
     }
 
     /// The messages that it writes.
@@ -205,8 +213,7 @@ impl TableEncoder {
                         .map(|()| Some(&formatted_key[..]))?,
                     None => text_key,
                 };
-                let is_tombstone =
-                    self.key_writer.is_some() && operation == Some(Operation::Delete);
+                let is_tombstone = self.has_tombstones && operation == Some(Operation::Delete);
                 if !is_tombstone {
                     self.writer.write(&self.prefix, &message, value)?;
                 }

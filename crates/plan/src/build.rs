@@ -351,6 +351,7 @@ impl Settled {
             location,
             format,
             has_tombstones: format == Format::Tombstone,
+            formats_keys: format == Format::Tombstone,
             unkeyed: Placement::Scattered,
             key_subject,
             schema_id: self.options.schema_id,

@@ -103,11 +103,22 @@ impl JobOptions {
         }
         target.unkeyed = match (self.connect.message_key, envelope) {
             (Some(MessageKey::Table), _) => Placement::TableKeyed,
+            _ if target.unkeyed == Placement::Keyed => Placement::Keyed,
             (None, EnvelopeName::Audit | EnvelopeName::AuditText) => Placement::Together,
             _ => Placement::Scattered,
         };
         let placement =
             if let Location::Kafka(url) = &target.location { Some(url.placement) } else { None };
+        let takes_key_subject = target.format.is_registered()
+            && envelope != EnvelopeName::Debezium
+            && (target.has_tombstones || placement.is_some_and(|own| own != Placement::RootKeyed));
+        if target.key_subject.is_some() && !takes_key_subject {
+            tracing::warn!(
+                "KEY SUBJECT and --key-subject have no effect here; they are for Confluent Avro in Kafka, outside /root_key and the Debezium envelope"
+            );
+        }
+        target.formats_keys =
+            target.has_tombstones || (target.key_subject.is_some() && takes_key_subject);
         let is_connect = envelope == EnvelopeName::ConnectCdc && format != Format::Capture;
         let refusals = [
             (
@@ -141,8 +152,8 @@ impl JobOptions {
             ),
             (
                 self.connect.message_key.is_some()
-                    && (target.has_tombstones || placement != Some(Placement::Scattered)),
-                "--message-key needs a Kafka target with nothing after its topic, and no tombstones",
+                    && (target.formats_keys || placement != Some(Placement::Scattered)),
+                "--message-key needs a Kafka target with nothing after its topic, and no tombstones or --key-subject",
             ),
             (
                 target.has_tombstones && placement == Some(Placement::RootKeyed),

@@ -11,8 +11,8 @@ use rowcast_script::{Body, Parameters, Script, Word};
 use rowcast_source::remote::PublisherUrl;
 
 use crate::{
-    Environment, Given, JobPlan, Location, ParsedScript, Routing, ScriptArguments, TableRules,
-    Target,
+    Environment, Given, JobPlan, Location, ParsedScript, Placement, Routing, ScriptArguments,
+    TableRules, Target,
     files::Files,
     passwords,
     settled::{Settled, namespace},
@@ -142,6 +142,14 @@ fn plan(
         return Ok(None);
     };
     let plan = JobPlan::build(settled, subscription, origin, targets, routing, files, environment)?;
+    // An Apply script can go without, by the schemas in its .prc.
+    if matches!(plan.routing, Routing::Tables(_)) && plan.registry.is_none() && !plan.dry_run {
+        for (found, _) in
+            script.targets.iter().zip(&plan.targets).filter(|(_, own)| own.format.is_registered())
+        {
+            report.warning(found.location.place, "this needs a registry to run; add OPTIONS CONFLUENT REPOSITORY, or pass --registry then");
+        }
+    }
     if let Routing::Script(program) = &plan.routing {
         for (stream, output) in plan.described_streams().iter().zip(&program.outputs) {
             let names = stream
@@ -183,5 +191,9 @@ fn target(
     let avro =
         if is_file && settled.registry.is_none() { Format::Container } else { Format::Confluent };
     let format = settled.format.filter(|_| !takes_exceptions).or(found.format).unwrap_or(avro);
-    Some(settled.target(&found.alias, location, format, found.key_subject.clone()))
+    let unkeyed = if found.names_key { Placement::Keyed } else { Placement::Scattered };
+    Some(Target {
+        unkeyed,
+        ..settled.target(&found.alias, location, format, found.key_subject.clone())
+    })
 }

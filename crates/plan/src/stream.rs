@@ -40,7 +40,7 @@ pub struct Stream {
 pub struct Schemas {
     /// Its values'.
     pub value: Wanted,
-    /// Its keys', under tombstones.
+    /// Its keys', if they are Avro.
     pub key: Option<Wanted>,
 }
 
@@ -118,19 +118,13 @@ impl JobPlan {
 
     /// `None` for a file.
     pub fn placement_of(&self, stream: &Stream) -> Option<Placement> {
-        match self.location_of(stream) {
-            Location::Kafka(url) if url.placement == Placement::Scattered => {
-                Some(self.targets[stream.target].unkeyed)
-            }
-            Location::Kafka(url) => Some(url.placement),
-            Location::File(_) => None,
-        }
+        self.targets[stream.target].placement_at(self.location_of(stream))
     }
 
     /// Whether a stream's records go out under their row's key.
     pub fn is_keyed(&self, stream: &Stream) -> bool {
         self.placement_of(stream) == Some(Placement::Keyed)
-            || self.targets[stream.target].has_tombstones
+            || self.targets[stream.target].formats_keys
     }
 
     /// A stream's topic or path.
@@ -184,7 +178,7 @@ impl JobPlan {
             pinned: stream.naming.schema_id.or(target.schema_id),
             dropped: stream.dropped.clone(),
         };
-        let key = target.has_tombstones.then(|| -> Result<_> {
+        let key = target.formats_keys.then(|| -> Result<_> {
             let subject = target.key_subject.as_ref().map_or_else(
                 || format!("{topic}-key"),
                 |subject| subject.replacen('*', &stream.topic_part(), 1),

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a static mapping wins over the exit program, and is found in any letter case.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rowcast_change::{Table, TableName, TablePattern, leaves};
 use rowcast_fault::{Fault, Result};
@@ -29,6 +29,17 @@ impl TableRules {
         self.mappings
             .get(&name.to_string().to_uppercase())
             .or_else(|| self.mappings.get(&name.table.to_uppercase()))
+    }
+
+    /// The static mappings that are for none of these tables.
+    pub fn unmatched<'a>(&self, tables: impl Iterator<Item = &'a TableName>) -> Vec<String> {
+        let names =
+            tables.flat_map(|name| [name.to_string().to_uppercase(), name.table.to_uppercase()]);
+        let names = HashSet::<_>::from_iter(names);
+        let mut unmatched =
+            Vec::from_iter(self.mappings.keys().filter(|name| !names.contains(*name)).cloned());
+        unmatched.sort();
+        unmatched
     }
 
     /// Each `TOPIC` of the static mappings, as often as it is named.

@@ -56,8 +56,10 @@ pub struct Target {
     pub location: Location,
     /// How its messages are written.
     pub format: Format,
-    /// Whether its keys are in its format, and a delete has no value.
+    /// Whether a delete has no value.
     pub has_tombstones: bool,
+    /// Whether its keys are in its format, as they always are with tombstones.
+    pub formats_keys: bool,
     /// In place of [`Placement::Scattered`].
     pub(crate) unkeyed: Placement,
     pub(crate) key_subject: Option<String>,
@@ -67,8 +69,16 @@ pub struct Target {
 impl Target {
     /// Whether its records need their table's key.
     pub fn is_keyed(&self) -> bool {
-        self.has_tombstones
-            || matches!(&self.location, Location::Kafka(url) if url.placement == Placement::Keyed)
+        self.formats_keys || self.placement_at(&self.location) == Some(Placement::Keyed)
+    }
+
+    /// `None` for a file.
+    pub(crate) fn placement_at(&self, location: &Location) -> Option<Placement> {
+        match location {
+            Location::Kafka(url) if url.placement == Placement::Scattered => Some(self.unkeyed),
+            Location::Kafka(url) => Some(url.placement),
+            Location::File(_) => None,
+        }
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Target {
     pub format: Option<Format>,
     /// The subject of its keys' schemas.
     pub key_subject: Option<String>,
+    /// Whether it has `KEY IS`, and so gives its records keys whatever its URL's ending.
+    pub names_key: bool,
     /// A clause that asks for its files to be rotated.
     pub rotation: Option<Place>,
 }

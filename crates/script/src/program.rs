@@ -148,6 +148,7 @@ pub struct Output {
 pub(crate) struct TargetUse {
     pub alias: String,
     pub has_tombstones: bool,
+    pub formats_keys: bool,
     pub sets_keys: bool,
     /// The output of a plain `REPLICATE`, by the source's description.
     pub replicas: FxHashMap<usize, usize>,

@@ -141,17 +141,8 @@ impl Mapper {
                 announced => announced?,
             }
         }
-        for name in plan
-            .topic_names
-            .iter()
-            .filter(|_| !tables.is_empty())
-            .flat_map(|names| names.unmatched(tables.iter().map(|table| &table.name)))
-        {
-            if plan.notices.is_new(("unmatched", &name)) {
-                tracing::warn!(
-                    "MAP_TABLE_{name} is for none of the job's tables so far; after MAP_TABLE_ comes the topic that a table would have had"
-                );
-            }
+        if !tables.is_empty() {
+            warn_of_unmatched(&plan, tables);
         }
         for (_, stream) in &mut mapper.unrouted {
             stream.shares_topic |=
@@ -319,6 +310,24 @@ impl Mapper {
             steps.push(Step::Write { route, change: written, key });
         }
         Ok(steps.len() > start)
+    }
+}
+
+/// A misspelt name would otherwise send its table to the default topic without a word.
+fn warn_of_unmatched(plan: &JobPlan, tables: &[Arc<Table>]) {
+    let names = || tables.iter().map(|table| &table.name);
+    for name in plan.topic_names.iter().flat_map(|own| own.unmatched(names())) {
+        if plan.notices.is_new(("unmatched", &name)) {
+            tracing::warn!(
+                "MAP_TABLE_{name} is for none of the job's tables so far; after MAP_TABLE_ comes the topic that a table would have had"
+            );
+        }
+    }
+    let Routing::Tables(rules) = &plan.routing else { return };
+    for name in rules.unmatched(names()) {
+        if plan.notices.is_new(("unmapped", &name)) {
+            tracing::warn!("the mapping of SOURCE {name} is for none of the job's tables so far");
+        }
     }
 }
 

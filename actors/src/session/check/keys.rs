@@ -46,7 +46,7 @@ fn has_our_key(
     }
     let (target, table) = (&plan.targets[stream.target], &stream.table);
     let shape = plan
-        .shape_of(stream, if target.has_tombstones { Envelope::Key } else { stream.envelope })
+        .shape_of(stream, if target.formats_keys { Envelope::Key } else { stream.envelope })
         .ok()?;
     let message: Object = serde_json::from_str(value).unwrap_or_default();
     let named = ["object_name", "sv_sending_table"]
@@ -68,11 +68,11 @@ fn has_our_key(
         Placement::RootKeyed => None,
         _ if has_own_keys || member(&message, "change_op") == Some("\"T\"") => None,
         // The same schema id means the same bytes for the same values.
-        _ if target.has_tombstones && target.format.is_avro() => {
+        _ if target.formats_keys && target.format.is_avro() => {
             Some(header.as_ref().is_some_and(|header| key.starts_with(header)))
         }
-        _ if target.has_tombstones && target.format == Format::Csv => None,
-        _ if target.has_tombstones => {
+        _ if target.formats_keys && target.format == Format::Csv => None,
+        _ if target.formats_keys => {
             let theirs: Object = serde_json::from_slice(key).unwrap_or_default();
             let members = names
                 .map(|name| Some(format!("{}:{}", serde_json::json!(name), theirs.get(&name)?)));

@@ -25,6 +25,7 @@ impl Parser<'_> {
             location: self.location()?,
             format,
             key_subject: None,
+            names_key: false,
             rotation: None,
         };
         self.tree.replicate = Some((source, target));

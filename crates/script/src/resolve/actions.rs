@@ -56,6 +56,9 @@ impl Resolver<'_> {
                 Some(Statement::Set(self.url_variable(target), self.expression(url)?))
             }
             ("SETURLKEY", Some(key)) => {
+                if self.program.targets[target].formats_keys {
+                    self.report.warning(name.place, "this key is sent as text, in place of the Avro key that the target's consumers expect");
+                }
                 self.program.targets[target].sets_keys = true;
                 Some(Statement::SetKey(target, self.expression(key)?))
             }

@@ -134,6 +134,8 @@ impl Resolver<'_> {
         self.program.exceptions = exceptions.and_then(|name| self.target(&name));
         let targets = datastores.into_iter().map(|datastore| {
             let has_tombstones = datastore.format == Some(Format::Tombstone);
+            let (names_key, has_key_subject) =
+                (!datastore.key.is_empty(), datastore.key_subject.is_some());
             let syntax::Datastore {
                 alias: Word { text: alias, .. },
                 location,
@@ -144,6 +146,7 @@ impl Resolver<'_> {
             self.program.targets.push(TargetUse {
                 alias: alias.clone(),
                 has_tombstones,
+                formats_keys: has_tombstones || has_key_subject,
                 ..TargetUse::default()
             });
             Target {
@@ -151,6 +154,7 @@ impl Resolver<'_> {
                 location,
                 format,
                 key_subject,
+                names_key,
                 rotation: datastore.rotation.or(rotation),
             }
         });
