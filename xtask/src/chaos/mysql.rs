@@ -20,7 +20,8 @@ use super::{
     source::{Ledger, Particulars, Probe, Source},
 };
 
-/// In `restock`, the lock makes versions rise in the order of the commits.
+/// In `restock`, the lock makes versions rise in the order of the commits. The procedures run as their
+/// caller, or the server would list their sessions under another user, and they would never be ended.
 const SCHEMA: &str = "CREATE TABLE account (id int PRIMARY KEY, version int DEFAULT 0, balance int DEFAULT 0);
     CREATE TABLE transfer (id int AUTO_INCREMENT PRIMARY KEY, amount int);
     CREATE TABLE stock (id int PRIMARY KEY, version int, filler text, KEY (version));
@@ -29,14 +30,14 @@ const SCHEMA: &str = "CREATE TABLE account (id int PRIMARY KEY, version int DEFA
         WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < 200) SELECT n FROM series;
     INSERT INTO stock SELECT 10 * tens.id - ones.id + 1, 1, repeat('x', 1000) FROM account tens, account ones WHERE ones.id <= 10;
 DELIMITER //
-    CREATE PROCEDURE transfer(payer int, payee int, paid int) BEGIN
+    CREATE PROCEDURE transfer(payer int, payee int, paid int) SQL SECURITY INVOKER BEGIN
         START TRANSACTION;
         UPDATE account SET version = version + 1, balance = balance - paid WHERE id = payer;
         UPDATE account SET version = version + 1, balance = balance + paid WHERE id = payee;
         INSERT INTO transfer (amount) VALUES (paid);
         COMMIT;
     END //
-    CREATE PROCEDURE restock(item int) BEGIN
+    CREATE PROCEDURE restock(item int) SQL SECURITY INVOKER BEGIN
         DECLARE latest int;
         DO GET_LOCK('restock', 1000);
         SELECT max(version) INTO latest FROM stock;
@@ -47,7 +48,7 @@ DELIMITER //
         COMMIT;
         DO RELEASE_LOCK('restock');
     END //
-    CREATE PROCEDURE work() LOOP
+    CREATE PROCEDURE work() SQL SECURITY INVOKER LOOP
         IF rand() < 0.75 THEN
             CALL transfer(1 + floor(100 * rand()), 101 + floor(100 * rand()), 1 + floor(100 * rand()));
         ELSE
