@@ -28,6 +28,9 @@ use rowcast_plan::{ConsumeArguments, JobArguments, JobPlan, PublishArguments, Sc
 use signals::Interruptible;
 use terminal::{LogFormat, Terminal, say};
 
+#[global_allocator]
+static ALLOCATOR: rowcast_memory::Recycler = rowcast_memory::Recycler::empty();
+
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
 

@@ -1,0 +1,13 @@
+//! Stands in for the two slowest parts of musl: short copies, and large blocks.
+//!
+//! Invariant: this is the only crate with `unsafe`, and only the `rowcast` command links it, so a
+//! program that uses the library keeps its own. docs/performance.md has what each part gains.
+
+// Or the compiler could make a call to `memcpy` of our `memcpy`.
+#![no_builtins]
+
+#[cfg(all(target_arch = "x86_64", any(test, all(target_env = "musl", not(debug_assertions)))))]
+mod copy;
+mod recycler;
+
+pub use recycler::Recycler;
