@@ -58,6 +58,10 @@ impl Dispatch {
         }
     }
 
+    pub(super) fn has_only_topics(&self) -> bool {
+        self.supplies.is_some() && self.disk.is_none()
+    }
+
     pub(super) async fn send(&mut self, sinks: &mut Sinks, transaction: u64) -> Result<()> {
         while let Some(((number, records), supplies)) =
             sinks.outbox.pop_closed().zip(self.supplies.as_ref())

@@ -41,8 +41,11 @@ use crate::{
     runtime::{Budget, Mailbox, Pool, Stage, Worker},
 };
 
+/// So few stay in the processor's nearest cache. Workers, files and standard output are on
+/// other threads, and need more to be worth a trip.
+const MOST_STEPS: usize = 128;
+const MOST_SHARED_STEPS: usize = 4096;
 /// A script may make far more than it reads, so its records are encoded before they pile up.
-const MOST_STEPS: usize = 4096;
 const MOST_GROWTH: usize = 1 << 20;
 /// While it waits for Kafka after every few rows the encoder hears no tick, and a transaction would expire.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
@@ -104,6 +107,11 @@ impl Encoder {
     async fn encode(&mut self, events: &[Event], batch: &mut ChangeBatch) -> Result<()> {
         let (last_boundary, mark) =
             (events.iter().rposition(|event| matches!(event, Event::Boundary(_))), batch.mark());
+        let most_steps = if self.workers.is_empty() && self.dispatch.has_only_topics() {
+            MOST_STEPS
+        } else {
+            MOST_SHARED_STEPS
+        };
         for (index, event) in events.iter().enumerate() {
             let Filling { number, cutter, tally, steps, rows, .. } = &mut self.filling;
             match event {
@@ -174,7 +182,7 @@ impl Encoder {
             } else if self.rows_in_flight.is_some_and(|most| self.filling.rows >= most) {
                 self.flush(batch, mark).await?;
                 self.wait_for_kafka().await?;
-            } else if self.filling.steps.len() >= MOST_STEPS || batch.growth(mark) >= MOST_GROWTH {
+            } else if self.filling.steps.len() >= most_steps || batch.growth(mark) >= MOST_GROWTH {
                 self.flush(batch, mark).await?;
             }
         }

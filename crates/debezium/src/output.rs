@@ -4,7 +4,7 @@
 //! last one back.
 
 use base64::prelude::BASE64_STANDARD;
-use rowcast_format::{write_base64, write_long};
+use rowcast_format::{write_base64, write_long, write_sized};
 
 use crate::java;
 
@@ -75,16 +75,13 @@ impl Output<'_> {
 
     /// Text that `write` makes, and that has nothing to escape.
     pub fn plain_text(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let (start, quote) = (self.bytes.len(), (self.form == Form::Json).then_some(b'"'));
+        if self.form == Form::Avro {
+            return write_sized(self.bytes, write);
+        }
+        let quote = (self.form == Form::Json).then_some(b'"');
         self.bytes.extend(quote);
         write(self.bytes);
         self.bytes.extend(quote);
-        if self.form == Form::Avro {
-            let end = self.bytes.len();
-            self.integer((end - start) as i64);
-            let prefix = self.bytes.len() - end;
-            self.bytes[start..].rotate_right(prefix);
-        }
     }
 
     pub fn binary(&mut self, bytes: &[u8]) {

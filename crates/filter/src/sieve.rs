@@ -149,15 +149,17 @@ impl Sieves {
         Ok(Some(narrowed(source, fates)))
     }
 
+    /// Whether every change would pass as it is.
+    pub fn is_idle(&self) -> bool {
+        self.sieves.is_empty() && !self.rules.skips_truncates
+    }
+
     /// `None` if the change concerns no row that passes.
     pub fn apply(&mut self, mut change: Change, batch: &mut ChangeBatch) -> Result<Option<Change>> {
         if change.operation == Operation::Truncate && self.rules.skips_truncates {
             return Ok(None);
         }
-        let Some(sieve) = Some(&self.sieves)
-            .filter(|sieves| !sieves.is_empty())
-            .and_then(|sieves| sieves.get(&change.table))
-        else {
+        let Some(sieve) = self.sieves.get(&change.table) else {
             return Ok(Some(change));
         };
         if let Some(condition) =

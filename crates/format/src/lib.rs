@@ -20,6 +20,7 @@ mod text;
 
 pub use avro::{
     AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text, write_long,
+    write_sized,
 };
 pub use clock::Clock;
 pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};

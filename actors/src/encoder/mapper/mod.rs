@@ -277,7 +277,15 @@ impl Mapper {
             .get_mut(&change.table)
             .ok_or_else(|| Fault::fatal("a change came before its layout"))?;
         known.last_commit = Some(commit);
-        let Some(change) = &self.sieves.apply(*change, batch)? else { return Ok(false) };
+        let sifted;
+        let change = match self.sieves.is_idle() {
+            true => change,
+            false => {
+                sifted = self.sieves.apply(*change, batch)?;
+                let Some(change) = &sifted else { return Ok(false) };
+                change
+            }
+        };
         if known.routes_of_events.is_some() {
             return self.map_events(change, batch, steps);
         }

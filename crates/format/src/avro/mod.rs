@@ -14,5 +14,5 @@ pub use fit::Fit;
 pub(crate) use json::AvroJsonWriter;
 pub use reader::{AvroReader, decimal_text};
 pub use schema::AvroSchema;
-pub use value::write_long;
+pub use value::{write_long, write_sized};
 pub use writer::{AvroWriter, Framing};

@@ -147,15 +147,7 @@ impl Slot {
                 return Err("an array of several dimensions does not fit the column's Avro type; \
                      pass --arrays-as-text, or use --format json");
             }
-            (_, Form::String) => {
-                // The length is written after the text, and then moved in front of it.
-                let start = out.len();
-                text::write(cell, batch, lettering, out);
-                let end = out.len();
-                write_long((end - start) as i64, out);
-                let prefix = out.len() - end;
-                out[start..].rotate_right(prefix);
-            }
+            (_, Form::String) => write_sized(out, |out| text::write(cell, batch, lettering, out)),
             (_, form) => write_converted(cell, form, batch, out).ok_or_else(|| match cell {
                 Cell::Date(date) | Cell::Timestamp(date, _) | Cell::Instant(date, _) if date.days().is_none() => {
                     "no calendar has its date, so Avro cannot say it; for MySQL, pass --zero-dates-as-null"
@@ -238,6 +230,23 @@ pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
+/// Appends the bytes that `write` does, after their length. That nearly always takes one byte.
+#[inline]
+pub fn write_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.push(0);
+    write(out);
+    let (end, length) = (out.len(), out.len() - start - 1);
+    if length < 0x40 {
+        out[start] = length as u8 * 2;
+    } else {
+        write_long(length as i64, out);
+        let prefix = out.len() - end;
+        out[start..].rotate_right(prefix);
+        out.remove(start + prefix);
+    }
+}
+
 /// A zigzag varint, as Avro and Kafka's records have them.
 #[inline]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
@@ -247,4 +256,20 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
         rest >>= 7;
     }
     out.push(rest as u8);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_that_is_written_last_is_the_one_that_would_be_written_first() {
+        for length in [0, 1, 63, 64, 65, 8191, 8192] {
+            let (bytes, [mut last, mut first]) =
+                (Vec::from_iter((1..=length).map(|n| n as u8)), [vec![7], vec![7]]);
+            write_sized(&mut last, |out| out.extend(&bytes));
+            write_bytes(&bytes, &mut first);
+            assert_eq!(last, first);
+        }
+    }
 }

@@ -5,17 +5,19 @@
 //! run of a recording job numbers them anew.
 
 use std::{
-    collections::HashMap,
     fs::File,
-    io::{self, BufReader, Read, Seek, SeekFrom},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     sync::Arc,
 };
 
 use rowcast_change::{ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES, PREAMBLE, frame_length};
+use rustc_hash::FxHashMap;
 
 use super::{Events, place, unreadable};
+
+const MOST_UNSUMMED: usize = 4096;
 
 pub(super) struct Framed {
     file: BufReader<File>,
@@ -25,11 +27,13 @@ pub(super) struct Framed {
     /// Starts and ends of transactions.
     places: u64,
     checksum: crc32fast::Hasher,
+    /// Frames' checksums that are yet to be added to that, since it is slow on four bytes at a time.
+    unsummed: Vec<u8>,
     position: Position,
-    ids: HashMap<TableName, TableId>,
+    ids: FxHashMap<TableName, TableId>,
     /// By the id in the file, and by our own.
-    recorded: HashMap<TableId, Arc<Table>>,
-    announced: HashMap<TableId, Arc<Table>>,
+    recorded: FxHashMap<TableId, Arc<Table>>,
+    announced: FxHashMap<TableId, Arc<Table>>,
 }
 
 impl Framed {
@@ -43,6 +47,7 @@ impl Framed {
             offset: PREAMBLE.len() as u64,
             places: 0,
             checksum,
+            unsummed: Vec::new(),
             position,
             ids,
             recorded,
@@ -70,8 +75,14 @@ impl Framed {
     /// first transaction also tells which file it is of.
     fn next_place(&mut self) -> Result<()> {
         self.places += 1;
+        self.sum();
         self.position = Position::at(place(self.places, self.checksum.clone().finalize())?);
         Ok(())
+    }
+
+    fn sum(&mut self) {
+        self.checksum.update(&self.unsummed);
+        self.unsummed.clear();
     }
 
     /// Passes over any frame but a layout. Damage is left for the real reading to report.
@@ -95,20 +106,39 @@ impl Framed {
         Ok(self.frame.len() == length)
     }
 
-    fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<()> {
+    /// For a frame that the buffer does not hold whole. It is left empty at the end of the file.
+    fn gather(&mut self) -> Result<()> {
         self.frame.clear();
         self.take(LENGTH_BYTES)?;
         match frame_length(&self.frame)? {
-            None if self.frame.is_empty() && self.position.ordinal == 0 => return Ok(()),
+            None if self.frame.is_empty() && self.position.ordinal == 0 => Ok(()),
             None if self.frame.is_empty() => {
-                return Err(Fault::fatal("the file ends inside a transaction"));
+                Err(Fault::fatal("the file ends inside a transaction"))
             }
-            Some(length) if self.take(length)? => {}
-            _ => return Err(Fault::fatal("the file ends inside a frame")),
+            Some(length) if self.take(length)? => Ok(()),
+            _ => Err(Fault::fatal("the file ends inside a frame")),
         }
-        let frame = Frame::check(&self.frame)?;
-        self.checksum.update(&frame.checksum.to_be_bytes());
-        match self.decoder.decode(frame, batch)? {
+    }
+
+    /// Gives its length; 0 at the end of the file.
+    fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
+        let buffered =
+            frame_length(self.file.buffer())?.filter(|&length| length <= self.file.buffer().len());
+        let bytes = match buffered {
+            Some(length) => &self.file.buffer()[..length],
+            None => self.gather().map(|()| &self.frame)?,
+        };
+        if bytes.is_empty() {
+            return Ok(0);
+        }
+        let (length, frame) = (bytes.len(), Frame::check(bytes)?);
+        self.unsummed.extend(frame.checksum.to_be_bytes());
+        let event = self.decoder.decode(frame, batch)?;
+        self.file.consume(buffered.unwrap_or(0));
+        if self.unsummed.len() >= MOST_UNSUMMED {
+            self.sum();
+        }
+        match event {
             Some(Event::Change(mut change)) => {
                 if self.position.ordinal == 0 {
                     self.next_place()?;
@@ -134,17 +164,17 @@ impl Framed {
             // A file's copied rows are read like any others: there is nothing to copy again.
             _ => {}
         }
-        Ok(())
+        Ok(length)
     }
 }
 
 impl Events for Framed {
     fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
-        self.next_frame(batch).map_err(|fault| {
+        let length = self.next_frame(batch).map_err(|fault| {
             let fix = "it is cut or damaged, or still being written; copy it again, and the job goes on from here";
             fault.at(format!("offset {}", self.offset)).with_fix(fix)
         })?;
-        self.offset += self.frame.len() as u64;
-        Ok(self.frame.len())
+        self.offset += length as u64;
+        Ok(length)
     }
 }
