@@ -3,6 +3,7 @@
 //! `cargo xtask test` starts the servers and runs these. To run some against servers that stay up:
 //! `eval "$(cargo xtask services up)"; cargo test --test end_to_end -- --ignored NAME`.
 
+mod allocations;
 mod bad_input;
 mod capture_files;
 mod checking;
