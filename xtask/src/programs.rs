@@ -366,7 +366,7 @@ pub fn on_librdkafka(source: &str) -> Result<Command> {
         fs::create_dir_all(folder)?;
         let (library, mut compile) = (library.display(), Command::new("cc"));
         compile.args(["-O2", "-Wall", "-Wextra", "-o"]).arg(folder.join("program")).arg(&source);
-        compile.args([format!("-I{library}/include"), format!("-L{library}/lib")]);
+        compile.args([format!("-isystem{library}/include"), format!("-L{library}/lib")]);
         compile.args([&format!("-Wl,-rpath,{library}/lib"), "-lrdkafka"]).run()
     })?;
     Ok(Command::new(built.join("program")))
