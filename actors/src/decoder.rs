@@ -9,7 +9,7 @@ use rowcast_source::{Decode, Frames};
 
 use crate::{
     Control,
-    encoder::Encoder,
+    encoder::{Encoder, ToEncoder},
     runtime::{Budget, Charge, Mailbox, Pool, Stage, StageActor},
 };
 
@@ -17,16 +17,6 @@ use crate::{
 pub(crate) enum Captured<F> {
     Frames(F, Charge),
     End,
-}
-
-/// To the encoder.
-pub(crate) enum Decoded {
-    Changes(ChangeBatch, Charge),
-    End,
-    /// From the committer: it is free for another barrier.
-    BarrierWanted,
-    /// From the committer, once a second.
-    Tick,
 }
 
 pub(crate) struct Decoder<D: Decode> {
@@ -45,7 +35,7 @@ impl<D: Decode> Stage for Decoder<D> {
     async fn handle(&mut self, input: Self::Input) -> Result<()> {
         let place = self.next.place().await;
         let Captured::Frames(mut frames, _charge) = input else {
-            place.post(Decoded::End);
+            place.post(ToEncoder::End);
             return Ok(());
         };
         let mut batch = self.batches.take();
@@ -55,7 +45,7 @@ impl<D: Decode> Stage for Decoder<D> {
         self.frames.give(frames, footprint);
         report_copy(&batch, &self.control);
         let charge = self.budget.charge(batch.footprint());
-        place.post(Decoded::Changes(batch, charge));
+        place.post(ToEncoder::Changes(batch, charge));
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The registry cache: a running job's only caller of the schema registry.
+//! The registry cache: gets the ids of the schemas that a job writes.
 //!
 //! Invariant: a layout's schema is settled once in the life of a process. The cache outlives
 //! recoveries, so a registry outage holds the job up only when a table's layout changes.

@@ -28,8 +28,7 @@ use tokio::{
 
 use crate::{
     Control, Counts,
-    decoder::Decoded,
-    encoder::Encoder,
+    encoder::{Encoder, ToEncoder},
     reader::Delivered,
     runtime::{Budget, Crew, Letter, Mailbox, StageActor},
 };
@@ -127,7 +126,7 @@ impl Actor for Committer {
         context.spawn(wrap_future(async move {
             loop {
                 sleep(Duration::from_secs(1)).await;
-                encoder.send(Decoded::Tick).await;
+                encoder.send(ToEncoder::Tick).await;
             }
         }));
     }
@@ -231,7 +230,7 @@ impl Committer {
         let encoder = self.encoder.clone();
         context.spawn(wrap_future(async move {
             sleep_until(when).await;
-            encoder.send(Decoded::BarrierWanted).await;
+            encoder.send(ToEncoder::BarrierWanted).await;
         }));
     }
 }

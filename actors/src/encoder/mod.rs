@@ -37,8 +37,7 @@ use tally::Tally;
 
 use crate::{
     committer::{Barrier, Committer, Outputs, ToCommitter},
-    decoder::Decoded,
-    runtime::{Budget, Mailbox, Pool, Stage, Worker},
+    runtime::{Budget, Charge, Mailbox, Pool, Stage, Worker},
 };
 
 /// So few stay in the processor's nearest cache. Workers, files and standard output are on
@@ -49,6 +48,15 @@ const MOST_SHARED_STEPS: usize = 4096;
 const MOST_GROWTH: usize = 1 << 20;
 /// While it waits for Kafka after every few rows the encoder hears no tick, and a transaction would expire.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
+
+pub(crate) enum ToEncoder {
+    Changes(ChangeBatch, Charge),
+    End,
+    /// From the committer: it is free for another barrier.
+    BarrierWanted,
+    /// From the committer, once a second.
+    Tick,
+}
 
 pub(crate) struct Encoder {
     pub mapper: Mapper,
@@ -80,21 +88,21 @@ pub(crate) struct Filling {
 
 impl Stage for Encoder {
     const ROLE: &'static str = "encoder";
-    type Input = Decoded;
+    type Input = ToEncoder;
 
-    async fn handle(&mut self, input: Decoded) -> Result<()> {
+    async fn handle(&mut self, input: ToEncoder) -> Result<()> {
         match input {
             _ if self.filling.is_last => return Ok(()),
-            Decoded::Changes(mut batch, _charge) => {
+            ToEncoder::Changes(mut batch, _charge) => {
                 let events = std::mem::take(&mut batch.events);
                 self.encode(&events, &mut batch).await?;
                 batch.events = events;
                 let footprint = batch.footprint();
                 self.pool.give(batch, footprint);
             }
-            Decoded::BarrierWanted => self.filling.cutter.want(),
-            Decoded::Tick => self.filling.cutter.tick(self.budget.is_spent()),
-            Decoded::End => return self.finish(None).await,
+            ToEncoder::BarrierWanted => self.filling.cutter.want(),
+            ToEncoder::Tick => self.filling.cutter.tick(self.budget.is_spent()),
+            ToEncoder::End => return self.finish(None).await,
         }
         if self.filling.cutter.is_due() {
             self.barrier().await?;

@@ -2,6 +2,7 @@
 
 mod brokers;
 mod check;
+mod checkpoint_topic;
 mod inspection;
 mod ownership;
 mod pipeline;

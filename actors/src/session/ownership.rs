@@ -8,26 +8,19 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::{
-    Appender, Cluster, Partition, ProducerIdentity, ReadTo, Stamp, Standing, Topic, TopicSettings,
-    Transactor,
+    Appender, Cluster, Partition, ProducerIdentity, ReadTo, Stamp, Standing, Transactor,
 };
 use rowcast_plan::{Delivery, JobPlan};
 use rowcast_source::topics::Share;
 use tokio::time::{Instant, sleep};
 
-use super::brokers::Connected;
+use super::{brokers::Connected, checkpoint_topic};
 use crate::committer::{Checkpoint, Owner, Store};
 
 /// How long a rival gets, after its fence, to record itself as the owner.
 const RIVAL_GRACE: Duration = Duration::from_secs(4);
 /// No job can have this name.
 const PROBE_KEY: &[u8] = b"(probe)";
-const PREFERRED_SETTINGS: [(&str, &str); 2] = [
-    // The open segment is never compacted, so it is kept small.
-    ("segment.bytes", "16777216"),
-    // Losing an acknowledged checkpoint would repeat changes.
-    ("unclean.leader.election.enable", "false"),
-];
 
 pub(super) struct Ownership {
     plan: Rc<JobPlan>,
@@ -258,10 +251,10 @@ impl Ownership {
     }
 
     async fn ensure_topic(&mut self, cluster: &Cluster) -> Result<()> {
-        let settings = checkpoint_settings(&self.plan);
+        let settings = checkpoint_topic::settings(&self.plan);
         for topic in cluster.ensure_topics(&[self.partition().topic], &settings).await? {
             self.created_topic |= topic.created;
-            check_policy(&topic)?;
+            checkpoint_topic::check_policy(&topic)?;
         }
         Ok(())
     }
@@ -271,26 +264,4 @@ impl Ownership {
 pub(super) fn slot_id(plan: &JobPlan, slot: i32) -> String {
     // No job's name has a `+`, so this is no other job's id.
     format!("{}+{slot}", plan.transactional_id)
-}
-
-pub(super) fn checkpoint_settings(plan: &JobPlan) -> TopicSettings {
-    TopicSettings {
-        partitions: Some(1),
-        replication_factor: plan.topic_settings.replication_factor,
-        configs: vec![("cleanup.policy".into(), "compact".into())],
-        // allow.auto.create.topics is about data: nobody could have made this one beforehand unasked.
-        must_exist: false,
-        preferred: PREFERRED_SETTINGS.map(|(name, value)| (name.into(), value.into())).into(),
-    }
-}
-
-pub(super) fn check_policy(topic: &Topic) -> Result<()> {
-    match topic.cleanup_policy.as_ref().filter(|policy| *policy != "compact") {
-        Some(policy) => Err(Fault::settings(format!(
-            "checkpoint topic {} has cleanup.policy={policy}, under which Kafka would \
-             delete the job's position; set it to compact alone",
-            topic.name
-        ))),
-        None => Ok(()),
-    }
 }

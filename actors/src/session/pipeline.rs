@@ -1,11 +1,9 @@
 //! Starts the actors and connects them.
 //!
-//! Invariant: a pipeline shares nothing that changes with the one before it, but for the size of
-//! its batches. All that it knows of the past is the checkpoint.
+//! Invariant: all that a pipeline knows of the job's progress is the checkpoint.
 
 use std::{cell::Cell, rc::Rc};
 
-use crate::encoder::Room;
 use rowcast_fault::Result;
 use rowcast_kafka::Stamp;
 use rowcast_monitor::Phase;
@@ -18,7 +16,7 @@ use crate::{
     committer::{self, Committer, Desk},
     decoder::Decoder,
     disk::Disk,
-    encoder::{Dispatch, Encoder, Mapper, Router},
+    encoder::{Dispatch, Encoder, Mapper, Room, Router},
     producer::ProducerSupplies,
     reader::{Delivered, Reader},
     runtime::{Budget, Crew, Pool, Stage, Worker},

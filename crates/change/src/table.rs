@@ -163,6 +163,14 @@ impl Digits {
 }
 
 impl Column {
+    /// The columns of each element, for an array of groups.
+    pub fn element_columns(&self) -> Option<&[Self]> {
+        match &self.column_type {
+            ColumnType::Array(element) if let ColumnType::Record(inner) = &**element => Some(inner),
+            _ => None,
+        }
+    }
+
     /// One of which nothing else is known.
     pub fn new(name: impl Into<String>, column_type: ColumnType) -> Self {
         Self {

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rowcast_change::{Cell, Change, ChangeBatch, Column, ColumnType, Table, members};
+use rowcast_change::{Cell, Change, ChangeBatch, Column, Table, members};
 use rowcast_fault::{Fault, Result};
 
 use crate::{Clock, Dialect, Header, Style, UpdateImages, dialect::with_old_columns};
@@ -150,16 +150,8 @@ fn check_names(columns: &[Column], group: Option<usize>, style: &Style) -> Resul
             )));
         }
         check_names(columns, Some(index), style)?;
-        element_columns(column).map_or(Ok(()), |inner| check_names(inner, None, style))
+        column.element_columns().map_or(Ok(()), |inner| check_names(inner, None, style))
     })
-}
-
-/// The columns of each element, for an array of groups.
-pub(crate) fn element_columns(column: &Column) -> Option<&[Column]> {
-    match &column.column_type {
-        ColumnType::Array(element) if let ColumnType::Record(inner) = &**element => Some(inner),
-        _ => None,
-    }
 }
 
 /// Everything that one message is made from.

@@ -7,7 +7,7 @@ use rowcast_change::{Cell, ChangeBatch, Column, ColumnType, members};
 
 use crate::{
     Dialect, Header, Lettering, Shape, Style,
-    envelope::{Content, Message, element_columns},
+    envelope::{Content, Message},
     header::Room,
     text,
 };
@@ -36,7 +36,7 @@ pub(crate) fn label(name: &str) -> Vec<u8> {
 
 impl Member {
     fn new(columns: &[Column], index: usize, name: &str, style: &Style) -> Self {
-        let members = match (&columns[index].column_type, element_columns(&columns[index])) {
+        let members = match (&columns[index].column_type, columns[index].element_columns()) {
             (ColumnType::Group(_), _) => Self::all(columns, Some(index), style),
             (_, inner) => Self::all(inner.unwrap_or_default(), None, style),
         };

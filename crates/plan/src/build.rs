@@ -14,9 +14,14 @@ use rowcast_source::{SourceSettings, compare::CompareSettings};
 
 use crate::{
     Delivery, Environment, Group, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
-    TableRules, Target, TopicNames, Unmapped, files::Files, ibm::KcopProperties, job_name, kafka,
-    options::EnvelopeName, options::SourceOptions, settled::Settled, settled::refuse_any,
-    source::Origin, unloads::Unloads,
+    TableRules, Target, TopicNames, Unmapped,
+    files::Files,
+    ibm::KcopProperties,
+    job_name, kafka,
+    options::{EnvelopeName, SourceOptions},
+    settled::{Settled, refuse_any},
+    source::Origin,
+    unloads::Unloads,
 };
 
 impl JobPlan {
@@ -31,7 +36,7 @@ impl JobPlan {
             && !matches!(origin, Origin::Topics(_))
         {
             return Err(Fault::settings(
-                "--registry is for Avro; add --format avro, or leave it out",
+                "--registry is for --format avro and avro-tombstone; choose one of those, or leave it out",
             ));
         }
         if settled.options.source.is_some() || settled.options.unmapped != Unmapped::Replicate {

@@ -17,7 +17,7 @@ use crate::Environment;
 const LARGEST_FILE: u64 = 64 << 20;
 
 /// A file that people type, cleaned.
-pub fn read_text(path: &Path) -> Result<String> {
+pub(crate) fn read_text(path: &Path) -> Result<String> {
     Ok(clean(read_lines(path, LARGEST_FILE)?.as_bytes()))
 }
 

@@ -32,7 +32,6 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 pub use consume::ConsumeArguments;
 pub use debezium::DebeziumPlan;
 pub use described::{Descriptions, read_description};
-pub use files::read_text;
 pub use given::{Given, usage_message};
 pub use group::Group;
 pub use ibm::TopicNames;

@@ -299,7 +299,7 @@ pub(crate) struct JobOptions {
     /// How subjects are named [default: topic, or topic-record where tables share a topic]
     #[arg(long, value_name = "NAME", ignore_case = true, help_heading = "Avro")]
     pub subject_strategy: Option<SubjectStrategy>,
-    /// The subject of keys under avro-tombstone; a * is replaced as in the topic [default: TOPIC-key]
+    /// Write keys as Avro, under this subject; a * is replaced as in the topic [default under tombstones: TOPIC-key]
     #[arg(long, value_name = "SUBJECT", help_heading = "Avro")]
     pub key_subject: Option<String>,
     /// Write with this schema, and no other

@@ -127,7 +127,7 @@ impl Rule {
             "exception" if has_exceptions => Action::Exception,
             "exception" => {
                 return Err(Fault::settings(
-                    "bad records have nowhere to go; pass --exceptions with a file or a topic, or in a script give the source an EXCEPTION datastore",
+                    "bad records have nowhere to go; run a job with --exceptions and a file or a topic, or in a script give the source an EXCEPTION datastore",
                 ));
             }
             _ => {

@@ -8,6 +8,7 @@
 
 pub mod compare;
 mod database;
+mod decoded;
 mod examination;
 pub mod file;
 mod json;
@@ -68,7 +69,9 @@ pub trait Source {
     async fn open(&mut self, survey: Self::Survey, bookmark: &Bookmark) -> Result<Self::Capture>;
 
     /// Removes what a dry run needed, and leaves a group.
-    async fn clean_up(&mut self) -> Result<()>;
+    async fn clean_up(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Whether a [`Capture`] has more to give.
@@ -100,7 +103,9 @@ pub trait Capture {
     fn decoder(&self) -> Self::Decoder;
 
     /// Roughly how many rows it is going to copy.
-    fn rows_to_copy(&self) -> u64;
+    fn rows_to_copy(&self) -> u64 {
+        0
+    }
 
     /// Appends what has arrived, up to about 128 KiB or one larger change.
     async fn read(&mut self, frames: &mut <Self::Decoder as Decode>::Frames) -> Result<Flow>;

@@ -12,7 +12,7 @@ use rowcast_source::{Examined, Findings, SourceSettings};
 use super::{Planned, keys};
 use crate::{
     encoder::check_topic,
-    session::{brokers::Connected, ownership},
+    session::{brokers::Connected, checkpoint_topic, ownership},
 };
 
 /// Of a topic that is created with no other.
@@ -154,12 +154,11 @@ pub(super) async fn check_own(plan: &JobPlan, kafka: &Connected, findings: &mut 
         return true;
     }
     let name = plan.checkpoint_topic.as_str().into();
-    let Some(topic) =
-        tools.topic(&name, true, &ownership::checkpoint_settings(plan), findings).await
+    let Some(topic) = tools.topic(&name, true, &checkpoint_topic::settings(plan), findings).await
     else {
         return false;
     };
-    let suits = topic.iter().try_for_each(ownership::check_policy).map_err(|fault| {
+    let suits = topic.iter().try_for_each(checkpoint_topic::check_policy).map_err(|fault| {
         let alter = format!("--alter --topic {name} --add-config cleanup.policy=compact");
         fault.with_fix(format!("run: {}", tools.command("kafka-configs", &alter)))
     });

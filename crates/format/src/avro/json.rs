@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::schema::column_fields;
 use crate::{
     Shape,
-    envelope::{Content, Message, element_columns},
+    envelope::{Content, Message},
     json::{close, label, write_value},
     text,
 };
@@ -103,7 +103,7 @@ impl Slot {
                 name = format!("{}.{}", text("namespace"), text("name"));
                 let (columns, group) = match columns[index].column_type {
                     ColumnType::Group(_) => (columns, Some(index)),
-                    _ => (element_columns(&columns[index]).unwrap_or_default(), None),
+                    _ => (columns[index].element_columns().unwrap_or_default(), None),
                 };
                 let fields = members(columns, group).enumerate();
                 Form::Record(

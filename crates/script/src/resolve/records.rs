@@ -61,13 +61,6 @@ pub(super) fn names(layout: &Layout) -> FxHashMap<String, usize> {
     names.into_iter().filter_map(|(name, index)| Some((name, index?))).collect()
 }
 
-fn element_columns(column: &Column) -> &[Column] {
-    match &column.column_type {
-        ColumnType::Array(element) if let ColumnType::Record(inner) = &**element => inner,
-        _ => &[],
-    }
-}
-
 /// Each field in an array: its path of names, and of columns.
 fn in_arrays(
     columns: &[Column],
@@ -76,7 +69,11 @@ fn in_arrays(
 ) {
     for (index, path) in paths(columns).into_iter().enumerate() {
         let (path, way) = (format!("{above}{path}"), [way, &[index]].concat());
-        in_arrays(element_columns(&columns[index]), (&format!("{path}."), &way), found);
+        in_arrays(
+            columns[index].element_columns().unwrap_or_default(),
+            (&format!("{path}."), &way),
+            found,
+        );
         found.extend(
             (way.len() > 1 && members(columns, Some(index)).next().is_none())
                 .then_some((path, Special::InArray(way))),
@@ -311,13 +308,13 @@ impl Resolver<'_> {
             },
         };
         let fields = &self.program.descriptions[description].layout.fields;
-        let column = way[1..]
-            .iter()
-            .fold(&fields[way[0]].column, |column, &index| &element_columns(column)[index]);
+        let column = way[1..].iter().fold(&fields[way[0]].column, |column, &index| {
+            &column.element_columns().unwrap_or_default()[index]
+        });
         let (least, has_values) = (
             way.len() - 1,
             matches!(column.column_type, ColumnType::Array(_))
-                && element_columns(column).is_empty(),
+                && column.element_columns().unwrap_or_default().is_empty(),
         );
         if !(least..=least + usize::from(has_values)).contains(&subscripts.len()) {
             let cause = match least + usize::from(has_values) {

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     Capture, Flow, READ_WAIT,
-    file::{AlreadyDecoded, off_thread},
+    decoded::{AlreadyDecoded, off_thread},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -161,10 +161,6 @@ impl Capture for CompareCapture {
 
     fn decoder(&self) -> AlreadyDecoded {
         AlreadyDecoded
-    }
-
-    fn rows_to_copy(&self) -> u64 {
-        0
     }
 
     async fn read(&mut self, frames: &mut ChangeBatch) -> Result<Flow> {

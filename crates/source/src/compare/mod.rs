@@ -26,7 +26,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_records::DataSet;
 use serde_json::json;
 
-use crate::{Bookmark, Source, file::off_thread};
+use crate::{Bookmark, Source, decoded::off_thread};
 
 /// The table of bad records, which go to the job's exception target.
 pub static EXCEPTIONS: LazyLock<Arc<Table>> = LazyLock::new(|| {

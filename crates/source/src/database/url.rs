@@ -7,6 +7,8 @@ use percent_encoding::percent_decode_str;
 use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 
+pub(crate) const MOST_HOSTS: usize = 100;
+
 /// Not yet percent-decoded.
 pub(crate) struct UrlParts<'a> {
     pub user: &'a str,

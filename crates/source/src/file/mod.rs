@@ -19,7 +19,10 @@ pub use rowcast_frames::check_preamble;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use crate::{Bookmark, Capture, Decode, Flow, Frames, Source};
+use crate::{
+    Bookmark, Capture, Flow, Source,
+    decoded::{AlreadyDecoded, off_thread},
+};
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -77,12 +80,6 @@ impl FileSource {
     pub fn new(settings: FileSettings) -> Self {
         Self(settings)
     }
-}
-
-pub(crate) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Fault::fatal("the file's reader has ended"))
 }
 
 type Opened = (Box<dyn Events>, Vec<Arc<Table>>);
@@ -168,10 +165,6 @@ impl Source for FileSource {
             reading.resumed = Some(position);
         }
         Ok(capture)
-    }
-
-    async fn clean_up(&mut self) -> Result<()> {
-        Ok(())
     }
 }
 
@@ -266,10 +259,6 @@ impl Capture for FileCapture {
         AlreadyDecoded
     }
 
-    fn rows_to_copy(&self) -> u64 {
-        0
-    }
-
     async fn read(&mut self, frames: &mut ChangeBatch) -> Result<Flow> {
         let mut reading =
             self.reading.take().ok_or_else(|| Fault::fatal("a read was cancelled"))?;
@@ -292,28 +281,6 @@ impl Capture for FileCapture {
     }
 
     async fn close(self) -> Result<()> {
-        Ok(())
-    }
-}
-
-/// A file is decoded on the thread that reads it, where the offset of a fault is known.
-pub struct AlreadyDecoded;
-
-impl Frames for ChangeBatch {
-    fn is_empty(&self) -> bool {
-        self.events.is_empty()
-    }
-
-    fn footprint(&self) -> usize {
-        self.footprint()
-    }
-}
-
-impl Decode for AlreadyDecoded {
-    type Frames = ChangeBatch;
-
-    fn decode(&mut self, frames: &mut ChangeBatch, batch: &mut ChangeBatch) -> Result<()> {
-        std::mem::swap(frames, batch);
         Ok(())
     }
 }

@@ -11,11 +11,10 @@ use super::{
     capture::Tables,
     client::{Connection, identifier, qualified},
     cursor::Cursor,
-    scope::some_names,
     server::Server,
-    source::Survey,
+    survey::Survey,
 };
-use crate::{Bookmark, Examined, Findings};
+use crate::{Bookmark, Examined, Findings, database::some_names};
 
 const SAMPLE_ROWS: u32 = 10_000;
 /// A job that is stopped for longer than the binlog is kept cannot go on.
@@ -51,7 +50,7 @@ pub(crate) async fn examine(
     }
     let mut survey = findings
         .need("tables", Survey::of(Tables::new(settings.clone().into(), server, sql)).await)?;
-    findings.good("tables", some_names(&survey.names()));
+    findings.good("tables", some_names(survey.names()));
     if let Some(warning) = findings.need("foreign keys", survey.cascades().await).flatten() {
         findings.doubt("foreign keys", warning);
     }

@@ -23,7 +23,9 @@ mod server;
 mod settings;
 mod snapshot;
 mod source;
+mod survey;
 mod take;
+mod types;
 
 pub use client::MysqlUrl;
 pub(crate) use examine::examine;

@@ -8,19 +8,11 @@ use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
 
 use super::{MysqlSettings, catalog::Listed, layout::table_id};
+use crate::database::some_names;
 
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
 /// Of gh-ost's, pt-online-schema-change's and Spirit's tables. The first two take the table's place.
 const WORK_ENDINGS: [&str; 6] = ["_gho", "_new", "_ghc", "_del", "_old", "_chkpnt"];
-
-/// The tables' names for a message, at most five of them.
-pub(super) fn some_names<'a>(names: impl IntoIterator<Item = &'a TableName>) -> String {
-    let names = Vec::from_iter(names.into_iter().map(TableName::to_string));
-    match names.len() {
-        0..=5 => names.join(", "),
-        count => format!("{} and {} more", names[..5].join(", "), count - 5),
-    }
-}
 
 /// Whether a rename is an online migration's, which puts the same rows in their table's place.
 pub(super) fn is_migration(from: &TableName, to: &TableName) -> bool {

@@ -226,10 +226,6 @@ impl Source for Subscriber {
         tracing::info!("following {}", subscription.url);
         Ok(subscription)
     }
-
-    async fn clean_up(&mut self) -> Result<()> {
-        Ok(())
-    }
 }
 
 impl Capture for Subscription {

@@ -17,7 +17,7 @@ use super::{
     Share, TopicSettings,
     interpreter::{Interpreter, Memory},
 };
-use crate::{Capture, Flow, READ_WAIT, file::AlreadyDecoded};
+use crate::{Capture, Flow, READ_WAIT, decoded::AlreadyDecoded};
 
 const READ_BYTES: usize = 128 << 10;
 
@@ -219,10 +219,6 @@ impl Capture for TopicCapture {
 
     fn decoder(&self) -> AlreadyDecoded {
         AlreadyDecoded
-    }
-
-    fn rows_to_copy(&self) -> u64 {
-        0
     }
 
     async fn read(&mut self, batch: &mut ChangeBatch) -> Result<Flow> {

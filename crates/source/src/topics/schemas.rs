@@ -14,7 +14,7 @@ use rowcast_format::AvroReader;
 use rowcast_registry::{Registry, RegistrySettings, SchemaKey};
 
 use super::types::Types;
-use crate::file::off_thread;
+use crate::decoded::off_thread;
 
 const MOST_SCHEMAS: usize = 10_000;
 

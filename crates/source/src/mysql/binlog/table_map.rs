@@ -10,11 +10,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Storage, is_set};
 use crate::mysql::{
-    catalog::{INTEGERS, SHAPES},
     characters::Characters,
     decode::decimal_length,
     layout::{Field, Kind},
     take::Take,
+    types::{INTEGERS, SHAPES},
 };
 
 /// The most that either server allows.

@@ -4,8 +4,6 @@
 //! plaintext can pass for part of the encrypted session. Without TLS, the password is sent only
 //! under a key that the user has named or agreed to fetch.
 
-use std::fmt::Display;
-
 use mysql_common::{
     auth::plugins::{ChallengeResponsePlugin, Context},
     constants::CapabilityFlags as Flags,
@@ -25,7 +23,7 @@ use super::{
     Connection, Error, MysqlUrl, malformed,
     url::{ADVICE, Tls},
 };
-use crate::database::{Socket, Stream};
+use crate::database::{Socket, Stream, unreachable};
 
 const LARGEST_GREETING: usize = 1024;
 const LARGEST_PACKET: u32 = 1 << 30;
@@ -73,12 +71,6 @@ impl Context for &Login<'_> {
     fn server_key_pem(&self) -> Option<&[u8]> {
         self.server_key.as_deref()
     }
-}
-
-fn unreachable(url: &MysqlUrl, cause: impl Display) -> Fault {
-    Fault::transient(format!(
-        "cannot reach {url}: {cause}; check the host and port in the source URL, and that the server is up"
-    ))
 }
 
 fn serialized(packet: impl MySerialize) -> Vec<u8> {

@@ -9,7 +9,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 use rowcast_security::{Advice, Check, Content, Material, Secret, TlsSettings};
 
-use crate::database::{UrlParts, decoded};
+use crate::database::{MOST_HOSTS, UrlParts, decoded};
 
 pub(super) const ADVICE: Advice = Advice {
     trust: "ssl-ca",
@@ -40,7 +40,6 @@ const MODES: [(&str, Tls, Check); 5] = [
     ("VERIFY_CA", Tls::Always, Check::Chain),
     ("VERIFY_IDENTITY", Tls::Always, Check::Name),
 ];
-const MOST_HOSTS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Tls {

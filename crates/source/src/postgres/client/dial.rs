@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{PostgresUrl, encryption::Attempt, url::socket_path};
-use crate::database::Stream;
+use crate::database::{Stream, unreachable};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
@@ -61,10 +61,4 @@ pub(super) async fn dial(url: &PostgresUrl, attempt: Attempt) -> Result<Result<D
         is_encrypted: true,
     };
     Ok(shaken.map(encrypted).map_err(|fault| fault.at(url)))
-}
-
-pub(super) fn unreachable(url: &PostgresUrl, cause: impl std::fmt::Display) -> Fault {
-    Fault::transient(format!(
-        "cannot reach {url}: {cause}; check the host and port in the source URL, and that the server is up"
-    ))
 }

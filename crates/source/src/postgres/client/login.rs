@@ -18,10 +18,11 @@ use tokio::time::timeout;
 
 use super::{
     Connection, Error, PostgresUrl,
-    dial::{Dialled, dial, unreachable},
+    dial::{Dialled, dial},
     encryption::Attempt,
     identifier, malformed,
 };
+use crate::database::unreachable;
 
 /// Joined to `pg_settings`, because older servers lack some. Row security is off so that a policy
 /// makes a copy fail rather than come out short. `lc_monetary` is left alone, since it says where

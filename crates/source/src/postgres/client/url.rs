@@ -9,7 +9,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 
 use super::{encryption::Encryption, password_file};
-use crate::database::{UrlParts, decoded};
+use crate::database::{MOST_HOSTS, UrlParts, decoded};
 
 /// Each parameter, and the variable that stands in for it.
 const PARAMETERS: [(&str, &str); 22] = [
@@ -37,7 +37,6 @@ const PARAMETERS: [(&str, &str); 22] = [
     ("application_name", "PGAPPNAME"),
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
 ];
-const MOST_HOSTS: usize = 100;
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
 
 /// A server, a database and a log-in.

@@ -83,11 +83,7 @@ impl Listed {
 
     /// The tables' names for a message, at most five of them.
     pub fn some_names<'a>(tables: impl IntoIterator<Item = &'a Self>) -> String {
-        let names: Vec<_> = tables.into_iter().map(|table| table.name().to_string()).collect();
-        match names.len() {
-            0..=5 => names.join(", "),
-            count => format!("{} and {} more", names[..5].join(", "), count - 5),
-        }
+        crate::database::some_names(tables.into_iter().map(Self::name))
     }
 
     /// The tables as a publication lists them. ONLY keeps out tables that inherit from them.

@@ -1,0 +1,36 @@
+//! The settings of the topic that holds a job's checkpoint.
+//!
+//! Invariant: Kafka must never delete its last record.
+
+use rowcast_fault::{Fault, Result};
+use rowcast_kafka::{Topic, TopicSettings};
+use rowcast_plan::JobPlan;
+
+const PREFERRED_SETTINGS: [(&str, &str); 2] = [
+    // The open segment is never compacted, so it is kept small.
+    ("segment.bytes", "16777216"),
+    // Losing an acknowledged checkpoint would repeat changes.
+    ("unclean.leader.election.enable", "false"),
+];
+
+pub(super) fn settings(plan: &JobPlan) -> TopicSettings {
+    TopicSettings {
+        partitions: Some(1),
+        replication_factor: plan.topic_settings.replication_factor,
+        configs: vec![("cleanup.policy".into(), "compact".into())],
+        // allow.auto.create.topics is about data: nobody could have made this one beforehand unasked.
+        must_exist: false,
+        preferred: PREFERRED_SETTINGS.map(|(name, value)| (name.into(), value.into())).into(),
+    }
+}
+
+pub(super) fn check_policy(topic: &Topic) -> Result<()> {
+    match topic.cleanup_policy.as_ref().filter(|policy| *policy != "compact") {
+        Some(policy) => Err(Fault::settings(format!(
+            "checkpoint topic {} has cleanup.policy={policy}, under which Kafka would \
+             delete the job's position; set it to compact alone",
+            topic.name
+        ))),
+        None => Ok(()),
+    }
+}
