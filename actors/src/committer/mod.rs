@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod ledger;
+mod pace;
 mod scribe;
 mod store;
 
@@ -200,7 +201,9 @@ impl Committer {
                         tracing::debug!("committed a part of a large transaction or table");
                     }
                     actor.budget.adapt(actor.barrier_came.elapsed());
-                    actor.want_barrier(actor.barrier_came + actor.interval, context);
+                    let lag = latest_time.map_or(0, |time| now().saturating_sub(time));
+                    let pause = pace::pause(actor.interval, total.changes() - before, lag);
+                    actor.want_barrier(actor.barrier_came + pause, context);
                 });
             }
             Some(Step::Finish) => match self.ending.take() {

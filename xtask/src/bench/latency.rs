@@ -26,6 +26,7 @@ const CHANGES_A_SECOND: u64 = 5000;
 const PER_TRANSACTION: u64 = 10;
 const SECONDS: u64 = 6;
 const CLIENTS: u64 = 2;
+const WARM_UPS: usize = 6;
 const LEAST_BESIDE_DEFAULT: f64 = 5.0;
 const LEAST_BESIDE_TUNED: f64 = 1.0;
 const LEAST_SHARE_OF_LOAD: f64 = 0.9;
@@ -109,6 +110,8 @@ impl Bench {
             changes: self.scaled(SECONDS * CHANGES_A_SECOND, PER_TRANSACTION * CLIENTS),
             worker: Debezium::start_exactly_once()?,
         };
+        // At this load, one round would leave most of the worker's code and the broker's yet to be compiled.
+        (0..WARM_UPS).try_for_each(|_| load.debezium(TUNED).map(drop))?;
         let rounds = self.alternate(|| {
             Ok([
                 load.debezium("")?,

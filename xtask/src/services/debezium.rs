@@ -186,15 +186,19 @@ fn worker(
     folder: &Path,
     more: &str,
 ) -> Result<Command> {
+    // A distributed worker would take it for a setting of its topic of offsets.
+    let offsets = match class {
+        STANDALONE => format!("offset.storage.file.filename={}/offsets", folder.display()),
+        _ => String::new(),
+    };
     let settings = format!(
         "bootstrap.servers={brokers}
         listeners={url}
         key.converter=org.apache.kafka.connect.json.JsonConverter
         value.converter=org.apache.kafka.connect.json.JsonConverter
-        offset.storage.file.filename={}/offsets
         offset.flush.interval.ms=500
-        {more}",
-        folder.display()
+        {offsets}
+        {more}"
     );
     fs::write(folder.join("worker.properties"), settings)?;
     java.arg("-Djava.net.preferIPv4Stack=true");
