@@ -84,7 +84,9 @@ def from_file(arguments, keys):
             elif not arguments.upsert:
                 assert rows.get(key) == old, f"{table} {key}: {operation} out of place"
             elif operation == "I":
-                assert rows.get(key, {}).items() <= image.items(), f"{table} {key}: its copy differs"
+                assert rows.get(key, {}).items() <= image.items(), (
+                    f"{table} {key}: its copy differs"
+                )
             if operation == "D":
                 rows.pop(key, None)
             else:
