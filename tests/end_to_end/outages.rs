@@ -5,8 +5,8 @@ use xtask::services::{Kafka, Postgres};
 use crate::support::*;
 
 #[test]
-#[ignore = "needs servers: cargo xtask test"]
-fn leaders_and_the_coordinator_may_move() -> Result<()> {
+#[ignore = "needs servers: cargo xtask test at_length_leaders"]
+fn at_length_leaders_and_the_coordinator_may_move() -> Result<()> {
     let mut kafka = Kafka::start(3)?;
     let mut world = World::on(&server("POSTGRES"), &kafka.address, Ledger::SCHEMA)?;
     // The job is told of the first node alone, and must recover without it.

@@ -45,12 +45,13 @@ const DESCRIPTIONS: &str = "OPTIONS CONFLUENT REPOSITORY %(REGISTRY); BEGIN GROU
 const PROCESS: &str = "PROCESS INTO TARGET SELECT { REPLICATE(TARGET) } FROM CDCIN;";
 const URL_SYNTAX: &str = "kafka://[<hostname>[:<port_number>]] / [<kafka_topic_id>][/ | /<partition> | /key | /root_key]";
 
-/// Checks an insert, an update and a delete in a topic of this format.
+/// Checks an insert, an update and a delete in a topic of this format. `KEYED` stands for `CONFLUENT`
+/// with a subject for keys.
 fn check_format(world: &World, topic: &str, format: &str, ending: &str) -> Result<()> {
     let registry = server("REGISTRY");
     let reading = match format {
         "CONFLUENT" => vec!["--registry", &registry],
-        "CONFLUENT TOMBSTONE" => vec!["--registry", &registry, "--avro-keys"],
+        "CONFLUENT TOMBSTONE" | "KEYED" => vec!["--registry", &registry, "--avro-keys"],
         "CONTAINER" => vec!["--container"],
         _ => vec!["--schema", "TARGET.schema.json"],
     };
@@ -68,7 +69,7 @@ fn check_format(world: &World, topic: &str, format: &str, ending: &str) -> Resul
         "{format}"
     );
     for record in records {
-        let key = if is_tombstone {
+        let key = if is_tombstone || format == "KEYED" {
             json!({"DEPTNO": "A00", "MGRNO": 10})
         } else {
             json!((ending == "/key").then_some("A00\u{0}10\0"))
@@ -97,7 +98,7 @@ fn the_kafka_datastore_example_runs_in_each_of_its_formats() -> Result<()> {
         let world = world(DEPARTMENTS)?;
         let url = world.free_url();
         let _publisher = world.publish(&url, &[])?;
-        world.create_topic(&world.name, if ending == "/" { "1" } else { "5" }, &[])?;
+        world.create_topic(&world.name, "5", &[])?;
         let blanks = [
             ("cdc://server:port/capture/target", &*url),
             (URL_SYNTAX, &format!("kafka:///%(N){ending}")),
@@ -110,6 +111,11 @@ fn the_kafka_datastore_example_runs_in_each_of_its_formats() -> Result<()> {
             world.sql(change)?;
             world.succeed(&mut world.folder.rowcast(&["run", "job.prc", "--until-idle"]))?;
         }
+        // The example has KEY IS and KEY SUBJECT.
+        let (format, ending) = (
+            if format == "CONFLUENT" { "KEYED" } else { format },
+            if ending == "/" { "/key" } else { ending },
+        );
         check_format(&world, "", format, ending)?;
     }
     Ok(())

@@ -119,7 +119,10 @@ fn test(filters: &[String]) -> Result<()> {
         })?;
     }
     end_to_end(SHORT_LIFETIME, |tests| {
-        tests.args(["--test-threads=3", "--skip", "::at_length_"]).args(filters);
+        tests.arg("--test-threads=3").args(filters);
+        if !filters.iter().any(|filter| filter.contains("at_length_")) {
+            tests.args(["--skip", "::at_length_"]);
+        }
         tests.env(programs::LIGHT_JAVA, "1");
         if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
