@@ -18,7 +18,7 @@ use crate::{
     Event, Settings,
     avro_schema::null_branch,
     defaults,
-    output::{Form, Output},
+    output::{Form, Output, Prepared},
     schema::{Kind, Schema},
     values::{Conversion, Misfit},
 };
@@ -92,13 +92,13 @@ pub(crate) struct Node {
     pub name: String,
     pub schema: Schema,
     pub content: Content,
-    /// Once it is prepared: its label, and if it is constant, its value too.
-    start: Vec<u8>,
+    /// Once it is prepared: the constant fields before it, its label, and if it is constant, its value too.
+    start: Prepared,
 }
 
 impl Node {
     pub fn new(name: &str, schema: Schema, content: Content) -> Self {
-        Self { name: name.to_owned(), schema, content, start: Vec::new() }
+        Self { name: name.to_owned(), schema, content, start: Prepared::default() }
     }
 
     pub fn constant(name: &str, text: &str) -> Self {
@@ -166,8 +166,11 @@ impl Node {
 
     /// Works out all that is the same in every record, and lets go of what only schemas need.
     pub fn prepare(&mut self, form: Form) {
-        self.start.clear();
-        let out = &mut Output { form, bytes: &mut self.start };
+        self.prepare_after(Vec::new(), form);
+    }
+
+    fn prepare_after(&mut self, mut start: Vec<u8>, form: Form) {
+        let out = &mut Output { form, bytes: &mut start };
         out.label(&self.name);
         self.schema.kind = Kind::Boolean;
         match &mut self.content {
@@ -177,17 +180,34 @@ impl Node {
                 }
                 text.iter().for_each(|text| out.text(text));
             }
-            Content::Record(_, fields) => fields.iter_mut().for_each(|field| field.prepare(form)),
+            Content::Record(_, fields) => Self::prepare_fields(fields, form),
             Content::Column(reading) => {
                 let mut conversion = &mut reading.conversion;
                 while let Conversion::Array { element, .. } = conversion {
                     conversion = element;
                 }
                 if let Conversion::Record(fields) = conversion {
-                    fields.iter_mut().for_each(|field| field.prepare(form));
+                    Self::prepare_fields(fields, form);
                 }
             }
             Content::Fact(_) => {}
+        }
+        self.start = Prepared::new(&start);
+    }
+
+    /// A constant becomes part of the next field's start, but in text, which takes a null's start back.
+    fn prepare_fields(fields: &mut Vec<Self>, form: Form) {
+        let joins =
+            |last: &mut Self| form != Form::Text && matches!(last.content, Content::Constant(_));
+        for mut field in std::mem::take(fields) {
+            let mut start = Vec::new();
+            if let Some(constant) = fields.pop_if(joins) {
+                let out = &mut Output { form, bytes: &mut start };
+                out.prepared(&constant.start);
+                out.next();
+            }
+            field.prepare_after(start, form);
+            fields.push(field);
         }
     }
 
@@ -200,7 +220,7 @@ impl Node {
         out.open_record();
         for field in fields {
             let start = out.bytes.len();
-            out.bytes.extend_from_slice(&field.start);
+            out.prepared(&field.start);
             let is_there = match &field.content {
                 Content::Constant(text) => text.is_some(),
                 _ => field.write(row, scene, out)?,

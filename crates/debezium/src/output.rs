@@ -8,6 +8,8 @@ use rowcast_format::{write_base64, write_long, write_sized};
 
 use crate::java;
 
+const BLOCK: usize = 16;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Form {
     Json,
@@ -23,7 +25,28 @@ pub(crate) struct Output<'a> {
     pub bytes: &'a mut Vec<u8>,
 }
 
+/// Bytes that every record has. They are kept in whole blocks, since to copy a block takes no call.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Prepared {
+    blocks: Vec<[u8; BLOCK]>,
+    length: usize,
+}
+
+impl Prepared {
+    pub fn new(bytes: &[u8]) -> Self {
+        let mut blocks = vec![[0; BLOCK]; bytes.len().div_ceil(BLOCK)];
+        blocks.as_flattened_mut()[..bytes.len()].copy_from_slice(bytes);
+        Self { blocks, length: bytes.len() }
+    }
+}
+
 impl Output<'_> {
+    pub fn prepared(&mut self, prepared: &Prepared) {
+        let end = self.bytes.len() + prepared.length;
+        prepared.blocks.iter().for_each(|block| self.bytes.extend_from_slice(block));
+        self.bytes.truncate(end);
+    }
+
     /// Comes before an optional value, or in place of it. Takes where Avro's union has null.
     pub fn presence(&mut self, is_there: bool, null_branch: i64) {
         match self.form {
