@@ -95,6 +95,9 @@ fn each_way_in_succeeds_or_fails_as_with_mysqls_client(flavor: Flavor) -> Result
         std::fs::copy(server.folder.join("data/public_key.pem"), desk.join("public_key.pem"))?;
         COLD_CACHE.into_iter().try_for_each(|case| compare(case, "FLUSH PRIVILEGES"))?;
         compare(("cached", "localhost", "ssl-mode=DISABLED", None), "DO 1")?;
+        // An unknown user gets this plug-in only now and then.
+        let older = "CREATE USER IF NOT EXISTS older IDENTIFIED WITH sha256_password BY 'other'";
+        compare(("older", "localhost", "", Some("lacks; check the user and password")), older)?;
     }
     Ok(())
 }

@@ -191,9 +191,10 @@ impl Connection {
                 [0xfe, switch @ ..] => {
                     let mut parts = switch.splitn(2, |&byte| byte == 0);
                     let name = parts.next().unwrap_or_default();
+                    // MySQL hides that a user does not exist, by asking for a plug-in at random.
                     exchange = begin(&AuthPlugin::from_bytes(name)).ok_or_else(|| {
                         Fault::settings(format!(
-                            "user {} logs in with {:.64}, which Rowcast lacks; give it caching_sha2_password or mysql_native_password",
+                            "the server asks user {} for {:.64}, which Rowcast lacks; check the user and password, and if they are right, give the user caching_sha2_password or mysql_native_password",
                             url.user,
                             String::from_utf8_lossy(name)
                         )).at(url)
