@@ -8,18 +8,18 @@ use std::time::Duration;
 use rowcast_change::{TableName, TablePattern, TableSelection};
 use rowcast_fault::{Fault, Result};
 use rowcast_filter::{RuleTexts, Rules};
-use rowcast_format::Format;
-use rowcast_kafka::{ClientSettings, KeyHash, Partitioner, check_topic_name};
+use rowcast_format::{Format, Style};
+use rowcast_kafka::{ClientSettings, KeyHash, Partitioner};
 use rowcast_source::{SourceSettings, compare::CompareSettings};
 
 use crate::{
     Delivery, Environment, Group, JobArguments, JobPlan, KafkaPlan, Location, Placement, Routing,
-    TableRules, Target, TopicNames, Unmapped,
+    TableRules, Target, TopicNames, Unmapped, cluster,
     files::Files,
     ibm::KcopProperties,
     job_name, kafka,
-    options::{EnvelopeName, SourceOptions},
-    settled::{Settled, refuse_any},
+    options::{EnvelopeName, JobOptions, SourceOptions},
+    settled::Settled,
     source::Origin,
     unloads::Unloads,
 };
@@ -100,11 +100,8 @@ impl JobPlan {
         options.shape_messages(&mut style, &properties, (&name, origin.product()))?;
         let topic_names =
             TopicNames::new(&options.ibm, &name, kcop.map_or("", |kcop| kcop.ending), &properties);
-        for (_, target) in targets[..data_targets]
-            .iter_mut()
-            .enumerate()
-            .filter(|(index, _)| Some(*index) != exceptions)
-        {
+        let data = targets[..data_targets].iter_mut().enumerate();
+        for (_, target) in data.filter(|(index, _)| Some(*index) != exceptions) {
             options.fit_target(target, &style)?;
             if target.location.is_fixed() && topic_names.as_ref().is_some_and(TopicNames::is_mapped)
             {
@@ -113,79 +110,15 @@ impl JobPlan {
                 ));
             }
         }
-        let commit_stream = options
-            .commit_stream_topic
-            .clone()
-            .or(options.commit_stream.then(|| options.ibm.commit_stream(&name)));
-        if (options.ibm.topic_prefix.is_some() || options.ibm.instance.is_some())
-            && commit_stream.is_none()
-            && targets[..data_targets].iter().all(|target| target.location.is_fixed())
-        {
-            tracing::warn!(
-                "--topic-prefix and --instance have no effect, since the target names its topic"
-            );
-        }
-        commit_stream
-            .as_deref()
-            .map(check_topic_name)
-            .transpose()
-            .map_err(|fault| fault.with_fix("pass --commit-stream-topic"))?;
+        let commit_stream = cluster::commit_stream(&options, &name, &targets[..data_targets])?;
         let checkpoint_topic = options
             .checkpoint_topic
             .clone()
             .unwrap_or_else(|| job_name::own_checkpoint_topic(&name));
-        let (mut brokers, mut has_topics) = (Vec::new(), false);
-        for target in &targets {
-            let Location::Kafka(url) = &target.location else { continue };
-            if checkpoint_topic == target.location.template() {
-                return Err(Fault::settings(
-                    "--checkpoint-topic is the data topic; choose another",
-                ));
-            }
-            url.check_cluster(&brokers)
-                .map_err(|fault| fault.at(format!("datastore {}", target.alias)))?;
-            brokers.extend(
-                url.brokers
-                    .iter()
-                    .filter(|broker| !brokers.contains(broker))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-            has_topics = true;
-        }
         let read = if let Origin::Topics(url) = &origin { Some(url.clone()) } else { None };
-        if let Some(url) = &read {
-            url.check_cluster(&brokers).map_err(|_| {
-                Fault::settings(
-                    "the source and the target name no broker in common, and offsets can commit with the records only in one cluster; \
-                     name the same broker in both, or none in one: kafka:///topic",
-                )
-            })?;
-            brokers.extend(Vec::from_iter(
-                url.brokers.iter().filter(|one| !brokers.contains(one)).cloned(),
-            ));
-        }
-        let of_topics = [
-            (commit_stream.is_some(), "--commit-stream"),
-            (options.dead_letter_topic.is_some(), "--dead-letter-topic"),
-            (options.zookeeper.is_some(), "--zookeeper"),
-            (options.rest_proxy.is_some(), "--rest-proxy"),
-            (options.connect.rows_in_flight().is_some(), "--apply-mode"),
-        ];
-        refuse_any(!has_topics, &of_topics, "is for a Kafka target")?;
-        refuse_any(
-            commit_stream.as_ref() == Some(&checkpoint_topic),
-            &[(true, "--commit-stream-topic")],
-            "is the checkpoint topic",
-        )?;
-        let is_taken = options.dead_letter_topic.as_ref().is_some_and(|topic| {
-            *topic == checkpoint_topic || Some(topic) == commit_stream.as_ref()
-        });
-        refuse_any(
-            is_taken,
-            &[(true, "--dead-letter-topic")],
-            "is the checkpoint topic or the commit stream",
-        )?;
+        let brokers = cluster::brokers(&targets, read.as_ref())?;
+        let has_topics = targets.iter().any(|target| matches!(target.location, Location::Kafka(_)));
+        cluster::check_own_topics(&options, &targets, &checkpoint_topic, commit_stream.as_deref())?;
         // A dry run needs no Kafka, so only a file that it is told of can stop it.
         let is_registered =
             read.is_some() || targets.iter().any(|target| target.format.is_registered());
@@ -212,16 +145,7 @@ impl JobPlan {
             &options,
         );
         topic_settings.must_exist = kafka.producer.forbids_creating;
-        match &mut routing {
-            Routing::Tables(rules) => (rules.keys, rules.unmapped) = (keys, options.unmapped),
-            Routing::Script(_) if !keys.is_empty() || options.unmapped == Unmapped::Terminate => {
-                return Err(Fault::settings(
-                    "--key and --unmapped are for the Replicator; an Apply script has KEY IS and its descriptions",
-                ));
-            }
-            Routing::Script(_) if options.cdcop.is_none() => style.operations[1] = "R".into(),
-            Routing::Script(_) => {}
-        }
+        routing.settle(keys, &options, &mut style)?;
         let from = SourceOptions {
             no_snapshot: options.from.no_snapshot && unloads.is_none(),
             ..options.from.clone()
@@ -247,32 +171,8 @@ impl JobPlan {
             }
             (_, source) => source,
         };
-        let selection = match source.database() {
-            Some(database) => {
-                if database.tables.include.is_empty() {
-                    database.tables.include = routing.named_tables();
-                }
-                // Whoever reads the file may have the envelope that needs them.
-                *database.declares = targets.iter().any(|target| {
-                    target.format == Format::Capture && matches!(target.location, Location::File(_))
-                });
-                TableSelection::default()
-            }
-            None => options.from.selection()?,
-        };
-        let texts = RuleTexts {
-            columns: &options.columns,
-            exclude_columns: &options.exclude_columns,
-            masks: &options.mask,
-            conditions: &options.conditions,
-            skips_truncates: options.skip_truncates,
-        };
-        let filters = Rules::parse(texts, environment("ROWCAST_MASK_KEY").as_deref())?;
-        if filters.hides_columns() && exceptions.is_some() {
-            tracing::warn!(
-                "a bad record goes to the exception target whole, with the columns that are masked or left out"
-            );
-        }
+        let selection = routing.selection(&mut source, &options, &targets)?;
+        let filters = filters(&options, exceptions.is_some(), environment)?;
         let mut plan = Self {
             debezium: None,
             listen: options.listen.as_deref().map(crate::settled::listen).transpose()?,
@@ -364,7 +264,62 @@ impl Settled {
     }
 }
 
+fn filters(options: &JobOptions, has_exceptions: bool, environment: Environment) -> Result<Rules> {
+    let texts = RuleTexts {
+        columns: &options.columns,
+        exclude_columns: &options.exclude_columns,
+        masks: &options.mask,
+        conditions: &options.conditions,
+        skips_truncates: options.skip_truncates,
+    };
+    let filters = Rules::parse(texts, environment("ROWCAST_MASK_KEY").as_deref())?;
+    if filters.hides_columns() && has_exceptions {
+        tracing::warn!(
+            "a bad record goes to the exception target whole, with the columns that are masked or left out"
+        );
+    }
+    Ok(filters)
+}
+
 impl Routing {
+    /// Takes the options that differ between the Replicator and an Apply script.
+    fn settle(
+        &mut self,
+        keys: Vec<(TablePattern, Vec<String>)>,
+        options: &JobOptions,
+        style: &mut Style,
+    ) -> Result<()> {
+        match self {
+            Self::Tables(rules) => (rules.keys, rules.unmapped) = (keys, options.unmapped),
+            Self::Script(_) if !keys.is_empty() || options.unmapped == Unmapped::Terminate => {
+                return Err(Fault::settings(
+                    "--key and --unmapped are for the Replicator; an Apply script has KEY IS and its descriptions",
+                ));
+            }
+            Self::Script(_) if options.cdcop.is_none() => style.operations[1] = "R".into(),
+            Self::Script(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The tables that the encoder keeps. A database is told instead, and sends no others.
+    fn selection(
+        &self,
+        source: &mut SourceSettings,
+        options: &JobOptions,
+        targets: &[Target],
+    ) -> Result<TableSelection> {
+        let Some(database) = source.database() else { return options.from.selection() };
+        if database.tables.include.is_empty() {
+            database.tables.include = self.named_tables();
+        }
+        // Whoever reads the file may have the envelope that needs them.
+        *database.declares = targets.iter().any(|target| {
+            target.format == Format::Capture && matches!(target.location, Location::File(_))
+        });
+        Ok(TableSelection::default())
+    }
+
     /// The only tables that the job could write, so that a database need publish no other.
     fn named_tables(&self) -> Vec<TablePattern> {
         match self {

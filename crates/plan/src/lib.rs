@@ -3,6 +3,7 @@
 //! Invariant: a plan that exists is free of every mistake that shows without a server.
 
 mod build;
+mod cluster;
 mod connect_cdc;
 mod consume;
 pub mod custom;
