@@ -91,6 +91,11 @@ impl Progress {
         self.unclosed.retain(|(id, _)| *id != table);
     }
 
+    /// Stops following the other tables. One that has been out of the job has a gap, so it is new when it comes back.
+    pub fn keep_tables(&mut self, keep: impl Fn(TableId) -> bool) {
+        self.tables.retain(|&id| keep(id));
+    }
+
     /// Gives up the other copies, and the places in tables that are not followed.
     pub fn keep_copies(&mut self, keep: impl Fn(TableId) -> bool) {
         self.to_copy.retain(|&id| keep(id));

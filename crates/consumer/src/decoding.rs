@@ -3,23 +3,20 @@
 //! Invariant: nothing of a key or value is lost. What is neither Avro, JSON nor text is in base64,
 //! under another name.
 
-use std::{collections::HashMap, io::Write};
+use std::io::Write;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::AvroReader;
-use rowcast_registry::{Registry, RegistrySettings, SchemaKey};
+use rowcast_registry::{KnownSchemas, Registry, RegistrySettings, SchemaKey};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::Record;
 
-/// Keys that are not Avro may start as if they were, each with another id.
-const MOST_SCHEMAS: usize = 10_000;
-
 /// Knows the schemas that it has met.
 pub struct Decoder {
     registry: Option<Registry>,
-    readers: HashMap<SchemaKey, Option<AvroReader>>,
+    readers: KnownSchemas<Option<AvroReader>>,
     has_warned: bool,
 }
 
@@ -28,7 +25,7 @@ impl Decoder {
     pub fn new(registry: Option<RegistrySettings>) -> Result<Self> {
         Ok(Self {
             registry: registry.map(Registry::new).transpose()?,
-            readers: HashMap::new(),
+            readers: KnownSchemas::empty(),
             has_warned: false,
         })
     }
@@ -77,15 +74,11 @@ impl Decoder {
                 .map(|mut data| Some(if data.len() == 1 { data.remove(0) } else { data.into() }));
         }
         let Some((key, datum)) = SchemaKey::split(bytes) else { return Ok(None) };
-        if let Some(registry) = self.registry.as_mut().filter(|_| !self.readers.contains_key(&key))
-        {
-            if self.readers.len() >= MOST_SCHEMAS {
-                self.readers.clear();
-            }
+        if let Some(registry) = self.registry.as_mut().filter(|_| self.readers.get(key).is_none()) {
             self.readers
-                .insert(key, registry.schema(key)?.as_deref().map(AvroReader::new).transpose()?);
+                .add(key, registry.schema(key)?.as_deref().map(AvroReader::new).transpose()?);
         }
-        match self.readers.get(&key) {
+        match self.readers.get(key) {
             Some(Some(reader)) if is_value => reader.to_json(datum).map(Some),
             Some(Some(reader)) => Ok(reader.to_json(datum).ok()),
             Some(None) if is_value => Err(Fault::fatal(

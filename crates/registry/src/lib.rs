@@ -8,6 +8,7 @@ mod client;
 mod confluent;
 mod exact;
 mod hortonworks;
+mod known;
 mod subjects;
 mod wire;
 
@@ -15,4 +16,5 @@ pub use access::{Access, Login, TLS_ADVICE};
 pub use agreement::{Agreed, Trial, Wanted};
 pub use client::{Registry, RegistrySettings, Vendor};
 pub use exact::Exact;
+pub use known::KnownSchemas;
 pub use wire::SchemaKey;

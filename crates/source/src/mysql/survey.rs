@@ -83,8 +83,7 @@ impl Survey {
                 history::check_reaches(&cursor, server, sql).await?;
                 let renamed = std::mem::take(&mut cursor.renamed);
                 cursor.store(&mut progress);
-                // A table that has been out of the job has a gap, so it is new when it comes back.
-                progress.tables.retain(|id| ids.contains(id) && !renamed.contains(id));
+                progress.keep_tables(|id| ids.contains(&id) && !renamed.contains(&id));
                 progress.keep_copies(|id| ids.contains(&id) && (settings.snapshot || no_snapshot));
                 copies &= settings.copies_newcomers;
             }

@@ -252,10 +252,8 @@ impl Source for PostgresSource {
         let tables = survey.scope.tables(&survey.listed);
         let ids: BTreeSet<_> = tables.iter().map(|table| table.id).collect();
         if resumed {
-            // A table that has been out of the job has a gap, so it is new when it comes back.
             progress
-                .tables
-                .retain(|&id| ids.contains(&id) && survey.publications.published(id).is_some());
+                .keep_tables(|id| ids.contains(&id) && survey.publications.published(id).is_some());
             for table in tables.iter().filter(|_| !self.settings.copies_newcomers) {
                 let is_published = survey.publications.published(table.id).is_some();
                 if is_published

@@ -4,24 +4,21 @@
 
 use std::{
     borrow::Cow,
-    collections::HashMap,
     rc::Rc,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use rowcast_fault::{Fault, Result};
 use rowcast_format::AvroReader;
-use rowcast_registry::{Registry, RegistrySettings, SchemaKey};
+use rowcast_registry::{KnownSchemas, Registry, RegistrySettings, SchemaKey};
 
 use super::types::Types;
 use crate::decoded::off_thread;
 
-const MOST_SCHEMAS: usize = 10_000;
-
 /// Knows the schemas that it has met.
 pub struct Schemas {
     registry: Option<Arc<Mutex<Registry>>>,
-    known: HashMap<SchemaKey, (AvroReader, Rc<Types>)>,
+    known: KnownSchemas<(AvroReader, Rc<Types>)>,
 }
 
 impl Schemas {
@@ -30,7 +27,7 @@ impl Schemas {
         let registry = registry.map(Registry::new).transpose()?;
         Ok(Self {
             registry: registry.map(|registry| Arc::new(registry.into())),
-            known: HashMap::new(),
+            known: KnownSchemas::empty(),
         })
     }
 
@@ -49,22 +46,23 @@ impl Schemas {
                 str::from_utf8(bytes).map_err(|_| Fault::fatal("it is neither text nor Avro"))?;
             return Ok((text.into(), None));
         };
-        if !self.known.contains_key(&key) {
-            let registry = self.registry.clone().ok_or_else(|| {
-                Fault::settings("it looks like Avro; pass --registry, or in a script add OPTIONS CONFLUENT REPOSITORY")
-            })?;
-            let fetch = move || registry.lock().unwrap_or_else(PoisonError::into_inner).schema(key);
-            let schema = off_thread(fetch).await??.ok_or_else(|| {
-                Fault::fatal(
-                    "the registry does not have the schema that it names; check --registry",
-                )
-            })?;
-            if self.known.len() >= MOST_SCHEMAS {
-                self.known.clear();
+        let (reader, types) = match self.known.get(key) {
+            Some(known) => known,
+            None => {
+                let schema = self.fetch(key).await?;
+                self.known.add(key, (AvroReader::new(&schema)?, Types::of(&schema).into()))
             }
-            self.known.insert(key, (AvroReader::new(&schema)?, Types::of(&schema).into()));
-        }
-        let (reader, types) = &self.known[&key];
+        };
         Ok((reader.to_json(datum)?.to_string().into(), Some(types.clone())))
+    }
+
+    async fn fetch(&self, key: SchemaKey) -> Result<String> {
+        let registry = self.registry.clone().ok_or_else(|| {
+            Fault::settings("it looks like Avro; pass --registry, or in a script add OPTIONS CONFLUENT REPOSITORY")
+        })?;
+        let fetch = move || registry.lock().unwrap_or_else(PoisonError::into_inner).schema(key);
+        off_thread(fetch).await??.ok_or_else(|| {
+            Fault::fatal("the registry does not have the schema that it names; check --registry")
+        })
     }
 }
