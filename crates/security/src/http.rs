@@ -69,7 +69,7 @@ impl Http {
                 .tls
                 .as_ref()
                 .and_then(|tls| tls.explain(&error))
-                .unwrap_or_else(|| Fault::transient(error.to_string())),
+                .unwrap_or_else(|| Fault::transient(crate::breakage(&error))),
             ureq::Error::Http(_) => {
                 Fault::settings("a token or name has a character that no HTTP header may hold")
             }

@@ -20,6 +20,6 @@ pub use secret::Secret;
 pub use service_url::ServiceUrl;
 pub use stores::{Content, Material};
 pub use tls::{
-    Advice, Algorithms, Check, TlsClient, TlsServer, TlsSettings, TlsStream, Version,
+    Advice, Algorithms, Check, TlsClient, TlsServer, TlsSettings, TlsStream, Version, breakage,
     channel_binding,
 };

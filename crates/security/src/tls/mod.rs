@@ -15,6 +15,7 @@ use std::{io, sync::Arc};
 pub use algorithms::{Algorithms, Version};
 pub use certificate::channel_binding;
 use identity::Identities;
+pub use refusal::breakage;
 use rowcast_fault::{Fault, Result};
 use rustls::{ClientConfig, ServerConfig, client::Resumption, pki_types::ServerName};
 use tokio::net::TcpStream;

@@ -50,6 +50,14 @@ pub(super) fn of(error: &io::Error, advice: &Advice) -> Option<Fault> {
     Some(Fault::settings(format!("TLS failed: {cause}")))
 }
 
+/// Why a connection broke. For one that just ends, rustls gives a link to its own manual.
+pub fn breakage(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => "the other side closed the connection".to_owned(),
+        _ => error.to_string(),
+    }
+}
+
 pub(super) fn of_handshake(error: &io::Error, advice: &Advice) -> Fault {
     of(error, advice).unwrap_or_else(|| {
         Fault::transient(format!(

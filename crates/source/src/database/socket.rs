@@ -97,6 +97,6 @@ impl Socket {
 
     fn broken(&self, error: &std::io::Error) -> Fault {
         let fault = self.advice.explain(error);
-        fault.unwrap_or_else(|| Fault::transient(error.to_string())).at(&self.place)
+        fault.unwrap_or_else(|| Fault::transient(rowcast_security::breakage(error))).at(&self.place)
     }
 }

@@ -88,9 +88,9 @@ pub(super) fn out_of_turn() -> Fault {
 }
 
 pub(super) fn broken(error: io::Error) -> Fault {
-    SUBSCRIBER_ADVICE
-        .explain(&error)
-        .unwrap_or_else(|| Fault::transient(format!("the connection broke: {error}")))
+    SUBSCRIBER_ADVICE.explain(&error).unwrap_or_else(|| {
+        Fault::transient(format!("the connection broke: {}", rowcast_security::breakage(&error)))
+    })
 }
 
 pub(super) struct Link {
