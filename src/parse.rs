@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, counted};
 use rowcast_format::AvroSchema;
 use rowcast_plan::{Compiled, Pin, ScriptArguments};
 use rowcast_registry::Registry;
@@ -97,7 +97,7 @@ pub fn run(mut arguments: ScriptArguments) -> Result<bool> {
             .map_err(|error| Fault::fatal(format!("cannot write {}: {error}", path.display())))?;
         report.push(format!("wrote {}", path.display()));
     }
-    report.push(format!("job {}: no errors, {} warnings", plan.name, warnings.len()));
+    report.push(format!("job {}: no errors, {}", plan.name, counted(warnings.len(), "warning")));
     print(report.join("\n"))?;
     Ok(!warnings.is_empty())
 }

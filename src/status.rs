@@ -5,7 +5,7 @@
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
 use rowcast_actors::Status;
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, counted};
 use serde_json::{Value, json};
 
 use crate::{job_arguments::NamedJob, terminal::print};
@@ -73,8 +73,8 @@ fn as_text(job: &str, status: &Status) -> String {
     });
     let inside =
         progress.position.filter(|position| position.ordinal > 0 && backlog.records.is_none());
-    let inside =
-        inside.map(|position| format!(", {} changes into that transaction", position.ordinal));
+    let inside = inside
+        .map(|position| format!(", {} into that transaction", counted(position.ordinal, "change")));
     let behind = backlog.bytes.map(|bytes| HumanBytes(bytes).to_string());
     let behind = behind.or(backlog.records.map(|count| format!("{} offsets", HumanCount(count))));
     let lag = behind.map(|behind| match status.lag_seconds() {
@@ -86,15 +86,20 @@ fn as_text(job: &str, status: &Status) -> String {
     let left = backlog.to_copy.iter().map(|(id, name, rows)| {
         let state = if progress.place(*id).is_some() { "begun" } else { "waiting" };
         format!(
-            "\n{:14}{}: {state}, about {} rows",
+            "\n{:14}{}: {state}, about {}",
             "",
             name.replace(char::is_control, "?"),
-            HumanCount(*rows)
+            counted(HumanCount(*rows), "row")
         )
     });
     let snapshot = match progress.to_copy.len() {
         0 => "nothing left to copy".into(),
-        count => format!("{} of {all} tables copied{}", all - count, String::from_iter(left)),
+        count => format!(
+            "{} of {} copied{}",
+            all - count,
+            counted(all, "table"),
+            String::from_iter(left)
+        ),
     };
     let lines = [
         ("job", Some(job.to_owned())),

@@ -141,7 +141,7 @@ fn truncates_are_skipped_on_request_and_counted() -> Result<()> {
     world.until_idle(&[])?;
     world.sql("TRUNCATE t; INSERT INTO t VALUES (2)")?;
     let log = world.until_idle(&["--skip-truncates"])?;
-    assert!(log.contains("1 tables truncated; 1 of these gave no record"), "{log}");
+    assert!(log.contains("1 table truncated; 1 of these gave no record"), "{log}");
     assert_eq!(world.story()?, ["t I {id:1}", "t I {id:2}"]);
     Ok(())
 }

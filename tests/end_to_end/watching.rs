@@ -193,7 +193,7 @@ fn status_names_the_tables_that_are_still_to_be_copied() -> Result<()> {
         world
             .command("status", &[])
             .read()?
-            .contains("0 of 1 tables copied\n              public.t: waiting")
+            .contains("0 of 1 table copied\n              public.t: waiting")
     );
     Ok(())
 }

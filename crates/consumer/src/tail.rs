@@ -2,7 +2,7 @@
 //!
 //! Invariant: each partition is read in order. There is no order between them.
 
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, counted};
 use rowcast_kafka::{Cluster, Fetching, Partition, ReadTo};
 
 use crate::{
@@ -41,7 +41,7 @@ pub(crate) async fn run(
     if unread.is_empty() {
         return Err(no_topic(pattern));
     }
-    tracing::info!("reading {} partitions", unread.len());
+    tracing::info!("reading {}", counted(unread.len(), "partition"));
     loop {
         unread.retain(|(_, offset, end)| offset < end);
         if unread.is_empty() {

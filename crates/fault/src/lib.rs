@@ -2,9 +2,11 @@
 //!
 //! Invariant: a message names the place, the cause and the fix, and never holds a secret.
 
+mod counted;
 pub mod failpoint;
 mod redact;
 
+pub use counted::counted;
 pub use redact::redact;
 
 /// A result whose error is a [`Fault`].

@@ -6,6 +6,7 @@ use std::{fmt, ops::AddAssign};
 
 use indicatif::HumanCount;
 use rowcast_change::Operation;
+use rowcast_fault::counted;
 
 /// How many changes of each kind.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -33,7 +34,9 @@ impl fmt::Display for Counts {
                 .map(HumanCount);
         write!(
             formatter,
-            "{copied} rows copied, {inserts} inserted, {updates} updated, {deletes} deleted, {truncates} tables truncated"
+            "{} copied, {inserts} inserted, {updates} updated, {deletes} deleted, {} truncated",
+            counted(copied, "row"),
+            counted(truncates, "table")
         )?;
         if self.skipped > 0 {
             write!(formatter, "; {skipped} of these gave no record")?;

@@ -278,8 +278,8 @@ impl Delimited {
             true => Some("it has text after a closing quote; a quote inside a field must be doubled".to_owned()),
             false => (!is_whole).then(|| {
                 format!(
-                    "it has {} fields parted by {:?}, and the table has {width} columns; check the DDL and --delimiter, or if this is a title or a total, pass --header-records or --trailer-records",
-                    fields.len(),
+                    "it has {} parted by {:?}, and the table has {width} columns; check the DDL and --delimiter, or if this is a title or a total, pass --header-records or --trailer-records",
+                    rowcast_fault::counted(fields.len(), "field"),
                     splitter.delimiter.unwrap_or(',')
                 )
             }),

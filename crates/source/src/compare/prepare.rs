@@ -11,7 +11,7 @@ use std::{
 };
 
 use rowcast_change::{Cell, ChangeBatch, Table};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, counted};
 use rowcast_frames::write_cells;
 use rowcast_records::{Rejection, Row, Rows};
 
@@ -79,7 +79,8 @@ impl Preparer<'_> {
                     .map_err(|fault| fault.at(&name))?,
                 false if deletes == 0 => {}
                 false => tracing::warn!(
-                    "{name}: {deletes} rows are missing from it, and are not deleted, since any of them may be a bad record whose key cannot be read; put that right in the next unload"
+                    "{name}: it lacks {} of the last one's, and none is deleted, since any may be a bad record whose key cannot be read; put that right in the next unload",
+                    counted(deletes, "row")
                 ),
             }
         }
@@ -93,7 +94,10 @@ impl Preparer<'_> {
             .chain([Taken { name: arrival.name.clone(), look: arrival.look, checksum: input.1 }])
             .collect();
         self.generations.publish(&manifest, writer).map_err(unwritable)?;
-        tracing::info!("{name} is stored as unload {number}, with {} rows", manifest.rows);
+        tracing::info!(
+            "{name} is stored as unload {number}, with {}",
+            counted(manifest.rows, "row")
+        );
         Ok(Some(manifest))
     }
 

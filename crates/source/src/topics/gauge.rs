@@ -50,8 +50,8 @@ impl TopicGauge {
         }
         let begun = offsets.iter().flatten().count();
         backlog.position = Some(format!(
-            "group {group} has offsets in {begun} of {} partitions",
-            partitions.len()
+            "group {group} has offsets in {begun} of {}",
+            rowcast_fault::counted(partitions.len(), "partition")
         ));
         self.cluster = Some(cluster);
         Ok(backlog)

@@ -18,7 +18,7 @@ pub use capture::TopicCapture;
 pub use gauge::TopicGauge;
 use interpreter::Interpreter;
 use rowcast_change::{Progress, Table, TableSelection};
-use rowcast_fault::{Fault, Result};
+use rowcast_fault::{Fault, Result, counted};
 use rowcast_kafka::{
     Client, ClientSettings, Cluster, Member, MemberSettings, Partition, ReadTo, Subject,
     topic_matches,
@@ -267,7 +267,11 @@ impl Source for TopicSource {
         let Survey { cluster, all, share, starts } = survey;
         if share.is_some() {
             let (own, all) = (starts.len(), all.len().max(starts.len()));
-            tracing::info!("reading {own} of {all} partitions, in group {}", self.settings.group);
+            tracing::info!(
+                "reading {own} of {}, in group {}",
+                counted(all, "partition"),
+                self.settings.group
+            );
         }
         let interpreter = Interpreter::new(Schemas::new(self.settings.registry.clone())?);
         Ok(TopicCapture::new(
