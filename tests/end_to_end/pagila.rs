@@ -24,7 +24,7 @@ pub const WORKLOAD: [&str; 12] = [
 ];
 
 pub fn pagila() -> Result<World> {
-    let (world, data) = (World::new("")?, xtask::root().join("../shared/data/pagila"));
+    let (world, data) = (World::new("")?, xtask::shared("data/pagila"));
     assert!(data.exists(), "{} is absent", data.display());
     psql(&world.database)?.arg("-f").arg(data.join("pagila-schema.sql")).read()?;
     let mut unzip = Command::new("gzip")

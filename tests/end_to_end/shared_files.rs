@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::*;
 
 fn shared(path: &str) -> Result<String> {
-    let path = xtask::root().join("../shared").join(path);
+    let path = xtask::shared(path);
     assert!(path.exists(), "{} is absent", path.display());
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
@@ -268,7 +268,7 @@ fn the_references_apply_example_runs() -> Result<()> {
 #[test]
 #[ignore = "needs ../shared: cargo xtask test"]
 fn every_public_table_shows_in_describe() -> Result<()> {
-    let data = xtask::root().join("../shared/data");
+    let data = xtask::shared("data");
     let folders = fs::read_dir(data.join("db2"))?
         .map(|entry| entry.unwrap().path())
         .chain([data.join("carddemo/db2")]);
@@ -308,8 +308,7 @@ fn every_public_table_shows_in_describe() -> Result<()> {
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
 fn the_three_security_examples_deliver_as_written() -> Result<()> {
-    let page =
-        std::fs::read_to_string(xtask::root().join("../shared/specs/sqdata-kafka-datastores.txt"))?;
+    let page = std::fs::read_to_string(xtask::shared("specs/sqdata-kafka-datastores.txt"))?;
     let examples =
         Vec::from_iter(page.split("\n\n").filter(|block| block.starts_with("security.protocol=")));
     assert_eq!(examples.len(), 3);
@@ -342,8 +341,7 @@ fn the_three_security_examples_deliver_as_written() -> Result<()> {
 #[test]
 #[ignore = "needs ../shared: cargo xtask test"]
 fn every_name_of_librdkafkas_is_known_with_its_default_and_its_range() -> Result<()> {
-    let table =
-        std::fs::read_to_string(xtask::root().join("../shared/data/librdkafka-properties.tsv"))?;
+    let table = std::fs::read_to_string(xtask::shared("data/librdkafka-properties.tsv"))?;
     let (desk, mut lines, mut of_c) = (Desk::new()?, String::new(), Vec::new());
     for row in table.lines().skip(1).map(|line| Vec::from_iter(line.split('\t'))) {
         let [name, _, kind, range, default, ..] = row[..] else { panic!("{row:?}") };

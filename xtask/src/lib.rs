@@ -11,7 +11,7 @@ pub mod programs;
 pub mod services;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -20,6 +20,11 @@ use anyhow::{Result, ensure};
 /// The top of the checkout.
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the checkout")
+}
+
+/// A public test file. They lie beside the checkout, and may be absent.
+pub fn shared(path: &str) -> PathBuf {
+    root().join("../shared").join(path)
 }
 
 /// Polls until a state is reached. The limit is only there so that a failure does not hang.

@@ -124,7 +124,7 @@ fn test(filters: &[String]) -> Result<()> {
             tests.args(["--skip", "::at_length_"]);
         }
         tests.env(programs::LIGHT_JAVA, "1");
-        if !root().join("../shared/data").exists() && std::env::var_os("CI").is_none() {
+        if !xtask::shared("data").exists() && std::env::var_os("CI").is_none() {
             eprintln!("note: ../shared/data is absent, so the tests on its files are left out");
             for module in ["pagila::", "sakila::", "shared_files::", "public_data_sets::"] {
                 tests.args(["--skip", module]);

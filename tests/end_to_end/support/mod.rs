@@ -292,7 +292,7 @@ impl Drop for World {
 
 /// A file of the public test data.
 pub fn public_data(path: &str) -> String {
-    xtask::root().join("../shared/data").join(path).display().to_string()
+    xtask::shared("data").join(path).display().to_string()
 }
 
 /// Bytes from pairs of hexadecimal digits, with any spaces between.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use xtask::{root, services::Folder};
+use xtask::services::Folder;
 
 use super::{
     Bench,
@@ -24,7 +24,7 @@ const MOST_MEBIBYTES: f64 = 256.0;
 
 /// The copybook's path, and the records.
 pub(super) fn transactions() -> Result<(String, Vec<u8>)> {
-    let folder = root().join("../shared/data/carddemo");
+    let folder = xtask::shared("data/carddemo");
     Ok((
         folder.join("cpy/CVTRA06Y.cpy").display().to_string(),
         fs::read(folder.join("ebcdic/AWS.M2.CARDDEMO.DALYTRAN.PS"))?,

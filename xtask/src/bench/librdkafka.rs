@@ -16,6 +16,8 @@ use super::{
 
 const LEAST_RATIO: f64 = 1.0;
 const LEAST_SAVING: f64 = 2.0;
+/// The runs are so short that after one round the broker's compiler still takes a sixth of the machine.
+const WARM_UPS: usize = 5;
 
 impl Bench {
     pub(super) fn librdkafka(&mut self) -> Result<()> {
@@ -36,7 +38,9 @@ impl Bench {
             ensure!(counted.checksum == model.checksum, "the messages differ from the first run's");
             Ok(run)
         };
-        let rounds = self.alternate(|| Ok([checked(librdkafka()?)?, checked(rowcast()?)?]))?;
+        let round = || Ok([checked(librdkafka()?)?, checked(rowcast()?)?]);
+        (0..WARM_UPS).try_for_each(|_| round().map(drop))?;
+        let rounds = self.alternate(round)?;
         let title = format!(
             "Avro messages of {} bytes, beside librdkafka {}",
             model.bytes / changes,

@@ -183,7 +183,7 @@ impl Bench {
     }
 
     fn kafka(&self) -> Result<&Kafka> {
-        started(&self.kafka, || Kafka::start(1))
+        started(&self.kafka, Kafka::start_for_timing)
     }
 
     fn registry(&self) -> Result<&Registry> {

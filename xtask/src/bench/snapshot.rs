@@ -75,20 +75,28 @@ impl Bench {
 
     pub(super) fn debezium_snapshot(&mut self) -> Result<()> {
         let rows = 10 * self.changes();
-        let (url, avro) =
-            (Workload::rows(self.postgres()?, rows)?.url, avro(&self.registry()?.url));
-        let race = Race {
+        let avro = avro(&self.registry()?.url);
+        let mut race = Race {
             binary: &self.binary,
             worker: Debezium::start_at_full_speed()?,
-            records: rows,
+            records: 0,
             checksum: Checksum::AvroRows,
         };
-        let connector = || Connector::postgres(&url, &new_name(), &[SNAPSHOT, &avro, THROUGHPUT]);
-        let rounds = self.alternate(|| {
-            let theirs = connector()?;
-            theirs.submit(&race.worker)?;
-            agreeing(race.debezium(&theirs)?, race.rowcast(&connector()?, &[])?)
-        })?;
+        let mut run = |rows, rounds| {
+            let url = Workload::rows(self.postgres()?, rows)?.url;
+            let connector =
+                || Connector::postgres(&url, &new_name(), &[SNAPSHOT, &avro, THROUGHPUT]);
+            race.records = rows;
+            let round = |_| {
+                let theirs = connector()?;
+                theirs.submit(&race.worker)?;
+                agreeing(race.debezium(&theirs)?, race.rowcast(&connector()?, &[])?)
+            };
+            (0..rounds).map(round).collect::<Result<Vec<_>>>()
+        };
+        // A tenth of the rows warms Debezium's compiler, and a whole round takes ten minutes.
+        run(self.changes(), 1)?;
+        let rounds = run(rows, self.rounds)?;
         let names @ [debezium, rowcast] = ["Debezium", "Rowcast"];
         let report = self.report(
             "a snapshot in Debezium's envelope, as Avro",

@@ -64,7 +64,8 @@ impl Debezium {
     }
 
     fn start_on(java: Command, class: &str, settings: &str) -> Result<Self> {
-        let (kafka, folder, url) = (Kafka::start(1)?, Folder::new("debezium")?, new_url());
+        let (kafka, folder, url) =
+            (Kafka::start_for_timing()?, Folder::new("debezium")?, new_url());
         let mut java = worker(java, class, (&kafka.address, &url), &folder, settings)?;
         let mut process = Background::start(&mut java, &folder.join("log"), Signal::KILL)?;
         process.wait_until("Connect answers", || {

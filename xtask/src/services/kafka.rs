@@ -51,7 +51,13 @@ impl Kafka {
         Self::start_with(nodes, Additions::default())
     }
 
-    /// The same, with a second listener on each node, behind a proxy. Takes each node's port and its proxy's.
+    /// One node that removes a deleted topic's files at once. In a benchmark, writing them to the disk would slow later runs.
+    pub fn start_for_timing() -> Result<Self> {
+        let settings = "log.segment.delete.delay.ms=200\nlog.initial.task.delay.ms=0".into();
+        Self::start_with(1, Additions { settings, ..Additions::default() })
+    }
+
+    /// A cluster with a second listener on each node, behind a proxy. Takes each node's port and its proxy's.
     pub fn start_proxied(proxied: &[[u16; 2]], settings: &str) -> Result<Self> {
         Self::start_with(
             proxied.len(),
