@@ -79,7 +79,7 @@ fn iso8601(Moment { date, time }: Moment) -> String {
     let (seconds, fraction) = (time / 1_000_000, time % 1_000_000);
     format!(
         "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{fraction:06}Z",
-        date.year,
+        { date.year },
         date.month,
         date.day,
         seconds / 3600,

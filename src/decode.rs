@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
+    os::fd::AsFd,
     path::PathBuf,
 };
 
@@ -38,6 +39,8 @@ pub struct DecodeArguments {
 
 /// What is about to go to standard output.
 struct Block {
+    /// Not [`io::Stdout`], which would search all that passes for line ends.
+    output: File,
     container: Option<Container>,
     bytes: Vec<u8>,
     records: usize,
@@ -46,19 +49,24 @@ struct Block {
 impl Block {
     /// Tells whether anybody is still reading.
     fn flush(&mut self) -> Result<bool> {
+        let mut start = Vec::new();
         if let Some(container) = self.container.as_ref().filter(|_| self.records > 0) {
-            container.close_block(self.records, &mut self.bytes);
+            Container::start_block(self.records, self.bytes.len(), &mut start);
+            self.bytes.extend_from_slice(container.marker());
         }
-        let written = io::stdout().write_all(&self.bytes).and_then(|()| io::stdout().flush());
+        let written =
+            self.output.write_all(&start).and_then(|()| self.output.write_all(&self.bytes));
         self.bytes.clear();
         self.records = 0;
         match written {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Fault::fatal(format!("cannot write to standard output: {error}")))
-            }
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(unwritable(error)),
             written => Ok(written.is_ok()),
         }
     }
+}
+
+fn unwritable(error: io::Error) -> Fault {
+    Fault::fatal(format!("cannot write to standard output: {error}"))
 }
 
 pub fn run(arguments: &DecodeArguments) -> Result<()> {
@@ -86,6 +94,7 @@ pub fn run(arguments: &DecodeArguments) -> Result<()> {
     let (mut rows, mut batch, mut scratch) =
         (data_set.open(&name, input, size)?, ChangeBatch::default(), Scratch::default());
     let mut block = Block {
+        output: io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?.into(),
         bytes: container.as_ref().map(|container| container.header.clone()).unwrap_or_default(),
         container,
         records: 0,
@@ -98,7 +107,9 @@ pub fn run(arguments: &DecodeArguments) -> Result<()> {
                 let value = record.value.unwrap_or_default();
                 match &block.container {
                     Some(container) => container.add_datum(row.table, value, &mut block.bytes),
-                    None => block.bytes.extend(value.iter().chain(b"\n")),
+                    None => {
+                        [value, b"\n"].iter().for_each(|part| block.bytes.extend_from_slice(part))
+                    }
                 }
                 Ok(())
             })?;

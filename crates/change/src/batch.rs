@@ -174,10 +174,18 @@ impl ChangeBatch {
     }
 
     /// Stores text.
+    #[inline]
     pub fn add_text(&mut self, text: &str) -> Span {
         let start = self.text.len();
         self.text.push_str(text);
         Span::new(start, self.text.len())
+    }
+
+    /// Stores what `write` appends, if it says that it has.
+    #[inline]
+    pub fn try_add_text(&mut self, write: impl FnOnce(&mut String) -> bool) -> Option<Span> {
+        let start = self.text.len();
+        write(&mut self.text).then(|| Span::new(start, self.text.len()))
     }
 
     /// Stores a number as a decimal's text.
@@ -214,10 +222,10 @@ impl ChangeBatch {
     /// The start of text or bytes that are longer than this. No character is split.
     pub fn cut(&self, cell: Cell, most_bytes: usize) -> Option<Cell> {
         match cell {
-            Cell::Text(span) if span.range().len() > most_bytes => {
+            Cell::Text(span) if span.length() > most_bytes => {
                 Some(Cell::Text(span.first(self.text(span).floor_char_boundary(most_bytes))))
             }
-            Cell::Bytes(span) if span.range().len() > most_bytes => {
+            Cell::Bytes(span) if span.length() > most_bytes => {
                 Some(Cell::Bytes(span.first(most_bytes)))
             }
             _ => None,
@@ -230,8 +238,15 @@ impl ChangeBatch {
     }
 
     /// What [`Self::add_text`] stored.
+    #[inline]
     pub fn text(&self, span: Span) -> &str {
         &self.text[span.range()]
+    }
+
+    /// The same as bytes, which spares a check that it splits no character.
+    #[inline(always)]
+    pub fn text_bytes(&self, span: Span) -> &[u8] {
+        &self.text.as_bytes()[span.range()]
     }
 
     /// What [`Self::add_bytes`] stored.

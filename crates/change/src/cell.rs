@@ -20,6 +20,19 @@ impl Span {
         Self { end: self.start + length as u32, ..self }
     }
 
+    /// Takes off its first bytes, and gives them.
+    #[inline]
+    pub fn take_first(&mut self, length: usize) -> Self {
+        let first = self.first(length);
+        self.start = first.end;
+        first
+    }
+
+    /// In bytes, or in cells.
+    pub fn length(self) -> usize {
+        (self.end - self.start) as usize
+    }
+
     pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -27,6 +40,8 @@ impl Span {
 
 /// A date as it is written, so that no calendar or time zone can shift it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// Packed, so that a cell takes 16 bytes.
+#[repr(Rust, packed(2))]
 pub struct Date {
     /// Astronomical numbering: 1 BC is 0, and 2 BC is -1.
     pub year: i32,

@@ -8,9 +8,24 @@ use std::cmp::Ordering;
 const MOST_DIGITS: u32 = 38;
 /// How many more places a quotient gets than its dividend has.
 const QUOTIENT_PLACES: u32 = 15;
+/// Of ten. To work one out takes longer than most operations do.
+static POWERS: [i128; MOST_DIGITS as usize + 1] = {
+    let (mut powers, mut exponent) = ([1; _], 1);
+    while exponent <= MOST_DIGITS as usize {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+fn power(exponent: u32) -> Option<i128> {
+    POWERS.get(exponent as usize).copied()
+}
 
 /// `units` divided by ten to the power of `scale`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+// Packed, since a script passes many of them from call to call.
+#[repr(Rust, packed(4))]
 pub struct Number {
     units: i128,
     scale: u32,
@@ -24,8 +39,10 @@ impl From<i64> for Number {
 
 impl Number {
     /// `None` beyond 38 digits.
+    #[inline]
     pub fn new(units: i128, scale: u32) -> Option<Self> {
-        let fits = units.unsigned_abs() < 10_u128.pow(MOST_DIGITS) && scale <= MOST_DIGITS;
+        let fits =
+            units.unsigned_abs() < const { 10_u128.pow(MOST_DIGITS) } && scale <= MOST_DIGITS;
         fits.then_some(Self { units, scale })
     }
 
@@ -41,7 +58,7 @@ impl Number {
         for byte in unsigned.bytes() {
             match (byte, &mut places) {
                 (b'.', None) => places = Some(0_i64),
-                (b'0'..=b'9', _) if units < 10_i128.pow(MOST_DIGITS - 1) => {
+                (b'0'..=b'9', _) if units < const { 10_i128.pow(MOST_DIGITS - 1) } => {
                     (units, any) = (units * 10 + i128::from(byte - b'0'), true);
                     places = places.map(|places| places + 1);
                 }
@@ -51,7 +68,7 @@ impl Number {
         let units = any.then_some(if text.starts_with('-') { -units } else { units })?;
         match places.unwrap_or(0) - i64::from(exponent) {
             scale @ 0.. => Self::new(units, scale.try_into().ok()?),
-            scale => Self::new(units.checked_mul(10_i128.checked_pow(-scale as u32)?)?, 0),
+            scale => Self::new(units.checked_mul(power(-scale as u32)?)?, 0),
         }
     }
 
@@ -62,16 +79,17 @@ impl Number {
 
     /// Whether it has at most so many digits.
     pub fn fits(self, precision: u16) -> bool {
-        10_u128.checked_pow(precision.into()).is_none_or(|limit| self.units.unsigned_abs() < limit)
+        power(precision.into()).is_none_or(|limit| self.units.unsigned_abs() < limit.unsigned_abs())
     }
 
     /// With so many places, dropping any further ones.
+    #[inline]
     pub fn cut(self, scale: u32) -> Option<Self> {
         match scale.cmp(&self.scale) {
             Ordering::Equal => Some(self),
-            Ordering::Less => Self::new(self.units / 10_i128.pow(self.scale - scale), scale),
+            Ordering::Less => Self::new(self.units / power(self.scale - scale)?, scale),
             Ordering::Greater => {
-                Self::new(self.units.checked_mul(10_i128.checked_pow(scale - self.scale)?)?, scale)
+                Self::new(self.units.checked_mul(power(scale - self.scale)?)?, scale)
             }
         }
     }
@@ -96,8 +114,8 @@ impl Number {
         match self.aligned(other) {
             Some((left, right, _)) => left.cmp(&right),
             // The one that could not be widened is the further from zero.
-            None if self.scale < other.scale => self.units.cmp(&0),
-            None => 0.cmp(&other.units),
+            None if self.scale < other.scale => self.units().cmp(&0),
+            None => 0.cmp(&other.units()),
         }
     }
 
@@ -125,7 +143,7 @@ impl Number {
 
     /// The quotient, with the dividend's places and as many more as it needs, up to a limit.
     pub fn over(self, other: Self) -> Option<Self> {
-        let dividend = self.units.checked_mul(10_i128.pow(other.scale))?;
+        let dividend = self.units.checked_mul(power(other.scale)?)?;
         let mut quotient = Self::new(dividend.checked_div(other.units)?, self.scale)?;
         let mut rest = dividend % other.units;
         while rest != 0 && quotient.scale < self.scale + QUOTIENT_PLACES {
@@ -147,13 +165,27 @@ impl Number {
             Err(_) => buffer.format(self.units.unsigned_abs()),
         };
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-        out.extend((self.units < 0).then_some('-'));
+        if self.units < 0 {
+            out.push('-');
+        }
         out.push_str(if whole.is_empty() { "0" } else { whole });
         if scale > 0 {
             out.push('.');
-            out.extend(std::iter::repeat_n('0', scale - fraction.len()));
+            (fraction.len()..scale).for_each(|_| out.push('0'));
             out.push_str(fraction);
         }
+    }
+}
+
+/// Whether text has the form of [`Cell::Decimal`](crate::Cell::Decimal).
+#[inline]
+pub fn is_decimal(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let digits = unsigned.iter().take_while(|digit| digit.is_ascii_digit()).count();
+    match unsigned.split_at(digits) {
+        ([] | [b'0', _, ..], _) | (_, [b'.']) => false,
+        (_, [b'.', fraction @ ..]) => fraction.iter().all(u8::is_ascii_digit),
+        (_, rest) => rest.is_empty(),
     }
 }
 

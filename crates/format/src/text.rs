@@ -13,6 +13,16 @@ use crate::Lettering;
 /// In place of a value that the source did not send, where a null or a gap would pass for NULL.
 pub(crate) const UNCHANGED: &[u8] = b"__rowcast_unchanged__";
 
+/// `00` to `99`.
+static PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut value) = ([[0; 2]; 100], 0);
+    while value < 100 {
+        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+        value += 1;
+    }
+    pairs
+};
+
 /// Appends a cell's text as a key has it. A cell without a value adds nothing.
 pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
     write(cell, batch, Lettering::default(), out);
@@ -42,7 +52,9 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
         Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, lettering, out),
         Cell::Instant(date, microseconds) => {
             write_timestamp(date, microseconds, lettering, out);
-            out.extend_from_slice(if lettering.has_bare_digits { b"" } else { b"+00:00" });
+            if !lettering.has_bare_digits {
+                out.extend_from_slice(b"+00:00");
+            }
         }
         Cell::NotFinite(value) => out.extend_from_slice(match value {
             NotFinite::NaN => b"NaN",
@@ -80,19 +92,23 @@ pub(crate) fn write_timestamp(
     write_time(microseconds, true, lettering, out);
 }
 
+#[inline(always)]
 fn write_date(date: Date, lettering: Lettering, out: &mut Vec<u8>) {
-    match date.year {
-        0..=9999 => out.extend_from_slice(&digits::<4>(date.year as u32)),
-        year if year < 0 => in_memory(write!(out, "{year:05}")),
-        year => in_memory(write!(out, "{year}")),
-    }
     let ([m1, m2], [d1, d2]) = (digits(date.month.into()), digits(date.day.into()));
-    match lettering.has_bare_digits {
-        true => out.extend_from_slice(&[m1, m2, d1, d2]),
-        false => out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]),
+    let [y1, y2, y3, y4] = digits(date.year as u32);
+    match (date.year, lettering.has_bare_digits) {
+        (0..=9999, false) => out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]),
+        (0..=9999, true) => out.extend_from_slice(&[y1, y2, y3, y4, m1, m2, d1, d2]),
+        _ => write_far_date(date, if lettering.has_bare_digits { "" } else { "-" }, out),
     }
 }
 
+#[cold]
+fn write_far_date(Date { year, month, day }: Date, mark: &str, out: &mut Vec<u8>) {
+    in_memory(write!(out, "{year:05}{mark}{month:02}{mark}{day:02}"));
+}
+
+#[inline(always)]
 fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out: &mut Vec<u8>) {
     let seconds = (microseconds / 1_000_000) as u32;
     let [[h1, h2], [m1, m2], [s1, s2]] =
@@ -103,18 +119,22 @@ fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out:
         false => out.extend_from_slice(&[h1, h2, mark, m1, m2, mark, s1, s2]),
     }
     if with_fraction && places > 0 {
-        out.extend((!lettering.has_bare_digits).then_some(b'.'));
+        if !lettering.has_bare_digits {
+            out.push(b'.');
+        }
         let end = out.len() + usize::from(places);
         out.extend_from_slice(&digits::<6>((microseconds % 1_000_000) as u32));
         out.resize(end, b'0');
     }
 }
 
+/// The width is even.
+#[inline(always)]
 fn digits<const WIDTH: usize>(mut value: u32) -> [u8; WIDTH] {
     let mut digits = [0; WIDTH];
-    for digit in digits.iter_mut().rev() {
-        *digit = b'0' + (value % 10) as u8;
-        value /= 10;
+    for pair in digits.as_chunks_mut().0.iter_mut().rev() {
+        *pair = PAIRS[(value % 100) as usize];
+        value /= 100;
     }
     digits
 }

@@ -4,7 +4,7 @@
 //! decimal's text and a date's digits without looking at them.
 
 use bytes::{Buf, BufMut};
-use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span};
+use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span, is_decimal};
 
 /// Each of a copybook's arrays of groups takes two.
 const DEEPEST: usize = 40;
@@ -75,7 +75,7 @@ fn read_nested(
     let start = stack.len();
     for _ in 0..body.try_get_u32().ok()? {
         let cell = match *body.split_off_first()? {
-            b's' => Cell::Text(batch.add_text(str::from_utf8(read_sized(body)?).ok()?)),
+            b's' => Cell::Text(batch.add_text(rowcast_ascii::text(read_sized(body)?)?)),
             b'i' => Cell::Integer(body.try_get_i64().ok()?),
             b'n' => Cell::Null,
             b'-' if depth == 0 => Cell::Absent,
@@ -109,11 +109,8 @@ fn read_sized<'a>(body: &mut &'a [u8]) -> Option<&'a [u8]> {
     body.split_off(..length as usize)
 }
 
-fn decimal(text: &[u8]) -> Option<&str> {
-    let are_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-    let mut parts = text.strip_prefix(b"-").unwrap_or(text).splitn(2, |&byte| byte == b'.');
-    let whole = parts.next().filter(|whole| !matches!(whole, [b'0', _, ..]))?;
-    str::from_utf8(text).ok().filter(|_| are_digits(whole) && parts.all(are_digits))
+fn decimal(bytes: &[u8]) -> Option<&str> {
+    rowcast_ascii::text(bytes).filter(|text| is_decimal(text))
 }
 
 fn read_date(body: &mut &[u8]) -> Option<Date> {

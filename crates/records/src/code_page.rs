@@ -3,6 +3,7 @@
 //! Invariant: each table gives what GNU iconv gives, and a test holds it to that. A byte that has no
 //! character is an error, never a replacement character.
 
+use rowcast_ascii::{NOT_ASCII, Translation};
 use rowcast_fault::{Fault, Result};
 
 const SINGLE_BYTE: &str = include_str!("../tables/single_byte.txt");
@@ -10,14 +11,12 @@ const DOUBLE_BYTE: &str = include_str!("../tables/double_byte.txt");
 const UTF_8: u16 = 1208;
 const SHIFT_OUT: u8 = 0x0e;
 const SHIFT_IN: u8 = 0x0f;
-const NOT_ASCII: u8 = 0x80;
 
 #[derive(Debug, Clone)]
 pub(crate) struct CodePage {
     pub ccsid: u16,
     letters: [Option<char>; 256],
-    /// Each byte as ASCII, or else [`NOT_ASCII`].
-    pub ascii: [u8; 256],
+    pub ascii: Translation,
     /// By both bytes; empty if it has no double-byte half.
     pairs: Vec<Option<char>>,
     pub space: u8,
@@ -61,7 +60,7 @@ impl CodePage {
             ccsid,
             letters,
             space: if ascii[0x40] == b' ' { 0x40 } else { b' ' },
-            ascii,
+            ascii: Translation::new(ascii),
             pairs,
         })
     }
@@ -77,21 +76,13 @@ impl CodePage {
     /// The text of some bytes. `room` may come to hold it.
     pub fn text<'a>(&self, bytes: &'a [u8], room: &'a mut Vec<u8>) -> Option<&'a str> {
         if self.ccsid == UTF_8 {
-            return str::from_utf8(bytes).ok();
+            return rowcast_ascii::text(bytes);
         }
-        // Most of a fixed field is padding, and nearly all of the rest has a like in ASCII.
-        let (_, words) = bytes.as_rchunks::<8>();
-        let padding = words.iter().rev().take_while(|&&word| word == [self.space; 8]).count() * 8;
         room.clear();
-        room.extend(
-            bytes[..bytes.len() - padding].iter().map(|&byte| self.ascii[usize::from(byte)]),
-        );
-        if room.is_ascii() {
-            room.resize(bytes.len(), b' ');
-        } else {
+        if !self.ascii.extend(bytes, room) {
             self.letter_by_letter(bytes, false, room)?;
         }
-        str::from_utf8(room).ok()
+        rowcast_ascii::text(room)
     }
 
     /// The single bytes of a text, if it has them.

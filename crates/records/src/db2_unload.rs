@@ -200,10 +200,7 @@ impl Db2Unload {
         let is_null = |at: &mut usize| match take(at, 1)? {
             [0] => Ok(false),
             [0xff] if !is_after => Ok(true),
-            [mark]
-                if is_after
-                    && (*mark == 0x6f || encoding.page.ascii[usize::from(*mark)] == b'?') =>
-            {
+            [mark] if is_after && (*mark == 0x6f || encoding.page.ascii.of(*mark) == b'?') => {
                 Ok(true)
             }
             other => {

@@ -16,13 +16,18 @@ pub(crate) const TOO_LARGE: Cause = "has more digits than the field";
 
 /// A picture has at most 38 digits, which is checked before these are added up.
 fn add_up(mut digits: impl Iterator<Item = u8>) -> Result<i128, Cause> {
-    // Nearly every field fits 64 bits, where the sum is several times cheaper.
-    let add = |sum: u64, digit: u8| (digit <= 9).then(|| sum * 10 + u64::from(digit));
-    let start = digits.by_ref().take(19).try_fold(0, add).ok_or(NO_DIGIT)?;
+    let start = short_sum(digits.by_ref().take(19))?;
     digits
         .try_fold(i128::from(start), |sum, digit| {
             (digit <= 9).then(|| sum.wrapping_mul(10).wrapping_add(digit.into()))
         })
+        .ok_or(NO_DIGIT)
+}
+
+/// Of at most 19 digits. Nearly every field fits 64 bits, where the sum is several times cheaper.
+fn short_sum(mut digits: impl Iterator<Item = u8>) -> Result<u64, Cause> {
+    digits
+        .try_fold(0, |sum, digit| (digit <= 9).then(|| sum * 10 + u64::from(digit)))
         .ok_or(NO_DIGIT)
 }
 
@@ -46,6 +51,26 @@ fn overpunched(letter: u8) -> Result<(u8, bool), Cause> {
     })
 }
 
+/// The value of at most 18 digits, each of which is so much above `zero`. It takes eight at once.
+#[inline(always)]
+fn plain_sum(bytes: &[u8], zero: u8) -> Result<u64, Cause> {
+    let (head, words) = bytes.as_rchunks();
+    let all = |byte: u8| u64::from_le_bytes([byte; 8]);
+    let mut sum = short_sum(head.iter().map(|byte| byte ^ zero))?;
+    for &word in words {
+        let digits = u64::from_le_bytes(word) ^ all(zero);
+        if (digits | digits.wrapping_add(all(6))) & all(0xf0) != 0 {
+            return Err(NO_DIGIT);
+        }
+        // Neighbours are joined three times, the earlier one as the higher.
+        let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
+        sum = sum * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
+    }
+    Ok(sum)
+}
+
+#[inline(always)]
 pub(crate) fn zoned(
     bytes: &[u8],
     numeric: &Numeric,
@@ -58,11 +83,11 @@ pub(crate) fn zoned(
         true => (bytes[at] & 0xf, is_minus(bytes[at] >> 4)?),
         false => overpunched(bytes[at])?,
     };
-    let digits = bytes
-        .iter()
-        .enumerate()
-        .map(|(index, byte)| if index == at { digit } else { byte.wrapping_sub(zero) });
-    let units = add_up(digits)?;
+    let digit_at = |(index, byte): (usize, &u8)| if index == at { digit } else { byte ^ zero };
+    let units = match !is_leading && at <= 18 && digit <= 9 {
+        true => (plain_sum(&bytes[..at], zero)? * 10 + u64::from(digit)).into(),
+        false => add_up(bytes.iter().enumerate().map(digit_at))?,
+    };
     if numeric.is_signed || bytes[at] == zero + digit {
         Ok(signed(units, is_negative))
     } else {
@@ -156,4 +181,28 @@ pub(crate) fn widened(value: f32, room: &mut Vec<u8>) -> f64 {
     room.clear();
     write!(room, "{value:e}").ok();
     str::from_utf8(room).ok().and_then(|text| text.parse().ok()).unwrap_or(value.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_taken_eight_at_once_are_those_taken_one_by_one() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (length, zero) in (0..=18).flat_map(|length| [(length, b'0'), (length, 0xf0)]) {
+            let digits = Vec::from_iter((0..length).map(|_| zero + rng.u8(..10)));
+            for (place, byte) in
+                (0..length).flat_map(|place| (0..=255).map(move |byte| (place, byte)))
+            {
+                let mut bytes = digits.clone();
+                bytes[place] = byte;
+                let text = String::from_iter(
+                    bytes.iter().map(|byte| char::from(byte.wrapping_sub(zero).wrapping_add(b'0'))),
+                );
+                let expected = text.parse().ok().filter(|_| !text.starts_with('+'));
+                assert_eq!(plain_sum(&bytes, zero).ok(), expected, "{bytes:x?}");
+            }
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, FromArgMatches};
-use rowcast_change::ChangeBatch;
+use rowcast_change::{Cell, ChangeBatch};
 use rowcast_diagnostic::Report;
 use rowcast_fault::Fault;
 use rowcast_layout::{read_copybook, read_dbd, read_sql};
@@ -152,5 +152,22 @@ fn no_damage_panics_or_gives_a_row_of_another_width() {
             }
             assert!(read > 400, "{options} {action}: {read}");
         }
+    }
+}
+
+#[test]
+fn text_fields_that_are_translated_together_keep_their_own_letters() {
+    let set = data_set("01 R. 05 A PIC X(20). 05 B PIC X(40). 05 FILLER PIC X. 05 C PIC X(3).", "");
+    for [a, b, c] in [["one", "two", "end"], ["größe", "two", "end"], ["one", "é", "ü"]] {
+        let expected = [format!("{a:20}"), format!("{b:>40}"), format!("{c:3}")];
+        let record = format!("{}{}#{}", expected[0], expected[1], expected[2]);
+        let (bytes, mut batch) =
+            (CodePage::named("37").unwrap().bytes(&record).unwrap(), ChangeBatch::default());
+        let row = set.open("r", &bytes[..], None).unwrap().next(&mut batch).unwrap().unwrap();
+        let texts = batch.cells(row.cells).iter().map(|cell| match *cell {
+            Cell::Text(span) => batch.text(span),
+            other => panic!("{other:?}"),
+        });
+        assert_eq!(Vec::from_iter(texts), expected);
     }
 }

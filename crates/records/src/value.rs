@@ -102,6 +102,7 @@ impl Encoding {
         .ok_or(NO_TEXT)
     }
 
+    #[inline(always)]
     pub fn units(
         &self,
         numeric: &Numeric,
@@ -125,20 +126,12 @@ impl Encoding {
 }
 
 impl Leaf {
-    /// Its text, at the start of these bytes, if it is a text field that is whole, valid and has no rule for spaces.
-    #[inline]
-    pub fn plain_text<'a>(
-        &self,
-        rest: Option<&'a [u8]>,
-        encoding: &Encoding,
-        room: &'a mut Vec<u8>,
-    ) -> Option<&'a str> {
-        match (&self.storage, &self.column.column_type, self.remedies.spaces) {
-            (Storage::Text(Letters::Native), ColumnType::Text, None) => {
-                encoding.page.text(rest?.get(..self.length)?, room)
-            }
-            _ => None,
-        }
+    /// Whether any text in the code page is its value.
+    pub fn is_plain_text(&self) -> bool {
+        matches!(
+            (&self.storage, &self.column.column_type, self.remedies.spaces),
+            (Storage::Text(Letters::Native), ColumnType::Text, None)
+        )
     }
 
     /// The value of its bytes. Text may have fewer than the field has room for.
@@ -179,17 +172,14 @@ impl Leaf {
         })
     }
 
-    fn number(
+    #[inline(always)]
+    pub fn number(
         &self,
         units: i128,
         numeric: &Numeric,
         batch: &mut ChangeBatch,
     ) -> Result<Cell, Cause> {
-        let units = if numeric.scale < 0 {
-            units.checked_mul(10_i128.pow(numeric.scale.unsigned_abs().into())).ok_or(TOO_LARGE)?
-        } else {
-            units
-        };
+        let units = if numeric.scale < 0 { scaled_up(units, numeric)? } else { units };
         Ok(match self.column.column_type {
             ColumnType::Decimal => Cell::Decimal(
                 batch.add_number(Number::new(units, numeric.scale.max(0) as u32).ok_or(TOO_LARGE)?),
@@ -317,6 +307,12 @@ impl Leaf {
                 .unwrap_or(Cell::Null),
         }
     }
+}
+
+/// For a picture that ends in `P`.
+#[cold]
+fn scaled_up(units: i128, numeric: &Numeric) -> Result<i128, Cause> {
+    units.checked_mul(10_i128.pow(numeric.scale.unsigned_abs().into())).ok_or(TOO_LARGE)
 }
 
 fn is_blank(bytes: &[u8], encoding: &Encoding) -> bool {

@@ -42,10 +42,20 @@ impl Container {
     /// Makes a block of the data of so many records.
     pub fn close_block(&self, records: usize, data: &mut Vec<u8>) {
         let length = data.len();
-        write_long(records as i64, data);
-        write_long(length as i64, data);
+        Self::start_block(records, length, data);
         let prefix = data.len() - length;
         data.rotate_right(prefix);
-        data.extend_from_slice(&self.header[self.header.len() - 16..]);
+        data.extend_from_slice(self.marker());
+    }
+
+    /// Appends what comes before a block's data.
+    pub fn start_block(records: usize, length: usize, out: &mut Vec<u8>) {
+        write_long(records as i64, out);
+        write_long(length as i64, out);
+    }
+
+    /// What comes after it.
+    pub fn marker(&self) -> &[u8] {
+        &self.header[self.header.len() - 16..]
     }
 }

@@ -17,7 +17,7 @@ use rowcast_fault::{Fault, Result};
 use super::{
     AvroWriter, Framing,
     schema::{Row, own_field_names},
-    value::{Branches, Form, Part, Slot},
+    value::{Branches, Form, Part, Slot, write_bytes},
     writer::Step,
 };
 use crate::{
@@ -137,7 +137,7 @@ impl<'a> Fit<'a> {
             let content = known.clone().find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
             let step = match content.map(|(_, content)| content) {
                 None | Some(Content::Column(_)) => filler(field).map(Step::Constant),
-                Some(Content::Header(header)) => header_step(header, field, names),
+                Some(Content::Header(header)) => header_step(shape, header, field, names),
                 Some(Content::UnchangedColumns) => {
                     let of_text = |schema: &Schema| {
                         matches!(schema, Schema::Array(array) if *array.items == Schema::String)
@@ -214,7 +214,7 @@ impl<'a> Fit<'a> {
                 .filter(|_| image.is_none() && index.is_none())
                 .find(|(name, _)| name.eq_ignore_ascii_case(&field.name));
             if let Some((_, Content::Header(header))) = member {
-                match header_step(*header, field, names) {
+                match header_step(self.shape, *header, field, names) {
                     Some(step) => steps.push(step),
                     None => self.note(Difference::Foreign(format!(
                         "its field {} takes no text",
@@ -253,7 +253,10 @@ impl<'a> Fit<'a> {
                 )));
             }
             self.field_names[index].clone_from(&field.name);
-            steps.push(Step::Column(index, slot));
+            match steps.last_mut() {
+                Some(Step::Columns(columns)) => columns.push((index, slot)),
+                _ => steps.push(Step::Columns(vec![(index, slot)])),
+            }
         }
         Ok(steps)
     }
@@ -280,15 +283,27 @@ fn pair(
     (columns, unpaired)
 }
 
-fn header_step<'s>(header: Header, field: &'s RecordField, names: &NamesRef<'s>) -> Option<Step> {
+fn header_step<'s>(
+    shape: &Shape,
+    header: Header,
+    field: &'s RecordField,
+    names: &NamesRef<'s>,
+) -> Option<Step> {
     let is_number = |schema: &Schema| match schema {
         Schema::String => Some(false),
         Schema::Long if header.is_number() => Some(true),
         Schema::Int if header == Header::SequenceNumber => Some(true),
         _ => None,
     };
-    choose(&field.schema, names, is_number).map(|(branches, is_number)| {
-        if is_number { Step::Number(header, branches) } else { Step::Header(header, branches) }
+    let (branches, is_number) = choose(&field.schema, names, is_number)?;
+    Some(match shape.constant(header) {
+        Some(text) => {
+            let mut bytes = Vec::from_iter(branches.value);
+            write_bytes(text.as_bytes(), &mut bytes);
+            Step::Constant(bytes)
+        }
+        None if is_number => Step::Number(header, branches),
+        None => Step::Header(header, branches),
     })
 }
 

@@ -21,6 +21,7 @@ pub(super) struct Branches {
 }
 
 impl Branches {
+    #[inline(always)]
     pub fn start_value(self, out: &mut Vec<u8>) {
         if let Some(branch) = self.value {
             out.push(branch);
@@ -37,6 +38,8 @@ impl Branches {
 
 /// A type that cells can be written as.
 #[derive(Debug)]
+// A tag of its own is quicker to read than one that is folded into a field.
+#[repr(u8)]
 pub(super) enum Form {
     Boolean,
     Int,
@@ -95,7 +98,44 @@ impl Slot {
     }
 
     /// `row` holds the cell, and a group's members. The error is the cause alone.
+    // Inlined, since a call costs more than the commonest cells do.
+    #[inline(always)]
     pub fn write(
+        &self,
+        cell: &Cell,
+        row: &[Cell],
+        batch: &ChangeBatch,
+        lettering: Lettering,
+        out: &mut Vec<u8>,
+    ) -> Result<(), &'static str> {
+        if let (&(Cell::Text(span) | Cell::Decimal(span)), Form::String) = (cell, &self.form) {
+            let bytes = batch.text_bytes(lettering.span(span, batch));
+            match (self.branches.value, bytes.len()) {
+                (Some(branch), length @ ..0x40) => {
+                    out.extend_from_slice(&[branch, length as u8 * 2])
+                }
+                (_, length) => {
+                    self.branches.start_value(out);
+                    write_long(length as i64, out);
+                }
+            }
+            out.extend_from_slice(bytes);
+            return Ok(());
+        }
+        match (cell, &self.form) {
+            (&Cell::Integer(value), form @ (Form::Long | Form::Int))
+                if matches!(form, Form::Long) || i32::try_from(value).is_ok() =>
+            {
+                self.branches.start_value(out);
+                write_long(value, out);
+            }
+            _ => return self.write_other(*cell, row, batch, lettering, out),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn write_other(
         &self,
         cell: Cell,
         row: &[Cell],
@@ -108,11 +148,6 @@ impl Slot {
         }
         self.branches.start_value(out);
         match (cell, &self.form) {
-            (Cell::Integer(value), Form::Long) => write_long(value, out),
-            (Cell::Integer(value), Form::Int) if i32::try_from(value).is_ok() => write_long(value, out),
-            (Cell::Text(span) | Cell::Decimal(span), Form::String) => {
-                write_bytes(lettering.text(batch.text(span)).as_bytes(), out);
-            }
             (Cell::Boolean(value), Form::Boolean) => out.push(value.into()),
             (Cell::Float32(value), Form::Float) => out.extend_from_slice(&value.to_le_bytes()),
             (Cell::Float64(value), Form::Double) => out.extend_from_slice(&value.to_le_bytes()),
@@ -121,7 +156,7 @@ impl Slot {
             (Cell::Unchanged, Form::Array(element)) => {
                 if matches!(element.form, Form::String | Form::Bytes) {
                     write_long(1, out);
-                    element.write(cell, row, batch, lettering, out)?;
+                    element.write(&cell, row, batch, lettering, out)?;
                 }
                 out.push(END_OF_ARRAY);
             }
@@ -131,7 +166,7 @@ impl Slot {
                 if !elements.is_empty() {
                     write_long(elements.len() as i64, out);
                 }
-                elements.iter().try_for_each(|&element| slot.write(element, &[], batch, lettering, out))?;
+                elements.iter().try_for_each(|element| slot.write(element, &[], batch, lettering, out))?;
                 out.push(END_OF_ARRAY);
             }
             (Cell::Group | Cell::Record(_), Form::Record(parts)) => {
@@ -139,7 +174,7 @@ impl Slot {
                 for part in parts {
                     match part {
                         Part::Constant(bytes) => out.extend_from_slice(bytes),
-                        Part::Column(index, slot) => slot.write(row.get(*index).copied().unwrap_or(Cell::Absent), row, batch, lettering, out)?,
+                        Part::Column(index, slot) => slot.write(row.get(*index).unwrap_or(&Cell::Absent), row, batch, lettering, out)?,
                     }
                 }
             }
@@ -248,7 +283,7 @@ pub fn write_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// A zigzag varint, as Avro and Kafka's records have them.
-#[inline]
+#[inline(always)]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut rest = ((value << 1) ^ (value >> 63)) as u64;
     while rest >= 0x80 {

@@ -27,13 +27,15 @@ pub enum Framing {
     Container(Container),
 }
 
-/// How one field of a schema is filled.
+/// How a schema's next fields are filled.
 #[derive(Debug)]
+#[repr(u8)]
 pub(super) enum Step {
     Constant(Vec<u8>),
     Header(Header, Branches),
     Number(Header, Branches),
-    Column(usize, Slot),
+    /// Fields that follow each other, and each one's column.
+    Columns(Vec<(usize, Slot)>),
     Image(Image, Branches, Vec<Step>),
     UnchangedColumns(Branches),
 }
@@ -69,23 +71,9 @@ impl AvroWriter {
         message: &Message,
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let lettering = message.shape.style.lettering;
         for step in steps {
             match step {
-                // An audit record's code says that it has no row, so a schema that takes no null need not stop it.
-                Step::Column(_, slot)
-                    if row.is_empty()
-                        && matches!(message.shape.style.dialect, Dialect::Audit(_)) =>
-                {
-                    slot.write_blank(out)
-                }
-                Step::Column(index, slot) => {
-                    let cell = row.get(*index).copied().unwrap_or(Cell::Absent);
-                    slot.write(cell, row, message.batch, lettering, out).map_err(|cause| {
-                        Fault::fatal(cause)
-                            .at(format!("column {}", message.shape.table.columns[*index].name))
-                    })?;
-                }
+                Step::Columns(columns) => write_columns(columns, row, message, out)?,
                 Step::Constant(bytes) => out.extend_from_slice(bytes),
                 Step::Header(header, branches) => {
                     branches.start_value(out);
@@ -98,29 +86,55 @@ impl AvroWriter {
                 Step::Image(image, branches, steps) => match message.image(*image) {
                     Some(row) => {
                         branches.start_value(out);
-                        self.take_steps(steps, row, message, out)?;
+                        match &steps[..] {
+                            [Step::Columns(columns)] => write_columns(columns, row, message, out)?,
+                            _ => self.take_steps(steps, row, message, out)?,
+                        }
                     }
                     None => branches
                         .write_null(out)
                         .map_err(|cause| Fault::fatal(cause).at("an image"))?,
                 },
-                Step::UnchangedColumns(branches) => {
-                    match (message.unchanged().count(), branches.null) {
-                        (0, Some(null)) => out.push(null),
-                        (count, _) => {
-                            branches.start_value(out);
-                            if count > 0 {
-                                write_long(count as i64, out);
-                            }
-                            message.unchanged().for_each(|index| {
-                                write_bytes(self.field_names[index].as_bytes(), out)
-                            });
-                            out.push(END_OF_ARRAY);
-                        }
-                    }
-                }
+                Step::UnchangedColumns(branches) => match branches.null {
+                    Some(null) if message.unchanged().next().is_none() => out.push(null),
+                    _ => self.write_unchanged(*branches, message, out),
+                },
             }
         }
         Ok(())
     }
+
+    #[cold]
+    fn write_unchanged(&self, branches: Branches, message: &Message, out: &mut Vec<u8>) {
+        branches.start_value(out);
+        if let count @ 1.. = message.unchanged().count() {
+            write_long(count as i64, out);
+        }
+        message.unchanged().for_each(|index| write_bytes(self.field_names[index].as_bytes(), out));
+        out.push(END_OF_ARRAY);
+    }
+}
+
+// Apart, so that this loop has the registers to itself.
+#[inline(never)]
+fn write_columns(
+    columns: &[(usize, Slot)],
+    row: &[Cell],
+    message: &Message,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let (style, batch) = (&message.shape.style, message.batch);
+    // An audit record's code says that it has no row, so a schema that takes no null need not stop it.
+    if row.is_empty() && matches!(style.dialect, Dialect::Audit(_)) {
+        columns.iter().for_each(|(_, slot)| slot.write_blank(out));
+        return Ok(());
+    }
+    let lettering = style.lettering;
+    for (index, slot) in columns {
+        let cell = row.get(*index).unwrap_or(&Cell::Absent);
+        slot.write(cell, row, batch, lettering, out).map_err(|cause| {
+            Fault::fatal(cause).at(format!("column {}", message.shape.table.columns[*index].name))
+        })?;
+    }
+    Ok(())
 }

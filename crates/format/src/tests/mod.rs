@@ -188,7 +188,7 @@ fn random_cell(rng: &mut Rng, kind: &ColumnType, batch: &mut ChangeBatch) -> (Ce
         return (Cell::Null, null(), Value::Null);
     }
     let date = Date { year: rng.i32(0..10_000), month: rng.u8(1..13), day: rng.u8(1..29) };
-    let date_text = format!("{:04}-{:02}-{:02}", date.year, date.month, date.day);
+    let date_text = format!("{:04}-{:02}-{:02}", { date.year }, date.month, date.day);
     let as_text = |cell, text: String| (cell, Avro::String(text.clone()), json!(text));
     let integer = rng.i64(..) >> rng.u32(..64);
     let float = f32::from(integer as i8) / 4.0;

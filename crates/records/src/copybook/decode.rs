@@ -3,7 +3,10 @@
 //! Invariant: REDEFINES that nothing chooses among are all read, and what is invalid in one is NULL
 //! only if another reads whole. So bytes that mean nothing in any of them are still reported.
 
+use std::ops::Range;
+
 use rowcast_change::{Cell, ChangeBatch};
+use rowcast_layout::Storage;
 
 use super::{
     Choice, Plan, Probe,
@@ -60,15 +63,11 @@ impl Run<'_> {
     fn steps(&mut self, steps: &[Step]) -> Outcome<()> {
         for step in steps {
             let cell = match step {
-                // Most of most records, and it needs none of the rules.
-                Step::Value(offset, leaf)
-                    if let Some(text) = leaf.plain_text(
-                        self.record.get(self.at(*offset)..),
-                        self.encoding,
-                        &mut self.draft.room,
-                    ) =>
-                {
-                    self.draft.cells.push(Cell::Text(self.batch.add_text(text)));
+                Step::Texts(range, leaves) => {
+                    self.texts(self.at(range.start)..self.at(range.end), leaves)?;
+                    continue;
+                }
+                Step::Value(offset, leaf) if self.add_number(self.at(*offset), leaf).is_some() => {
                     continue;
                 }
                 Step::Value(offset, leaf) => self.value(self.at(*offset), leaf)?,
@@ -88,6 +87,37 @@ impl Run<'_> {
                 }
             };
             self.draft.cells.push(cell);
+        }
+        Ok(())
+    }
+
+    /// Only one that is whole and valid, and so needs none of the rules.
+    // Apart, like the next, so that each has the registers to itself.
+    #[inline(never)]
+    fn add_number(&mut self, offset: usize, leaf: &Leaf) -> Option<()> {
+        let (Storage::Number(numeric), None) = (&leaf.storage, leaf.remedies.spaces) else {
+            return None;
+        };
+        let bytes = self.record.get(offset..)?.get(..leaf.length)?;
+        let units = self.encoding.units(numeric, bytes, &mut self.draft.room).ok()?;
+        self.draft.cells.push(leaf.number(units, numeric, self.batch).ok()?);
+        Some(())
+    }
+
+    #[inline(never)]
+    fn texts(&mut self, range: Range<usize>, leaves: &[Leaf]) -> Outcome<()> {
+        let (ascii, mut offset) = (&self.encoding.page.ascii, range.start);
+        if let Some(bytes) = self.record.get(range)
+            && let Some(mut all) = self.batch.try_add_text(|text| ascii.append(bytes, text))
+        {
+            let cells = leaves.iter().map(|leaf| Cell::Text(all.take_first(leaf.length)));
+            self.draft.cells.extend(cells);
+            return Ok(());
+        }
+        for leaf in leaves {
+            let cell = self.value(offset, leaf)?;
+            self.draft.cells.push(cell);
+            offset += leaf.length;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: every name and rule is settled here, so decoding looks nothing up.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use rowcast_change::{Column, ColumnType};
 use rowcast_fault::{Fault, Result};
@@ -15,8 +15,12 @@ use crate::{
 };
 
 #[derive(Debug)]
+// A tag of its own is quicker to read than one that is folded into a field.
+#[repr(u8)]
 pub(super) enum Step {
     Value(usize, Leaf),
+    /// Fields of plain text that fill these bytes. Most of most records is such, and is translated at once.
+    Texts(Range<usize>, Vec<Leaf>),
     /// The cell of a group that starts at this offset. Its members' steps follow.
     Group(usize),
     Array(Box<Array>),
@@ -192,6 +196,14 @@ impl Work<'_> {
                 choice,
             ));
         }
+        steps.dedup_by(|next, step| match (step, next) {
+            (Step::Texts(range, leaves), Step::Texts(next, more)) if range.end == next.start => {
+                range.end = next.end;
+                leaves.append(more);
+                true
+            }
+            _ => false,
+        });
         Ok(steps)
     }
 
@@ -249,7 +261,12 @@ impl Work<'_> {
                 self.path.pop();
                 members
             }
-            _ => vec![Step::Value(item.offset, self.compiler.leaf(&self.path, item)?)],
+            _ => vec![match self.compiler.leaf(&self.path, item)? {
+                leaf if leaf.is_plain_text() => {
+                    Step::Texts(item.offset..item.offset + leaf.length, vec![leaf])
+                }
+                leaf => Step::Value(item.offset, leaf),
+            }],
         };
         match &item.occurs {
             Some(occurs) => {
@@ -277,6 +294,7 @@ impl Work<'_> {
 fn width(steps: &[Step]) -> usize {
     let each = steps.iter().map(|step| match step {
         Step::Mark(_) => 0,
+        Step::Texts(_, leaves) => leaves.len(),
         Step::Overlay(arms, _) => arms.iter().map(|(_, width)| width).sum(),
         _ => 1,
     });

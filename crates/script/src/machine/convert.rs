@@ -21,7 +21,28 @@ pub(super) enum Origin {
 
 impl Run<'_> {
     /// Converts, and follows the field's `INVALID`, `IFNULL` and `IFSPACES`.
+    // Inlined, since most values suit their field as they are.
+    #[inline(always)]
     pub(super) fn store_as(&mut self, value: Value, id: FieldId, origin: Origin) -> Result<Cell> {
+        let description = &self.program.descriptions[id.description];
+        let field = &description.layout.fields[id.index];
+        let Value::Cell(cell) = value else { return self.store_other(value, id, origin) };
+        let suits = match (cell, &field.column.column_type) {
+            (Cell::Text(text), ColumnType::Text) => {
+                field.length.is_none_or(|length| text.length() as u64 <= length)
+                    && description.uses[id.index].remedies[Trouble::Spaces as usize].is_none()
+            }
+            (Cell::Integer(value), ColumnType::Integer32) => i32::try_from(value).is_ok(),
+            (Cell::Integer(_), ColumnType::Integer64)
+            | (Cell::Date(_), ColumnType::Date)
+            | (Cell::Timestamp(..), ColumnType::Timestamp)
+            | (Cell::Instant(..), ColumnType::Instant) => true,
+            _ => false,
+        };
+        if suits { Ok(cell) } else { self.store_other(value, id, origin) }
+    }
+
+    fn store_other(&mut self, value: Value, id: FieldId, origin: Origin) -> Result<Cell> {
         let description = &self.program.descriptions[id.description];
         let (field, remedies) =
             (&description.layout.fields[id.index], description.uses[id.index].remedies);
@@ -103,7 +124,6 @@ impl Run<'_> {
                 Type::Decimal | Type::Date | Type::Timestamp | Type::Instant,
                 Value::Cell(cell @ Cell::NotFinite(_)),
             )
-            | (Type::Integer64, Value::Cell(cell @ Cell::Integer(_)))
             | (Type::Boolean, Value::Cell(cell @ Cell::Boolean(_)))
             | (Type::Bytes, Value::Cell(cell @ Cell::Bytes(_)))
             | (Type::Array(_), Value::Cell(cell @ Cell::Array(_))) => cell,

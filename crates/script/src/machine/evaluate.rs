@@ -12,7 +12,22 @@ use super::{Image, LATEST, Run, Stop, values::Value};
 use crate::program::{Expression, Field, FieldId, Held, Operator};
 
 impl Run<'_> {
+    // Inlined, since most operands are a field or a constant, and a call costs more than they do.
+    #[inline(always)]
     pub(super) fn evaluate(&mut self, expression: &Expression) -> Result<Value, Stop> {
+        match expression {
+            Expression::Field { field: Field::One(id), before: false }
+                if id.description == self.binding.description =>
+            {
+                Ok(Value::Cell(self.read(*id)))
+            }
+            Expression::Constant(held) => Ok(self.held(held)),
+            Expression::Call(function, arguments) => self.call(*function, arguments),
+            _ => self.evaluate_any(expression),
+        }
+    }
+
+    pub(super) fn evaluate_any(&mut self, expression: &Expression) -> Result<Value, Stop> {
         Ok(match expression {
             Expression::Constant(held) => self.held(held),
             Expression::Variable(variable)
@@ -91,10 +106,15 @@ impl Run<'_> {
     }
 
     /// A field of this record, in the chosen image, with what has been assigned to it.
+    #[inline(always)]
     pub(super) fn read(&mut self, id: FieldId) -> Cell {
-        self.assigned(id, self.image as usize).unwrap_or_else(|| self.source_cell(id, self.image))
+        match self.assigned(id, self.image as usize) {
+            Some(cell) => cell,
+            None => self.source_cell(id, self.image),
+        }
     }
 
+    #[inline(always)]
     fn source_cell(&mut self, id: FieldId, image: Image) -> Cell {
         // An update that comes without its old row has kept its key.
         let kept_key = || {

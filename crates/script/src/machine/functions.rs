@@ -5,6 +5,7 @@
 
 use std::{
     fmt::Write,
+    ops::Range,
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -169,32 +170,33 @@ impl Run<'_> {
         if let (Function::Translate, Some(from), Some(to)) = (function, second, third) {
             let (from, to) = (self.text(from)?, self.text(to)?);
             let [text, from, to] = [text, from, to].map(|span| self.batch.text(span));
-            let translated =
-                text.chars().map(|letter| match from.chars().position(|own| own == letter) {
-                    Some(index) => to.chars().nth(index).unwrap_or(' '),
-                    None => letter,
-                });
             self.memory.text.clear();
-            self.memory.text.extend(translated);
+            for letter in text.chars() {
+                let place = match (from.as_bytes(), letter) {
+                    // One letter is the usual case.
+                    (&[only], _) => (char::from(only) == letter).then_some(0),
+                    _ => from.chars().position(|own| own == letter),
+                };
+                self.memory
+                    .text
+                    .push(place.map_or(letter, |place| to.chars().nth(place).unwrap_or(' ')));
+            }
             return self.finish_text();
         }
         let (second, third) = (self.count(second)?, self.count(third)?);
-        let (text, out) = (self.batch.text(text), &mut self.memory.text);
+        let (mut span, text, out) = (text, self.batch.text(text), &mut self.memory.text);
         out.clear();
         match function {
             Function::Length => return Ok(Value::Cell(Cell::Integer(text.chars().count() as i64))),
-            Function::Trim { start, end } => {
-                let text = if start { text.trim_start_matches(' ') } else { text };
-                out.push_str(if end { text.trim_end_matches(' ') } else { text });
-            }
-            Function::Left => out.extend(text.chars().take(second)),
-            Function::Right => {
-                out.extend(text.chars().skip(text.chars().count().saturating_sub(second)))
-            }
             Function::Substring if second == 0 => {
                 return Err(Fault::fatal("SUBSTRING counts from 1, and is given 0").into());
             }
-            Function::Substring => out.extend(text.chars().skip(second - 1).take(third)),
+            // A part of the text needs no copy.
+            Function::Trim { .. } | Function::Left | Function::Right | Function::Substring => {
+                let part = part(function, text, second, third);
+                span.take_first(part.start);
+                return Ok(Value::Cell(Cell::Text(span.take_first(part.len()))));
+            }
             Function::Upper | Function::Lower if text.is_ascii() => {
                 out.push_str(text);
                 if function == Function::Upper {
@@ -253,5 +255,24 @@ impl Run<'_> {
             }
             _ => Cell::Timestamp(date, time),
         }))
+    }
+}
+
+/// The bytes that a function keeps of some text.
+fn part(function: Function, text: &str, second: usize, third: usize) -> Range<usize> {
+    let after = |start: usize, letters: usize| {
+        text[start..].char_indices().nth(letters).map_or(text.len(), |(at, _)| start + at)
+    };
+    match function {
+        Function::Trim { start, end } => {
+            let end = if end { text.trim_end_matches(' ').len() } else { text.len() };
+            (if start { end - text[..end].trim_start_matches(' ').len() } else { 0 })..end
+        }
+        Function::Left => 0..after(0, second),
+        Function::Right => after(0, text.chars().count().saturating_sub(second))..text.len(),
+        _ => {
+            let start = after(0, second - 1);
+            start..after(start, third)
+        }
     }
 }

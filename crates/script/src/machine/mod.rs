@@ -228,7 +228,11 @@ impl Run<'_> {
         }
     }
 
+    #[inline(always)]
     fn assigned(&self, id: FieldId, which: usize) -> Option<Cell> {
+        if self.memory.touched[id.description] != self.memory.record {
+            return None;
+        }
         let (record, cell) = self.memory.assigned
             [self.program.descriptions[id.description].first_slot + id.index][which];
         (record == self.memory.record).then_some(cell)

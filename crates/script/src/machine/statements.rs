@@ -19,14 +19,16 @@ impl Run<'_> {
                 Statement::Call(proc) => self.block(&self.program.procs[*proc])?,
                 Statement::Choice(choice) => self.choose(choice, *place)?,
                 _ => match self.statement(statement).and_then(|()| Ok(self.check_room(0)?)) {
+                    Ok(()) => {}
                     Err(Stop::NotSent) if self.is_truncate() => {}
-                    result => result.map_err(|stop| self.explain(stop, *place))?,
+                    Err(stop) => return Err(self.explain(stop, *place)),
                 },
             }
         }
         Ok(())
     }
 
+    #[cold]
     fn explain(&self, stop: Stop, place: Place) -> Fault {
         let fault = match stop {
             Stop::Fault(fault) => fault,
@@ -86,6 +88,7 @@ impl Run<'_> {
         Ok(false)
     }
 
+    #[inline(always)]
     fn statement(&mut self, statement: &Statement) -> Result<(), Stop> {
         match statement {
             Statement::Replicate(target) => self.replicate(*target)?,
@@ -128,7 +131,7 @@ impl Run<'_> {
         let has_two_images = self.program.descriptions[id.description].has_two_images;
         if let Some(old) = has_two_images.then(|| self.for_old_row(value)).flatten() {
             let cell = self.store_as(old, id, Origin::Assignment).unwrap_or(Cell::Absent);
-            self.put(id, Image::Old as usize, cell);
+            self.put(id, [Image::Old as usize], cell);
         }
         let cell = match self.evaluate(value) {
             Err(Stop::NotSent)
@@ -138,27 +141,29 @@ impl Run<'_> {
             }
             value => self.store_as(value?, id, Origin::Assignment)?,
         };
-        self.put(id, self.image as usize, cell);
-        self.put(id, LATEST, cell);
+        self.put(id, [self.image as usize, LATEST], cell);
         Ok(())
     }
 
     /// The script's conditions guard only the new row, so what cannot be worked out for the old one
     /// is left out of it.
+    #[inline(always)]
     fn for_old_row(&mut self, value: &Expression) -> Option<Value> {
         self.change.before.filter(|_| {
             self.image == Image::Current && self.change.operation == Operation::Update
         })?;
         (self.image, self.is_shadowing) = (Image::Old, true);
-        let old = self.evaluate(value);
+        let old = self.evaluate_any(value);
         (self.image, self.is_shadowing) = (Image::Current, false);
         Some(old.unwrap_or(Value::Cell(Cell::Absent)))
     }
 
-    fn put(&mut self, id: FieldId, which: usize, cell: Cell) {
+    #[inline(always)]
+    fn put<const COUNT: usize>(&mut self, id: FieldId, which: [usize; COUNT], cell: Cell) {
         let memory = &mut *self.memory;
-        memory.assigned[self.program.descriptions[id.description].first_slot + id.index][which] =
-            (memory.record, cell);
+        let slot =
+            &mut memory.assigned[self.program.descriptions[id.description].first_slot + id.index];
+        which.into_iter().for_each(|which| slot[which] = (memory.record, cell));
         memory.touched[id.description] = memory.record;
     }
 

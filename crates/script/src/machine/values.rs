@@ -55,6 +55,7 @@ impl Value {
 }
 
 impl Run<'_> {
+    #[inline(always)]
     pub(super) fn held(&mut self, held: &Held) -> Value {
         match held {
             Held::Null => Value::NULL,
@@ -63,12 +64,10 @@ impl Run<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn check_room(&self, more: usize) -> Result<(), Fault> {
         match self.batch.growth(self.start.0) + more > MOST_BYTES_A_RECORD {
-            true => Err(Fault::fatal(format!(
-                "the script makes more than {} MiB of text from one record; look for a value that is joined to itself",
-                MOST_BYTES_A_RECORD >> 20
-            ))),
+            true => Err(too_much_text()),
             false => Ok(()),
         }
     }
@@ -78,6 +77,7 @@ impl Run<'_> {
         let cell = match value {
             Value::Cell(Cell::Text(span) | Cell::Decimal(span)) => return Some(span),
             Value::Number(number) => return Some(self.batch.add_number(number)),
+            Value::Cell(Cell::Integer(value)) => return Some(self.batch.add_number(value.into())),
             Value::Cell(cell) => cell,
         };
         let bytes = &mut self.memory.bytes;
@@ -89,11 +89,16 @@ impl Run<'_> {
         Some(self.batch.add_text(str::from_utf8(bytes).ok()?))
     }
 
+    #[inline(always)]
     pub(super) fn text(&mut self, value: Value) -> Result<Span, Stop> {
+        if let Value::Cell(Cell::Text(span)) = value {
+            return Ok(span);
+        }
         self.try_text(value.sent()?)
             .ok_or_else(|| Fault::fatal("binary data is used as text; put it through C2X").into())
     }
 
+    #[inline]
     pub(super) fn try_number(&mut self, value: Value) -> Option<Number> {
         match value {
             Value::Number(number) => Some(number),
@@ -129,9 +134,11 @@ impl Run<'_> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn is_true(&mut self, value: Value) -> Result<bool, Stop> {
         match value.sent()? {
             Value::Cell(Cell::Integer(value)) => Ok(value != 0),
+            Value::Cell(Cell::Boolean(value)) => Ok(value),
             Value::Cell(Cell::Null) => Ok(false),
             _ => Ok(self.number(value)?.units() != 0),
         }
@@ -140,6 +147,9 @@ impl Run<'_> {
     /// By number if either is one and the other reads as one, likewise by time, and otherwise as
     /// text without its trailing spaces. NULL equals NULL, and has no order with anything else.
     pub(super) fn compare(&mut self, left: Value, right: Value) -> Result<Option<Ordering>, Stop> {
+        if let (Value::Cell(Cell::Text(left)), Value::Cell(Cell::Text(right))) = (left, right) {
+            return Ok(Some(self.trimmed(left).cmp(self.trimmed(right))));
+        }
         let (left, right) = (left.sent()?, right.sent()?);
         let either = |is: fn(Value) -> bool| is(left) || is(right);
         if either(Value::is_null) {
@@ -169,10 +179,15 @@ impl Run<'_> {
         let [left, right] = [left, right].map(|value| self.byte_cell(value));
         let [left, right] = [left, right].map(|cell| match cell {
             Cell::Bytes(span) => self.batch.bytes(span),
-            Cell::Text(span) => self.batch.text(span).trim_end_matches(' ').as_bytes(),
+            Cell::Text(span) => self.trimmed(span),
             _ => &[],
         });
         Ok(Some(left.cmp(right)))
+    }
+
+    fn trimmed(&self, span: Span) -> &[u8] {
+        let text = self.batch.text(span).as_bytes();
+        &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)]
     }
 
     fn byte_cell(&mut self, value: Value) -> Cell {
@@ -192,4 +207,12 @@ impl Run<'_> {
         }
         self.batch.add_bytes(self.memory.text.bytes())
     }
+}
+
+#[cold]
+fn too_much_text() -> Fault {
+    Fault::fatal(format!(
+        "the script makes more than {} MiB of text from one record; look for a value that is joined to itself",
+        MOST_BYTES_A_RECORD >> 20
+    ))
 }

@@ -50,6 +50,14 @@ fn every_function_and_operator_gives_its_value() {
         ),
         ("STRING(UPPER('größe'), LOWER('ÄB'), TRANSLATE('a-b.c', '-.', '_'))", "GRÖSSEäba_b c"),
         ("STRING(C2X('Aé'), X2C('4869'), C2X(X2C('00ff')))", "41C3A9Hi00FF"),
+        (
+            "STRING('<', TRIM('   '), LTRIM('  '), LEFT('é', 0), LEFT('é', 9), RIGHT('éa', 9), RIGHT('é', 0), '>')",
+            "<ééa>",
+        ),
+        (
+            "STRING(SUBSTRING(TRIM(' größe '), 4), TRANSLATE('é-i', '-', 'ö'), TRANSLATE('é-', 'é', 'e'))",
+            "ßeéöie-",
+        ),
         ("PRINTF('%s has %d, 5%%', TRIM(SKU), QTY)", "AB-1 has 4, 5%"),
         (
             "STRING(DATE(CDCTSTMP), ' ', TIME(CDCTSTMP), ' ', TIMESTAMP(ADDED), ' ', DAYOFWEEK(ADDED))",

@@ -34,6 +34,8 @@ pub(super) struct Framed {
     /// By the id in the file, and by our own.
     recorded: FxHashMap<TableId, Arc<Table>>,
     announced: FxHashMap<TableId, Arc<Table>>,
+    /// Both ids of the last change's table, unless a layout has come since.
+    latest: Option<(TableId, TableId)>,
 }
 
 impl Framed {
@@ -52,6 +54,7 @@ impl Framed {
             ids,
             recorded,
             announced,
+            latest: None,
         };
         let mut tables = Vec::new();
         framed.file.seek(SeekFrom::Start(framed.offset))?;
@@ -120,6 +123,21 @@ impl Framed {
         }
     }
 
+    /// Gives our id for the file's, and the table's layout first if that is new.
+    fn announce(&mut self, recorded: TableId, batch: &mut ChangeBatch) -> TableId {
+        if let Some((_, own)) = self.latest.filter(|(latest, _)| *latest == recorded) {
+            return own;
+        }
+        // The decoder has checked that a layout came first.
+        let table = &self.recorded[&recorded];
+        if !self.announced.get(&table.id).is_some_and(|known| Arc::ptr_eq(known, table)) {
+            self.announced.insert(table.id, table.clone());
+            batch.events.push(Event::Layout(table.clone()));
+        }
+        self.latest = Some((recorded, table.id));
+        table.id
+    }
+
     /// Gives its length; 0 at the end of the file.
     fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let buffered =
@@ -144,13 +162,8 @@ impl Framed {
                     self.next_place()?;
                 }
                 self.position.ordinal += 1;
-                // The decoder has checked that a layout came first.
-                let table = &self.recorded[&change.table];
-                if !self.announced.get(&table.id).is_some_and(|known| Arc::ptr_eq(known, table)) {
-                    self.announced.insert(table.id, table.clone());
-                    batch.events.push(Event::Layout(table.clone()));
-                }
-                (change.table, change.position) = (table.id, self.position);
+                (change.table, change.position) =
+                    (self.announce(change.table, batch), self.position);
                 batch.events.push(Event::Change(change));
             }
             Some(Event::Boundary(_)) => {
@@ -160,6 +173,7 @@ impl Framed {
             Some(Event::Layout(table)) => {
                 let own = self.renumber(&table);
                 self.recorded.insert(table.id, own);
+                self.latest = None;
             }
             // A file's copied rows are read like any others: there is nothing to copy again.
             _ => {}

@@ -37,7 +37,7 @@ impl RowBuffers {
                     (Some(b't'), _) => {
                         let length = tuples.try_get_u32().ok();
                         let text = length.and_then(|length| tuples.split_off(..length as usize));
-                        let text = text.and_then(|text| str::from_utf8(text).ok());
+                        let text = text.and_then(rowcast_ascii::text);
                         self.values.column(
                             text.ok_or_else(|| malformed("value"))?,
                             table,

@@ -3,7 +3,7 @@
 //! Invariant: text that is not exactly what is expected is an error, never a guess. Messages do
 //! not repeat the value, which may be private.
 
-use rowcast_change::{Cell, ChangeBatch, ColumnType, Date, NotFinite, Table};
+use rowcast_change::{Cell, ChangeBatch, ColumnType, Date, NotFinite, Table, is_decimal};
 use rowcast_fault::{Fault, Result};
 
 /// PostgreSQL's own limit.
@@ -119,16 +119,6 @@ fn scalar(text: &str, column_type: &ColumnType, batch: &mut ChangeBatch) -> Opti
             calendar(text.as_bytes(), column_type).or_else(|| not_finite(text))
         }
         ColumnType::Array(_) => None,
-    }
-}
-
-fn is_decimal(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
-    let digits = unsigned.iter().take_while(|digit| digit.is_ascii_digit()).count();
-    match unsigned.split_at(digits) {
-        ([] | [b'0', _, ..], _) | (_, [b'.']) => false,
-        (_, [b'.', fraction @ ..]) => fraction.iter().all(u8::is_ascii_digit),
-        (_, rest) => rest.is_empty(),
     }
 }
 
