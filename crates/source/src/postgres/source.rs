@@ -54,15 +54,6 @@ pub struct Survey {
     keyed: BTreeSet<TableId>,
 }
 
-/// What the catalog says of the job's tables.
-struct Found {
-    catalog: Catalog,
-    scope: Rc<Scope>,
-    listed: BTreeMap<TableId, Listed>,
-    publications: Publications,
-    tables: Vec<Arc<Table>>,
-}
-
 impl PostgresSource {
     /// Connects to nothing yet.
     pub fn new(settings: PostgresSettings) -> Self {
@@ -86,52 +77,6 @@ impl PostgresSource {
             true => Publications::find(sql, publication_pair(&self.application), job).await,
             false => Ok(found),
         }
-    }
-
-    async fn find_tables(&mut self, sql: &mut Connection) -> Result<Found> {
-        let settings = &self.settings;
-        if settings.until_idle && self.end.is_none() {
-            self.end = Some(server::end_of_log(sql).await?);
-        }
-        let listed = Listed::all(sql, settings).await?;
-        let publications = self.publications(sql).await?;
-        let first = self.scope.is_none();
-        if first {
-            publications.warn_of_omissions();
-        }
-        let scope = match self.scope.clone() {
-            Some(scope) => scope,
-            None => {
-                let scope = Scope::choose(settings, &listed, &publications)?;
-                self.inserts_only = identity::inserts_only(
-                    settings,
-                    &scope.tables(&listed),
-                    &listed,
-                    &publications,
-                )?;
-                self.scope.insert(Rc::new(scope)).clone()
-            }
-        };
-
-        let ids: Vec<_> = scope.tables(&listed).iter().map(|table| table.id).collect();
-        let (mut catalog, mut tables) = (Catalog::new(settings), Vec::new());
-        for described in Catalog::describe(sql, &ids).await? {
-            let generated = described.columns.iter().filter(|column| column.generated);
-            let generated: Vec<_> = generated.map(|column| column.name.clone()).collect();
-            let columns = publications.limits(described.id).columns;
-            let table = catalog.current_layout(sql, described, columns.as_deref()).await?;
-            if first && !generated.is_empty() {
-                let (name, generated) = (&table.name, generated.join(", "));
-                tracing::warn!(
-                    "table {name}: PostgreSQL does not send generated columns: {generated}"
-                );
-            }
-            if first && self.inserts_only.contains(&table.id) {
-                tracing::warn!("table {}: its updates and deletes are not replicated", table.name);
-            }
-            tables.push(table);
-        }
-        Ok(Found { catalog, scope, listed, publications, tables })
     }
 
     /// The progress of a job that has no checkpoint.
@@ -208,19 +153,54 @@ impl Source for PostgresSource {
     type Capture = PostgresCapture;
 
     async fn survey(&mut self) -> Result<(Survey, Vec<Arc<Table>>)> {
+        let settings = &self.settings;
         let (mut sql, primary) = self.find_primary().await?;
         let version = server::check(&mut sql, &primary).await?;
-        if self.settings.failover {
+        if settings.failover {
             failover::check(&mut sql, version).await?;
         }
-        // Logging in takes about as long as reading the catalog, and neither needs the other.
-        let application = self.application.clone();
-        let (replication, found) = tokio::join!(
-            Connection::open(&primary, &application, Mode::Replication),
-            self.find_tables(&mut sql)
-        );
-        let (replication, Found { catalog, scope, listed, publications, tables }) =
-            (replication?, found?);
+        let replication = Connection::open(&primary, &self.application, Mode::Replication).await?;
+        if settings.until_idle && self.end.is_none() {
+            self.end = Some(server::end_of_log(&mut sql).await?);
+        }
+        let listed = Listed::all(&mut sql, settings).await?;
+        let publications = self.publications(&mut sql).await?;
+        let first = self.scope.is_none();
+        if first {
+            publications.warn_of_omissions();
+        }
+        let scope = match self.scope.clone() {
+            Some(scope) => scope,
+            None => {
+                let scope = Scope::choose(settings, &listed, &publications)?;
+                self.inserts_only = identity::inserts_only(
+                    settings,
+                    &scope.tables(&listed),
+                    &listed,
+                    &publications,
+                )?;
+                self.scope.insert(Rc::new(scope)).clone()
+            }
+        };
+
+        let ids: Vec<_> = scope.tables(&listed).iter().map(|table| table.id).collect();
+        let (mut catalog, mut tables) = (Catalog::new(settings), Vec::new());
+        for described in Catalog::describe(&mut sql, &ids).await? {
+            let generated = described.columns.iter().filter(|column| column.generated);
+            let generated: Vec<_> = generated.map(|column| column.name.clone()).collect();
+            let columns = publications.limits(described.id).columns;
+            let table = catalog.current_layout(&mut sql, described, columns.as_deref()).await?;
+            if first && !generated.is_empty() {
+                let (name, generated) = (&table.name, generated.join(", "));
+                tracing::warn!(
+                    "table {name}: PostgreSQL does not send generated columns: {generated}"
+                );
+            }
+            if first && self.inserts_only.contains(&table.id) {
+                tracing::warn!("table {}: its updates and deletes are not replicated", table.name);
+            }
+            tables.push(table);
+        }
         let keyed =
             tables.iter().filter(|table| !table.key.is_empty()).map(|table| table.id).collect();
         Ok((
