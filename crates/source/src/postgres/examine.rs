@@ -118,17 +118,16 @@ async fn slot(
     if let Some((stored, position)) =
         stored.and_then(|stored| Some((stored, stored.progress.position?)))
     {
-        let (earlier, timeline) = (State::of(stored)?, server::timeline(replication).await?);
+        let (earlier, present) = (State::of(stored)?, server::identify(replication).await?);
         earlier.check_matches(&State {
-            system: server::system_identifier(replication).await?,
+            system: present.system.clone(),
             database: server::database(sql).await?,
             slot: name.clone(),
             publications: publications.names(),
             ..earlier.clone()
         })?;
         publications.check_there()?;
-        server::check_descends(replication, [earlier.timeline, timeline], position.commit).await?;
-        server::check_reaches(replication, position.commit).await?;
+        server::check_has_log(replication, &present, earlier.timeline, position.commit).await?;
         if slot.as_ref().is_some_and(Slot::is_held) {
             return Ok(format!("the job is reading {name}"));
         }

@@ -27,10 +27,11 @@ pub(crate) async fn reset(
     let (wanted, state) = (wanted.transpose()?, State::of(bookmark)?);
     let mut replication = Remover::connect(settings.clone()).await?.connection;
     let (mut sql, _) = server::find_primary(&settings.url, "rowcast reset", Mode::Sql).await?;
+    let server::Identity { system, timeline, .. } = server::identify(&mut replication).await?;
     let present = State {
-        system: server::system_identifier(&mut replication).await?,
+        system,
         database: server::database(&mut sql).await?,
-        timeline: server::timeline(&mut replication).await?,
+        timeline,
         slot: settings.slot_name(),
         ..state.clone()
     };

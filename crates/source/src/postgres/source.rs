@@ -214,10 +214,11 @@ impl Source for PostgresSource {
     }
 
     async fn resume(&mut self, survey: &mut Survey, stored: Option<Bookmark>) -> Result<Bookmark> {
+        let present = server::identify(&mut survey.replication).await?;
         let mut state = State {
-            system: server::system_identifier(&mut survey.replication).await?,
+            system: present.system.clone(),
             database: server::database(&mut survey.sql).await?,
-            timeline: server::timeline(&mut survey.replication).await?,
+            timeline: present.timeline,
             slot: self.settings.slot_name(),
             created_slot: true,
             publications: survey.publications.names(),
@@ -232,13 +233,8 @@ impl Source for PostgresSource {
                 earlier.check_matches(&state)?;
                 survey.publications.check_there()?;
                 if let Some(position) = stored.progress.position {
-                    server::check_descends(
-                        &mut survey.replication,
-                        [earlier.timeline, state.timeline],
-                        position.commit,
-                    )
-                    .await?;
-                    server::check_reaches(&mut survey.replication, position.commit).await?;
+                    let (replication, timeline) = (&mut survey.replication, earlier.timeline);
+                    server::check_has_log(replication, &present, timeline, position.commit).await?;
                 }
                 state = State { timeline: state.timeline, ..earlier };
                 self.take_in(survey, &stored.progress).await?;

@@ -58,7 +58,7 @@ impl Remover {
     pub async fn remove(mut self, bookmark: Option<&Bookmark>) -> Result<Vec<String>> {
         let Self { connection, settings } = &mut self;
         let state = bookmark.map(State::of).transpose()?;
-        let system = server::system_identifier(connection).await?;
+        let system = server::identify(connection).await?.system;
         let mut report = Vec::new();
 
         let slot = state.as_ref().map_or_else(|| settings.slot_name(), |state| state.slot.clone());

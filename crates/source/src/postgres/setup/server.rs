@@ -59,9 +59,26 @@ pub(crate) async fn check(connection: &mut Connection, url: &PostgresUrl) -> Res
     Err(fault.at(url))
 }
 
-/// The number that `initdb` gave the cluster. Needs a replication connection.
-pub(crate) async fn system_identifier(connection: &mut Connection) -> Result<String> {
-    Ok(connection.field("IDENTIFY_SYSTEM", 0).await?)
+/// What a server tells a replication connection of itself.
+pub(crate) struct Identity {
+    /// The number that `initdb` gave the cluster.
+    pub system: String,
+    /// Each promotion, and each restore to a point in time, starts another.
+    pub timeline: u32,
+    /// How far its log is flushed.
+    end: u64,
+}
+
+pub(crate) async fn identify(replication: &mut Connection) -> Result<Identity> {
+    let rows = replication.run("IDENTIFY_SYSTEM").await?;
+    let Some([Some(system), Some(timeline), Some(end), ..]) = rows.first().map(Vec::as_slice) else {
+        return Err(malformed("identity"));
+    };
+    Ok(Identity {
+        system: system.clone(),
+        timeline: timeline.parse().map_err(|_| malformed("timeline"))?,
+        end: parse_lsn(end)?,
+    })
 }
 
 /// The object id of the connection's database.
@@ -70,14 +87,20 @@ pub(crate) async fn database(connection: &mut Connection) -> Result<u32> {
     connection.field(query, 0).await?.parse().map_err(|_| malformed("id"))
 }
 
-/// Each promotion, and each restore to a point in time, starts another. Needs a replication connection.
-pub(crate) async fn timeline(connection: &mut Connection) -> Result<u32> {
-    connection.field("IDENTIFY_SYSTEM", 1).await?.parse().map_err(|_| malformed("timeline"))
+/// Checks that the server has the log up to a checkpoint, which was taken on this timeline.
+pub(crate) async fn check_has_log(
+    replication: &mut Connection,
+    present: &Identity,
+    timeline: u32,
+    checkpoint: u64,
+) -> Result<()> {
+    check_descends(replication, [timeline, present.timeline], checkpoint).await?;
+    check_reaches(present.end, checkpoint)
 }
 
 /// A server on another timeline has the checkpoint's log only up to where it branched off, however
-/// far it has grown since. Needs a replication connection.
-pub(crate) async fn check_descends(
+/// far it has grown since.
+async fn check_descends(
     connection: &mut Connection,
     [earlier, present]: [u32; 2],
     checkpoint: u64,
@@ -110,9 +133,8 @@ pub(crate) async fn check_descends(
 }
 
 /// A server that was restored, or a standby that lagged, keeps its identity. It would skip its new
-/// commits without a word until they passed the checkpoint. Needs a replication connection.
-pub(crate) async fn check_reaches(connection: &mut Connection, checkpoint: u64) -> Result<()> {
-    let end = parse_lsn(&connection.field("IDENTIFY_SYSTEM", 2).await?)?;
+/// commits without a word until they passed the checkpoint.
+fn check_reaches(end: u64, checkpoint: u64) -> Result<()> {
     if end < checkpoint {
         return Err(Fault::fatal(format!(
             "the server's log ends at {}, before the checkpoint at {}, so it has been restored \
