@@ -104,6 +104,7 @@ impl Outbox {
     }
 
     /// A record that has a key is sent with it.
+    #[inline(always)]
     pub fn append(&mut self, destination: Destination, record: Record) -> Result<()> {
         let topic = &self.topics[destination.topic];
         let (key, partitioner) =
@@ -126,9 +127,22 @@ impl Outbox {
             }
             (_, None) => topic.turn,
         };
-        self.push((destination.topic, index), record, true)
+        let TopicSlots { first, size_limit, .. } = self.topics[destination.topic];
+        let (number, most) = (first + index as usize, self.batch_bytes.min(size_limit));
+        let open = &mut self.slots[number].open;
+        if Some(open.records()) == self.producer.batch_records
+            || !open.try_push(most, key, record.value, record.headers)
+        {
+            return self.push((destination.topic, index), record, true);
+        }
+        if let Some(listing) = &mut self.listing {
+            listing.add(number, true);
+        }
+        Ok(())
     }
 
+    /// For a record that may close a batch, open one, or make it grow.
+    #[inline(never)]
     fn push(
         &mut self,
         (topic, index): (usize, u32),

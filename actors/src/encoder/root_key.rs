@@ -37,6 +37,10 @@ impl RootKeys {
         Ok(())
     }
 
+    pub fn has(&self, route: usize) -> bool {
+        self.routes.contains(&route)
+    }
+
     /// `None` unless the route goes by them.
     pub fn key(
         &mut self,
@@ -45,7 +49,7 @@ impl RootKeys {
         change: &Change,
         batch: &mut ChangeBatch,
     ) -> Option<Span> {
-        let row = change.after.or(change.before).filter(|_| self.routes.contains(&route))?;
+        let row = change.after.or(change.before).filter(|_| self.has(route))?;
         self.bytes.clear();
         for &part in &source.root_key {
             write_text(batch.cells(row)[part], batch, &mut self.bytes);

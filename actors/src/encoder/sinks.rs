@@ -167,6 +167,7 @@ impl Sinks {
     }
 
     /// Comes before a step's records.
+    #[inline(always)]
     fn begin(&mut self, step: &Step, batch: &ChangeBatch) {
         match (step, &mut self.outbox.listing) {
             (Step::Boundary(position), listing) => {
@@ -182,6 +183,7 @@ impl Sinks {
         }
     }
 
+    #[inline(always)]
     fn put(&mut self, step: &Step, record: Record) -> Result<()> {
         let (route, origin) = match *step {
             Step::Write { route, key: None, .. } | Step::Event { route, .. } => {

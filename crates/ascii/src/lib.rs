@@ -8,6 +8,9 @@ mod vector;
 
 pub use translation::{NOT_ASCII, Translation};
 
+/// Text up to this long is copied whole, with whatever follows it.
+pub const BLOCK: usize = 32;
+
 /// The same as [`str::from_utf8`], and quicker for a short value.
 #[inline]
 pub fn text(bytes: &[u8]) -> Option<&str> {
@@ -16,6 +19,35 @@ pub fn text(bytes: &[u8]) -> Option<&str> {
         true => Some(unsafe { str::from_utf8_unchecked(bytes) }),
         false => str::from_utf8(bytes).ok(),
     }
+}
+
+/// Appends the first so many bytes, if they are there and are UTF-8. It is quickest where [`BLOCK`] bytes
+/// hold them, since it then takes all of those in one step.
+#[inline(always)]
+pub fn append_start(bytes: &[u8], length: usize, out: &mut String) -> bool {
+    static HIGH_BITS: [[u8; BLOCK]; 2] = [[NOT_ASCII; BLOCK], [0; BLOCK]];
+    if let Some(block) = bytes.first_chunk::<BLOCK>().filter(|_| length <= BLOCK)
+        && let mask = &HIGH_BITS.as_flattened()[BLOCK - length..][..BLOCK]
+        && let [words, mask] = [&block[..], mask].map(|bytes| bytes.as_chunks::<8>().0)
+        && (0..4)
+            .fold(0, |all, at| all | u64::from_ne_bytes(words[at]) & u64::from_ne_bytes(mask[at]))
+            == 0
+    {
+        let end = out.len() + length;
+        // SAFETY: what stays was just copied, and is ASCII. Nothing can panic between the copy and the cut.
+        unsafe {
+            let out = out.as_mut_vec();
+            out.extend_from_slice(block);
+            out.set_len(end);
+        }
+        return true;
+    }
+    append_any(bytes, length, out)
+}
+
+#[inline(never)]
+fn append_any(bytes: &[u8], length: usize, out: &mut String) -> bool {
+    bytes.get(..length).and_then(text).map(|text| out.push_str(text)).is_some()
 }
 
 /// The standard library's takes the last 31 bytes one by one.
@@ -33,6 +65,19 @@ fn is_ascii(bytes: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_the_start_is_checked_and_appended() {
+        for (whole, place) in (0..70).flat_map(|whole| (0..=whole).map(move |at| (whole, at))) {
+            let mut text = "x".repeat(whole);
+            text.insert(place, 'é');
+            for length in 0..text.len() + 2 {
+                let (mut out, start) = (String::from("ü"), text.get(..length));
+                let is_text = super::append_start(text.as_bytes(), length, &mut out);
+                assert_eq!((is_text, &out[2..]), (start.is_some(), start.unwrap_or_default()));
+            }
+        }
+    }
+
     #[test]
     fn a_high_bit_is_seen_at_every_place_of_every_length() {
         for length in 0..100 {

@@ -32,14 +32,12 @@ impl Translation {
     #[inline]
     pub fn append(&self, bytes: &[u8], out: &mut String) -> bool {
         let start = out.len();
-        // The text is away while it may be invalid, so even a panic leaves none such.
-        let mut grown = std::mem::take(out).into_bytes();
-        let is_ascii = self.extend(bytes, &mut grown);
+        // SAFETY: `extend` panics only before it adds anything, and what is not ASCII is cut off again.
+        let out = unsafe { out.as_mut_vec() };
+        let is_ascii = self.extend(bytes, out);
         if !is_ascii {
-            grown.truncate(start);
+            out.truncate(start);
         }
-        // SAFETY: it is the text that it was, followed by ASCII or by nothing.
-        *out = unsafe { String::from_utf8_unchecked(grown) };
         is_ascii
     }
 
@@ -47,9 +45,15 @@ impl Translation {
     #[inline]
     pub fn extend(&self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
         #[cfg(target_arch = "x86_64")]
-        if let Some(is_ascii) = self.vectors.as_ref().and_then(|own| own.extend(bytes, out)) {
+        if let Some(is_ascii) =
+            self.vectors.as_ref().and_then(|own| own.extend(&self.table, bytes, out))
+        {
             return is_ascii;
         }
+        self.extend_one_by_one(bytes, out)
+    }
+
+    fn extend_one_by_one(&self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
         let mut all = 0;
         out.extend(bytes.iter().map(|&byte| {
             all |= self.of(byte);
@@ -62,6 +66,26 @@ impl Translation {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_of_any_two_bytes_has_their_likes_where_rows_have_runs() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20 {
+            let starts = [0; 16].map(|_| rng.u8(..));
+            let table: [u8; 256] = std::array::from_fn(|byte| match rng.u8(..4) {
+                0 => rng.u8(..),
+                _ => starts[byte / 16].wrapping_add(byte as u8),
+            });
+            let translation = Translation::new(table);
+            for byte in 0..=255 {
+                for pair in [[byte; 2], [byte, rng.u8(..)]] {
+                    let (mut out, likes) = (Vec::new(), pair.map(|byte| table[usize::from(byte)]));
+                    let is_ascii = translation.extend(&pair.repeat(16), &mut out);
+                    assert_eq!((out, is_ascii), (likes.repeat(16), likes.is_ascii()));
+                }
+            }
+        }
+    }
 
     #[test]
     fn any_table_gives_its_likes_or_nothing_at_every_length_and_place() {

@@ -131,6 +131,18 @@ pub struct ChangeBatch {
     bytes: Vec<u8>,
 }
 
+/// The texts of a [`ChangeBatch`], while one of its rows is open.
+pub struct Texts<'a>(&'a mut String);
+
+impl Texts<'_> {
+    /// Stores the first so many bytes, if they are there and are text. What follows them makes it quicker.
+    #[inline(always)]
+    pub fn add_start(&mut self, bytes: &[u8], length: usize) -> Option<Span> {
+        let start = self.0.len();
+        rowcast_ascii::append_start(bytes, length, self.0).then(|| Span::new(start, start + length))
+    }
+}
+
 impl ChangeBatch {
     /// Empties the batch, keeping its buffers.
     pub fn clear(&mut self) {
@@ -167,10 +179,25 @@ impl ChangeBatch {
     }
 
     /// Stores a row, or an array's elements.
+    #[inline]
     pub fn add_cells(&mut self, cells: &[Cell]) -> Span {
         let start = self.cells.len();
         self.cells.extend_from_slice(cells);
         Span::new(start, self.cells.len())
+    }
+
+    /// Stores so many NULLs, to be replaced through [`Self::open_row`].
+    #[inline]
+    pub fn add_nulls(&mut self, count: usize) -> Span {
+        let start = self.cells.len();
+        self.cells.extend(std::iter::repeat_n(Cell::Null, count));
+        Span::new(start, self.cells.len())
+    }
+
+    /// A row's cells, and the place for their texts.
+    #[inline]
+    pub fn open_row(&mut self, row: Span) -> (&mut [Cell], Texts<'_>) {
+        (&mut self.cells[row.range()], Texts(&mut self.text))
     }
 
     /// Stores text.
@@ -182,13 +209,14 @@ impl ChangeBatch {
     }
 
     /// Stores what `write` appends, if it says that it has.
-    #[inline]
+    #[inline(always)]
     pub fn try_add_text(&mut self, write: impl FnOnce(&mut String) -> bool) -> Option<Span> {
         let start = self.text.len();
         write(&mut self.text).then(|| Span::new(start, self.text.len()))
     }
 
     /// Stores a number as a decimal's text.
+    #[inline]
     pub fn add_number(&mut self, number: Number) -> Span {
         let start = self.text.len();
         number.write(&mut self.text);
@@ -233,6 +261,7 @@ impl ChangeBatch {
     }
 
     /// What [`Self::add_cells`] stored.
+    #[inline]
     pub fn cells(&self, span: Span) -> &[Cell] {
         &self.cells[span.range()]
     }
@@ -243,10 +272,10 @@ impl ChangeBatch {
         &self.text[span.range()]
     }
 
-    /// The same as bytes, which spares a check that it splits no character.
-    #[inline(always)]
-    pub fn text_bytes(&self, span: Span) -> &[u8] {
-        &self.text.as_bytes()[span.range()]
+    /// All texts' bytes, for a reader that takes a text with what follows it.
+    #[inline]
+    pub fn all_text(&self) -> &[u8] {
+        self.text.as_bytes()
     }
 
     /// What [`Self::add_bytes`] stored.

@@ -28,6 +28,12 @@ impl Span {
         first
     }
 
+    /// Its place in its buffer.
+    #[inline]
+    pub fn start(self) -> usize {
+        self.start as usize
+    }
+
     /// In bytes, or in cells.
     pub fn length(self) -> usize {
         (self.end - self.start) as usize

@@ -12,7 +12,7 @@ mod pattern;
 mod progress;
 mod table;
 
-pub use batch::{Change, ChangeBatch, Event, LogFact, LogPlace, Mark, Operation};
+pub use batch::{Change, ChangeBatch, Event, LogFact, LogPlace, Mark, Operation, Texts};
 pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
 pub use expression::{Expression, Expressions};

@@ -5,6 +5,8 @@
 
 use std::cmp::Ordering;
 
+use rowcast_ascii::BLOCK;
+
 const MOST_DIGITS: u32 = 38;
 /// How many more places a quotient gets than its dividend has.
 const QUOTIENT_PLACES: u32 = 15;
@@ -158,7 +160,22 @@ impl Number {
     }
 
     /// Appends it in the form of [`Cell::Decimal`](crate::Cell::Decimal).
+    #[inline]
     pub fn write(self, out: &mut String) {
+        let (units, mut text, mut written) = (self.units, [0; BLOCK], None);
+        let length = rowcast_short::fill(&mut text, |room| {
+            room.any((units < 0).then_some(b'-'));
+            let size = units.unsigned_abs().try_into().ok();
+            written = size.and_then(|size| room.short_decimal(size, self.scale as usize));
+        });
+        match written {
+            Some(()) => drop(rowcast_ascii::append_start(&text, length, out)),
+            None => self.write_long(out),
+        }
+    }
+
+    #[inline(never)]
+    fn write_long(self, out: &mut String) {
         let (mut buffer, scale) = (itoa::Buffer::new(), self.scale as usize);
         let digits = match u64::try_from(self.units.unsigned_abs()) {
             Ok(small) => buffer.format(small),
@@ -179,8 +196,8 @@ impl Number {
 
 /// Whether text has the form of [`Cell::Decimal`](crate::Cell::Decimal).
 #[inline]
-pub fn is_decimal(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+pub fn is_decimal(text: &[u8]) -> bool {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
     let digits = unsigned.iter().take_while(|digit| digit.is_ascii_digit()).count();
     match unsigned.split_at(digits) {
         ([] | [b'0', _, ..], _) | (_, [b'.']) => false,
@@ -216,6 +233,19 @@ mod tests {
             ("-", ""),
         ] {
             assert_eq!(text(Number::parse(typed)), expected, "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_short_number_is_written_as_a_long_one_is() {
+        let edges = (0..19)
+            .flat_map(|power| [10_i64.pow(power) - 1, 10_i64.pow(power), 10_i64.pow(power) / 7]);
+        for units in edges.flat_map(|units| [units, -units]).chain([i64::MIN, i64::MAX]) {
+            for scale in 0..=20 {
+                let (number, mut long) = (Number::new(units.into(), scale), String::new());
+                number.unwrap().write_long(&mut long);
+                assert_eq!(text(number), long);
+            }
         }
     }
 

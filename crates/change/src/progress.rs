@@ -60,7 +60,15 @@ impl Progress {
     }
 
     /// Moves past an event, and tells whether that changed anything.
+    #[inline(always)]
     pub fn advance(&mut self, event: &Event, batch: &ChangeBatch) -> bool {
+        match event {
+            Event::Change(change) if self.joining.is_empty() => self.reach(change.position),
+            _ => self.advance_by_any(event, batch),
+        }
+    }
+
+    fn advance_by_any(&mut self, event: &Event, batch: &ChangeBatch) -> bool {
         match event {
             Event::Change(change) => return self.join() | self.reach(change.position),
             Event::Boundary(position) => {
@@ -122,6 +130,7 @@ impl Progress {
         has_any
     }
 
+    #[inline(always)]
     fn reach(&mut self, position: Position) -> bool {
         let ahead = Some(position) > self.position;
         if ahead {

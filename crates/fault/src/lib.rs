@@ -36,6 +36,7 @@ pub struct Fault {
 
 impl Fault {
     /// A fault of the given severity.
+    #[cold]
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         Self { severity, return_code: None, message: message.into().into() }
     }

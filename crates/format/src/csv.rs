@@ -8,7 +8,6 @@ use rowcast_change::{Cell, leaves, members};
 use crate::{
     Shape,
     envelope::{Content, Message},
-    header::Room,
     text,
 };
 
@@ -41,9 +40,7 @@ impl CsvWriter {
         for (content, columns) in &self.fields {
             let row = match *content {
                 Content::Header(header) => {
-                    write_field(out, |out| {
-                        out.extend_from_slice(message.header(header, &mut Room::default()))
-                    });
+                    write_field(out, |out| message.write_header(header, out));
                     out.push(b',');
                     continue;
                 }

@@ -73,9 +73,12 @@ impl Writer {
     }
 
     /// Replaces what `out` holds. Avro has no prefix.
+    #[inline(always)]
     fn write(&self, prefix: &[u8], message: &Message, out: &mut Vec<u8>) -> Result<()> {
         out.clear();
-        out.extend_from_slice(prefix);
+        if !prefix.is_empty() {
+            out.extend_from_slice(prefix);
+        }
         match self {
             Self::Json(writer) => writer.write(message, out),
             Self::Csv(writer) => writer.write(message, out),
@@ -251,6 +254,7 @@ impl TableEncoder {
         }
     }
 
+    #[inline(always)]
     fn key<'a>(
         &self,
         row: Option<&[Cell]>,
@@ -262,12 +266,7 @@ impl TableEncoder {
         out.clear();
         for &index in &table.key {
             if matches!(row[index], Cell::Absent | Cell::Unchanged) {
-                return Err(Fault::fatal(format!(
-                    "table {}: the source did not send key column {}; every image must have it, \
-                     so on PostgreSQL it must be in the replica identity of the table and of each \
-                     partition",
-                    table.name, table.columns[index].name
-                )));
+                return Err(unsent_key(table, index));
             }
             text::write_text(row[index], batch, out);
             out.push(0);
@@ -287,10 +286,20 @@ impl TableEncoder {
         )
     }
 
+    #[cold]
     fn place(&self, key: Option<&[u8]>) -> String {
         let name = &self.table().name;
         let Some(key) = key else { return format!("table {name}") };
         let key = String::from_utf8_lossy(&key[..key.len().min(200)]);
         format!("table {name}, key ({})", key.trim_end_matches('\0').replace('\0', ", "))
     }
+}
+
+#[cold]
+fn unsent_key(table: &Table, column: usize) -> Fault {
+    Fault::fatal(format!(
+        "table {}: the source did not send key column {}; every image must have it, \
+         so on PostgreSQL it must be in the replica identity of the table and of each partition",
+        table.name, table.columns[column].name
+    ))
 }

@@ -3,6 +3,7 @@
 //! Invariant: but for the user and those that are constant, a header's text needs no escaping.
 
 use rowcast_change::Operation;
+use rowcast_short::{Room, append};
 
 use crate::{Dialect, Shape, envelope::Message};
 
@@ -66,12 +67,12 @@ impl Header {
     }
 }
 
-/// Where a header's digits are made.
-#[derive(Default)]
-pub(crate) struct Room(itoa::Buffer, [u8; 20]);
+/// The room that a header which is not free text needs, with two bytes before it.
+pub(crate) const HEADER: usize = 48;
 
 impl Shape {
     /// The text of a header that is the same in all of the table's messages.
+    #[inline(always)]
     pub(crate) fn constant(&self, header: Header) -> Option<&str> {
         Some(match (header, &self.style.dialect) {
             (Header::ObjectName, _) => &self.titles.object_name,
@@ -109,26 +110,35 @@ impl Message<'_> {
         self.change.user.map_or("", |user| self.batch.text(user))
     }
 
-    pub fn header<'a>(&'a self, header: Header, Room(digits, padded): &'a mut Room) -> &'a [u8] {
+    /// Appends a header's text.
+    pub fn write_header(&self, header: Header, out: &mut Vec<u8>) {
+        match self.free_text(header) {
+            Some(text) => out.extend_from_slice(text.as_bytes()),
+            None => append(out, |room| self.put_header(header, room)),
+        }
+    }
+
+    /// The text of a header that may have any length.
+    #[inline(always)]
+    pub fn free_text(&self, header: Header) -> Option<&str> {
         match header {
-            Header::StoreClock => self.clock.store_clock(),
-            Header::Timestamp => self.clock.timestamp(),
-            Header::SpacedTime => &self.clock.spaced,
-            Header::CommitDigits if self.change.operation == Operation::Copy => b"",
-            Header::DigitsTime | Header::CommitDigits => &self.clock.digits,
-            Header::Operation => self.code.as_bytes(),
-            Header::User => self.user().as_bytes(),
-            Header::Transaction
-            | Header::TransactionNumber
-            | Header::Sequence
-            | Header::SequenceNumber => digits.format(self.number(header)).as_bytes(),
-            Header::LogPosition => {
-                let digits = digits.format(self.number(header)).as_bytes();
-                *padded = [b'0'; 20];
-                padded[20 - digits.len()..].copy_from_slice(digits);
-                padded
-            }
-            _ => self.shape.constant(header).unwrap_or_default().as_bytes(),
+            Header::Operation => Some(self.code),
+            Header::User => Some(self.user()),
+            _ => self.shape.constant(header),
+        }
+    }
+
+    /// Takes any other.
+    #[inline(always)]
+    pub fn put_header(&self, header: Header, room: &mut Room<HEADER>) {
+        match header {
+            Header::StoreClock => room.put(*self.clock.store_clock()),
+            Header::Timestamp => self.clock.timestamp.put(room),
+            Header::SpacedTime => self.clock.spaced.put(room),
+            Header::CommitDigits if self.change.operation == Operation::Copy => {}
+            Header::DigitsTime | Header::CommitDigits => self.clock.digits.put(room),
+            Header::LogPosition => room.digits(self.number(header), 20),
+            _ => room.digits(self.number(header), 1),
         }
     }
 }

@@ -8,7 +8,6 @@ use rowcast_change::{Cell, ChangeBatch, Column, ColumnType, members};
 use crate::{
     Dialect, Header, Lettering, Shape, Style,
     envelope::{Content, Message},
-    header::Room,
     text,
 };
 
@@ -122,7 +121,7 @@ impl JsonWriter {
                     out.extend_from_slice(label);
                     let quote = (!header.is_number()).then_some(b'"');
                     out.extend(quote);
-                    out.extend_from_slice(message.header(header, &mut Room::default()));
+                    message.write_header(header, out);
                     out.extend(quote);
                 }
                 Some(Content::Column(place)) => {

@@ -2,7 +2,7 @@
 //!
 //! Invariant: none of them touches a text key, so changing one never moves a row between partitions.
 
-use rowcast_change::{ChangeBatch, Column, Operation, Span, compatible_name};
+use rowcast_change::{Column, Operation, compatible_name};
 
 use crate::{Dialect, Header, UpdateImages};
 
@@ -53,15 +53,6 @@ pub struct Lettering {
 impl Lettering {
     pub(crate) fn text(self, text: &str) -> &str {
         if self.strip_trailing_spaces { text.trim_end_matches(' ') } else { text }
-    }
-
-    /// The same, of stored text.
-    #[inline(always)]
-    pub(crate) fn span(self, mut span: Span, batch: &ChangeBatch) -> Span {
-        match self.strip_trailing_spaces {
-            true => span.take_first(self.text(batch.text(span)).len()),
-            false => span,
-        }
     }
 }
 

@@ -3,36 +3,57 @@
 //! Invariant: equal cells give equal text, whether they came from a snapshot or from the log.
 //! Keys are made of it, so any change here moves rows between partitions.
 
-use std::io::Write;
+use std::io::{Cursor, Write};
 
 use base64::{Engine, engine::GeneralPurpose, prelude::BASE64_STANDARD};
 use rowcast_change::{Cell, ChangeBatch, Date, NotFinite};
+use rowcast_short::{DIGITS, Room, append, fill};
 
 use crate::Lettering;
 
 /// In place of a value that the source did not send, where a null or a gap would pass for NULL.
 pub(crate) const UNCHANGED: &[u8] = b"__rowcast_unchanged__";
 
-/// `00` to `99`.
-static PAIRS: [[u8; 2]; 100] = {
-    let (mut pairs, mut value) = ([[0; 2]; 100], 0);
-    while value < 100 {
-        pairs[value as usize] = [b'0' + value / 10, b'0' + value % 10];
+/// The room that the longest timestamp needs.
+pub(crate) const MOMENT: usize = 48;
+const MOST_PLACES: usize = 12;
+
+/// The last two digits of each byte's value.
+static PAIRS: [[u8; 2]; 256] = {
+    let (mut pairs, mut value) = ([[0; 2]; 256], 0);
+    while value < 256 {
+        pairs[value] = [b'0' + (value / 10 % 10) as u8, b'0' + (value % 10) as u8];
         value += 1;
     }
     pairs
 };
 
 /// Appends a cell's text as a key has it. A cell without a value adds nothing.
+#[inline]
 pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
-    write(cell, batch, Lettering::default(), out);
+    match cell {
+        Cell::Integer(value) => write_integer(value, out),
+        _ => write(cell, batch, Lettering::default(), out),
+    }
+}
+
+#[inline(always)]
+fn write_integer(value: i64, out: &mut Vec<u8>) {
+    append::<{ 1 + DIGITS }>(
+        out,
+        #[inline(always)]
+        |room| {
+            room.any((value < 0).then_some(b'-'));
+            room.digits(value.unsigned_abs(), 1);
+        },
+    );
 }
 
 pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: &mut Vec<u8>) {
     match cell {
         Cell::Absent | Cell::Unchanged | Cell::Null | Cell::Group => {}
         Cell::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-        Cell::Integer(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+        Cell::Integer(value) => write_integer(value, out),
         Cell::Float32(value) if value.is_finite() => {
             in_memory(serde_json::to_writer(out, &value));
         }
@@ -45,16 +66,8 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
             out.extend_from_slice(lettering.text(batch.text(span)).as_bytes())
         }
         Cell::Bytes(span) => write_base64(&BASE64_STANDARD, batch.bytes(span), out),
-        Cell::Date(date) => write_date(date, lettering, out),
-        Cell::Time(microseconds) => {
-            write_time(microseconds, microseconds % 1_000_000 != 0, lettering, out)
-        }
-        Cell::Timestamp(date, microseconds) => write_timestamp(date, microseconds, lettering, out),
-        Cell::Instant(date, microseconds) => {
-            write_timestamp(date, microseconds, lettering, out);
-            if !lettering.has_bare_digits {
-                out.extend_from_slice(b"+00:00");
-            }
+        Cell::Date(_) | Cell::Time(_) | Cell::Timestamp(..) | Cell::Instant(..) => {
+            append::<MOMENT>(out, |room| room.lend(|bytes| spell_moment(&cell, &lettering, bytes)))
         }
         Cell::NotFinite(value) => out.extend_from_slice(match value {
             NotFinite::NaN => b"NaN",
@@ -78,65 +91,102 @@ pub(crate) fn not_finite(value: f64) -> Cell {
     })
 }
 
-/// Db2's form is `2025-03-04-09.15.30.123456`.
-pub(crate) fn write_timestamp(
-    date: Date,
-    microseconds: u64,
-    lettering: Lettering,
-    out: &mut Vec<u8>,
-) {
-    write_date(date, lettering, out);
-    if !lettering.has_bare_digits {
-        out.push(if lettering.iso8601_precision.is_some() { b'T' } else { b'-' });
+/// Takes a date, a time or both, and gives the length. Db2's form is `2025-03-04-09.15.30.123456`.
+#[inline(never)]
+pub(crate) fn spell_moment(cell: &Cell, lettering: &Lettering, bytes: &mut [u8; MOMENT]) -> usize {
+    // The commonest are compiled on their own, with every place known.
+    match (cell, lettering.has_bare_digits) {
+        (Cell::Date(Date { year: 0..=9999, .. }), false) => {
+            fill(bytes, |room| put_moment(cell, lettering, false, room))
+        }
+        (
+            Cell::Timestamp(Date { year: 0..=9999, .. }, _)
+            | Cell::Instant(Date { year: 0..=9999, .. }, _),
+            false,
+        ) => fill(bytes, |room| put_moment(cell, lettering, false, room)),
+        _ => spell_any_moment(cell, lettering, bytes),
     }
-    write_time(microseconds, true, lettering, out);
+}
+
+#[inline(never)]
+fn spell_any_moment(cell: &Cell, lettering: &Lettering, bytes: &mut [u8; MOMENT]) -> usize {
+    fill(bytes, |room| put_moment(cell, lettering, lettering.has_bare_digits, room))
 }
 
 #[inline(always)]
-fn write_date(date: Date, lettering: Lettering, out: &mut Vec<u8>) {
-    let ([m1, m2], [d1, d2]) = (digits(date.month.into()), digits(date.day.into()));
-    let [y1, y2, y3, y4] = digits(date.year as u32);
-    match (date.year, lettering.has_bare_digits) {
-        (0..=9999, false) => out.extend_from_slice(&[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2]),
-        (0..=9999, true) => out.extend_from_slice(&[y1, y2, y3, y4, m1, m2, d1, d2]),
-        _ => write_far_date(date, if lettering.has_bare_digits { "" } else { "-" }, out),
+fn put_moment(cell: &Cell, lettering: &Lettering, is_bare: bool, room: &mut Room<MOMENT>) {
+    if let Cell::Date(date) | Cell::Timestamp(date, _) | Cell::Instant(date, _) = *cell {
+        put_date(date, is_bare, room);
+    }
+    let (microseconds, with_fraction) = match *cell {
+        Cell::Time(microseconds) => (microseconds, microseconds % 1_000_000 != 0),
+        Cell::Timestamp(_, microseconds) | Cell::Instant(_, microseconds) => {
+            if !is_bare {
+                room.put(if lettering.iso8601_precision.is_some() { *b"T" } else { *b"-" });
+            }
+            (microseconds, true)
+        }
+        _ => return,
+    };
+    put_time(microseconds, with_fraction, lettering.iso8601_precision, is_bare, room);
+    if matches!(cell, Cell::Instant(..)) && !is_bare {
+        room.put(*b"+00:00");
+    }
+}
+
+#[inline(always)]
+fn put_date(date: Date, is_bare: bool, room: &mut Room<MOMENT>) {
+    match date.year {
+        year @ 0..=9999 => {
+            room.put(pair(year as u32 / 100));
+            room.put(pair(year as u32 % 100));
+        }
+        year => {
+            let (text, length) = far_year(year);
+            room.start_of(text, length.min(text.len()));
+        }
+    }
+    for part in [date.month, date.day] {
+        room.any((!is_bare).then_some(b'-'));
+        room.put(pair(part.into()));
     }
 }
 
 #[cold]
-fn write_far_date(Date { year, month, day }: Date, mark: &str, out: &mut Vec<u8>) {
-    in_memory(write!(out, "{year:05}{mark}{month:02}{mark}{day:02}"));
+fn far_year(year: i32) -> ([u8; 11], usize) {
+    let mut text = Cursor::new([0; 11]);
+    in_memory(write!(text, "{year:05}"));
+    (*text.get_ref(), text.position() as usize)
 }
 
 #[inline(always)]
-fn write_time(microseconds: u64, with_fraction: bool, lettering: Lettering, out: &mut Vec<u8>) {
-    let seconds = (microseconds / 1_000_000) as u32;
-    let [[h1, h2], [m1, m2], [s1, s2]] =
-        [seconds / 3600, seconds / 60 % 60, seconds % 60].map(digits);
-    let (mark, places) = lettering.iso8601_precision.map_or((b'.', 6), |places| (b':', places));
-    match lettering.has_bare_digits {
-        true => out.extend_from_slice(&[h1, h2, m1, m2, s1, s2]),
-        false => out.extend_from_slice(&[h1, h2, mark, m1, m2, mark, s1, s2]),
+fn put_time(
+    microseconds: u64,
+    with_fraction: bool,
+    iso8601_precision: Option<u8>,
+    is_bare: bool,
+    room: &mut Room<MOMENT>,
+) {
+    let (seconds, fraction) =
+        ((microseconds / 1_000_000) as u32, (microseconds % 1_000_000) as u32);
+    let (mark, places) = iso8601_precision.map_or((b'.', 6), |places| (b':', places));
+    room.put(pair(seconds / 3600));
+    for part in [seconds / 60 % 60, seconds % 60] {
+        room.any((!is_bare).then_some(mark));
+        room.put(pair(part));
     }
     if with_fraction && places > 0 {
-        if !lettering.has_bare_digits {
-            out.push(b'.');
-        }
-        let end = out.len() + usize::from(places);
-        out.extend_from_slice(&digits::<6>((microseconds % 1_000_000) as u32));
-        out.resize(end, b'0');
+        room.any((!is_bare).then_some(b'.'));
+        let mut digits = [b'0'; MOST_PLACES];
+        let pairs = [pair(fraction / 10_000), pair(fraction / 100 % 100), pair(fraction % 100)];
+        digits[..6].copy_from_slice(pairs.as_flattened());
+        room.start_of(digits, usize::from(places).min(MOST_PLACES));
     }
 }
 
-/// The width is even.
 #[inline(always)]
-fn digits<const WIDTH: usize>(mut value: u32) -> [u8; WIDTH] {
-    let mut digits = [0; WIDTH];
-    for pair in digits.as_chunks_mut().0.iter_mut().rev() {
-        *pair = PAIRS[(value % 100) as usize];
-        value /= 100;
-    }
-    digits
+fn pair(value: u32) -> [u8; 2] {
+    PAIRS[usize::from(value as u8)]
 }
 
 /// Appends bytes in the base64 of an engine that pads.

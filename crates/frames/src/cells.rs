@@ -3,8 +3,8 @@
 //! Invariant: a cell that is read is one that our own sources could have made. Formats copy a
 //! decimal's text and a date's digits without looking at them.
 
-use bytes::{Buf, BufMut};
-use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span, is_decimal};
+use bytes::BufMut;
+use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span, Texts, is_decimal};
 
 /// Each of a copybook's arrays of groups takes two.
 const DEEPEST: usize = 40;
@@ -57,69 +57,121 @@ fn write_date(tag: u8, date: Date, out: &mut Vec<u8>) {
     out.extend_from_slice(&[tag, a, b, c, d, date.month, date.day]);
 }
 
-/// Takes a row. `stack` is room to put it together, and is left as it was found unless this fails.
-pub fn read_cells(
-    body: &mut &[u8],
-    stack: &mut Vec<Cell>,
-    batch: &mut ChangeBatch,
-) -> Option<Span> {
-    read_nested(body, 0, stack, batch)
+/// Takes a row.
+#[inline(always)]
+pub fn read_cells(body: &mut &[u8], batch: &mut ChangeBatch) -> Option<Span> {
+    read_nested(body, 0, 0, batch)
 }
 
+/// `owed` is how many cells of the rows round it are still to come.
+#[inline(always)]
 fn read_nested(
     body: &mut &[u8],
     depth: usize,
-    stack: &mut Vec<Cell>,
+    owed: usize,
     batch: &mut ChangeBatch,
 ) -> Option<Span> {
-    let start = stack.len();
-    for _ in 0..body.try_get_u32().ok()? {
+    // A cell takes a byte at least, so a count that is damaged takes little memory.
+    let count = Some(read_count(body)?).filter(|count| count + owed <= body.len())?;
+    let row = batch.add_nulls(count);
+    let (cells, texts) = batch.open_row(row);
+    match read_common(body, cells, texts)? {
+        0 => Some(row),
+        left => read_rest(body, [depth, owed], row, left, batch).map(|()| row),
+    }
+}
+
+/// Takes the row's last so many cells, of which the first is of a rarer kind.
+#[inline(never)]
+fn read_rest(
+    body: &mut &[u8],
+    [depth, owed]: [usize; 2],
+    row: Span,
+    mut left: usize,
+    batch: &mut ChangeBatch,
+) -> Option<()> {
+    while left > 0 {
+        let mut inner = |body: &mut _| read_nested(body, depth + 1, owed + left - 1, batch);
         let cell = match *body.split_off_first()? {
-            b's' => Cell::Text(batch.add_text(rowcast_ascii::text(read_sized(body)?)?)),
-            b'i' => Cell::Integer(body.try_get_i64().ok()?),
-            b'n' => Cell::Null,
             b'-' if depth == 0 => Cell::Absent,
             b'=' if depth == 0 => Cell::Unchanged,
-            b'b' => Cell::Boolean(*body.split_off_first()? != 0),
-            b'f' => Cell::Float32(body.try_get_f32().ok()?),
-            b'g' => Cell::Float64(body.try_get_f64().ok()?),
-            b'p' => Cell::Decimal(batch.add_text(decimal(read_sized(body)?)?)),
-            b'x' => Cell::Bytes(batch.add_bytes(read_sized(body)?.iter().copied())),
-            b'd' => Cell::Date(read_date(body)?),
+            b'f' => Cell::Float32(f32::from_be_bytes(take(body)?)),
+            b'g' => Cell::Float64(f64::from_be_bytes(take(body)?)),
             b't' => Cell::Time(read_time(body)?),
-            b'm' => Cell::Timestamp(read_date(body)?, read_time(body)?),
-            b'z' => Cell::Instant(read_date(body)?, read_time(body)?),
             b'!' => Cell::NotFinite(*NOT_FINITE.get(usize::from(*body.split_off_first()?))?),
-            b'a' if depth < DEEPEST => Cell::Array(read_nested(body, depth + 1, stack, batch)?),
-            b'r' if (1..DEEPEST).contains(&depth) => {
-                Cell::Record(read_nested(body, depth + 1, stack, batch)?)
-            }
             b'+' => Cell::Group,
+            b'a' if depth < DEEPEST => Cell::Array(inner(body)?),
+            b'r' if (1..DEEPEST).contains(&depth) => Cell::Record(inner(body)?),
+            b'x' => {
+                let length = read_count(body)?;
+                Cell::Bytes(batch.add_bytes(body.split_off(..length)?.iter().copied()))
+            }
             _ => return None,
         };
-        stack.push(cell);
+        let (cells, texts) = batch.open_row(row);
+        let (own, later) = cells[row.length() - left..].split_first_mut()?;
+        *own = cell;
+        left = read_common(body, later, texts)?;
     }
-    let span = batch.add_cells(&stack[start..]);
-    stack.truncate(start);
-    Some(span)
+    Some(())
 }
 
-fn read_sized<'a>(body: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = body.try_get_u32().ok()?;
-    body.split_off(..length as usize)
+/// Stops before a cell of a rarer kind, and gives how many it has left.
+// Apart, so that this loop has the registers to itself.
+#[inline(never)]
+fn read_common(rest: &mut &[u8], cells: &mut [Cell], mut texts: Texts) -> Option<usize> {
+    let (mut body, mut cells, mut left) = (*rest, cells.iter_mut(), 0);
+    while let Some(cell) = cells.next() {
+        let (tag, mut value) = body.split_first()?;
+        match tag {
+            b'n' => {}
+            b's' => *cell = Cell::Text(read_text(&mut value, &mut texts)?.0),
+            b'i' => *cell = Cell::Integer(i64::from_be_bytes(take(&mut value)?)),
+            b'b' => *cell = Cell::Boolean(take(&mut value)? != [0]),
+            b'p' => {
+                let (span, text) = read_text(&mut value, &mut texts)?;
+                *cell = Cell::Decimal(is_decimal(text).then_some(span)?);
+            }
+            b'd' => *cell = Cell::Date(read_date(&mut value)?),
+            b'm' => *cell = Cell::Timestamp(read_date(&mut value)?, read_time(&mut value)?),
+            b'z' => *cell = Cell::Instant(read_date(&mut value)?, read_time(&mut value)?),
+            _ => {
+                left = 1 + cells.len();
+                break;
+            }
+        }
+        body = value;
+    }
+    *rest = body;
+    Some(left)
 }
 
-fn decimal(bytes: &[u8]) -> Option<&str> {
-    rowcast_ascii::text(bytes).filter(|text| is_decimal(text))
+#[inline(always)]
+pub(crate) fn take<const COUNT: usize>(body: &mut &[u8]) -> Option<[u8; COUNT]> {
+    let (first, rest) = body.split_first_chunk()?;
+    *body = rest;
+    Some(*first)
 }
 
+#[inline(always)]
+fn read_count(body: &mut &[u8]) -> Option<usize> {
+    Some(u32::from_be_bytes(take(body)?) as usize)
+}
+
+#[inline(always)]
+fn read_text<'a>(body: &mut &'a [u8], texts: &mut Texts) -> Option<(Span, &'a [u8])> {
+    let length = read_count(body)?;
+    Some((texts.add_start(body, length)?, body.split_off(..length)?))
+}
+
+#[inline(always)]
 fn read_date(body: &mut &[u8]) -> Option<Date> {
-    let (year, month, day) =
-        (body.try_get_i32().ok()?, *body.split_off_first()?, *body.split_off_first()?);
+    let (year, [month, day]) = (i32::from_be_bytes(take(body)?), take(body)?);
     // MySQL has dates with zeros.
     (month <= 12 && day <= 31).then_some(Date { year, month, day })
 }
 
+#[inline(always)]
 fn read_time(body: &mut &[u8]) -> Option<u64> {
-    body.try_get_u64().ok().filter(|&time| time <= DAY as u64)
+    Some(u64::from_be_bytes(take(body)?)).filter(|&time| time <= DAY as u64)
 }

@@ -6,15 +6,13 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use rowcast_change::{
-    Cell, Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId,
-};
+use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId};
 use rowcast_fault::{Fault, Result};
 use rustc_hash::FxHashMap;
 
 use crate::{
     Frame, Kind,
-    cells::read_cells,
+    cells::{read_cells, take},
     writer::{HAS_AFTER, HAS_BEFORE, OPERATIONS},
 };
 
@@ -22,11 +20,12 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct FrameDecoder {
     widths: FxHashMap<TableId, usize>,
+    /// The last change's table and its width, unless a layout has come since.
+    latest: Option<(TableId, usize)>,
     begun: Option<(u64, i64, u64)>,
     user: String,
     /// The body of the frame that places the next change. A read may end between the two.
     placed: Vec<u8>,
-    stack: Vec<Cell>,
 }
 
 impl FrameDecoder {
@@ -38,7 +37,9 @@ impl FrameDecoder {
     ) -> Result<Option<Event>> {
         let event = match kind {
             Kind::Layout => return self.layout(body).map(|table| Some(Event::Layout(table))),
-            Kind::Change => self.change(&mut body, batch).map(Event::Change),
+            Kind::Change => {
+                return self.change(body, batch).map(|change| Some(Event::Change(change)));
+            }
             Kind::Begin if self.begin(body).is_some() => return Ok(None),
             Kind::Boundary => {
                 body.try_get_u64().ok().map(|commit| Event::Boundary(Position::at(commit)))
@@ -59,8 +60,7 @@ impl FrameDecoder {
             Kind::CopyFinished => body.try_get_u32().ok().map(Event::CopyFinished),
             Kind::Begin | Kind::Message => None,
         };
-        let malformed = || Fault::fatal(format!("a {kind:?} frame is malformed, or out of place"));
-        event.filter(|_| body.is_empty()).map(Some).ok_or_else(malformed)
+        event.filter(|_| body.is_empty()).map(Some).ok_or_else(|| malformed(kind))
     }
 
     fn layout(&mut self, body: &[u8]) -> Result<Arc<Table>> {
@@ -75,6 +75,7 @@ impl FrameDecoder {
             )));
         }
         self.widths.insert(table.id, table.columns.len());
+        self.latest = None;
         Ok(Arc::new(table))
     }
 
@@ -84,41 +85,54 @@ impl FrameDecoder {
         str::from_utf8(body).ok().map(|user| user.clone_into(&mut self.user))
     }
 
-    fn change(&mut self, body: &mut &[u8], batch: &mut ChangeBatch) -> Option<Change> {
+    /// The same, for the body of a change's frame.
+    // Inlined, so that a change is put together where it will stay.
+    #[inline(always)]
+    pub fn change(&mut self, body: &[u8], batch: &mut ChangeBatch) -> Result<Change> {
+        self.read_change(body, batch).ok_or_else(|| malformed(Kind::Change))
+    }
+
+    #[inline(always)]
+    fn read_change(&mut self, mut body: &[u8], batch: &mut ChangeBatch) -> Option<Change> {
         let (commit, time, transaction) = self.begun?;
-        let (table, ordinal) = (body.try_get_u32().ok()?, body.try_get_u64().ok()?);
-        let (code, images) = (*body.split_off_first()?, *body.split_off_first()?);
-        let (_, operation) = OPERATIONS.into_iter().find(|(known, _)| *known == code)?;
+        let (table, ordinal) =
+            (u32::from_be_bytes(take(&mut body)?), u64::from_be_bytes(take(&mut body)?));
+        let [code, images] = take(&mut body)?;
+        let &(_, operation) = OPERATIONS.iter().find(|(known, _)| *known == code)?;
         let is_sound = match operation {
             Operation::Insert | Operation::Copy => images == HAS_AFTER,
             Operation::Update => images & !HAS_BEFORE == HAS_AFTER,
             Operation::Delete => images == HAS_BEFORE,
             Operation::Truncate => images == 0,
         };
-        let (width, mut rows) = (*self.widths.get(&table).filter(|_| is_sound)?, [None, None]);
-        for (row, flag) in rows.iter_mut().zip([HAS_BEFORE, HAS_AFTER]) {
-            if images & flag != 0 {
-                let cells = read_cells(body, &mut self.stack, batch);
-                *row = Some(cells.filter(|&cells| batch.cells(cells).len() == width)?);
-            }
-        }
-        let (mut log, mut placed) = (LogPlace::default(), &self.placed[..]);
-        if !placed.is_empty() {
-            (log.own, log.row) = (placed.try_get_u64().ok()?, placed.try_get_u32().ok()?);
-            log.facts = Some(read_cells(&mut placed, &mut self.stack, batch)?);
-            self.placed.clear();
-        }
+        let width = match self.latest {
+            _ if !is_sound => return None,
+            Some((latest, width)) if latest == table => width,
+            _ => self.latest.insert((table, *self.widths.get(&table)?)).1,
+        };
+        let mut image = |flag: u8| match images & flag {
+            0 => Some(None),
+            _ => read_cells(&mut body, batch).filter(|row| row.length() == width).map(Some),
+        };
+        let (before, after) = (image(HAS_BEFORE)?, image(HAS_AFTER)?);
+        let log = if self.placed.is_empty() { LogPlace::default() } else { self.place(batch)? };
         let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
-        let (position, [before, after]) = (Position { commit, ordinal }, rows);
-        Some(Change {
-            time,
-            transaction,
-            user,
-            position,
-            log,
-            before,
-            after,
-            ..Change::new(table, operation)
-        })
+        let position = Position { commit, ordinal };
+        let change =
+            Change { table, operation, time, transaction, user, position, log, before, after };
+        body.is_empty().then_some(change)
     }
+
+    fn place(&mut self, batch: &mut ChangeBatch) -> Option<LogPlace> {
+        let mut placed = &self.placed[..];
+        let (own, row) = (placed.try_get_u64().ok()?, placed.try_get_u32().ok()?);
+        let facts = Some(read_cells(&mut placed, batch)?);
+        self.placed.clear();
+        Some(LogPlace { own, row, facts, last_commit: 0 })
+    }
+}
+
+#[cold]
+fn malformed(kind: Kind) -> Fault {
+    Fault::fatal(format!("a {kind:?} frame is malformed, or out of place"))
 }

@@ -50,24 +50,24 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// Checks the bytes of one whole frame.
+    #[inline(always)]
     pub fn check(bytes: &'a [u8]) -> Result<Self> {
-        let frame = Self::trusted(bytes);
-        let covered = &bytes[..bytes.len().saturating_sub(4)];
-        match bytes.last_chunk().map(|last| u32::from_be_bytes(*last))
-            == Some(crc32c::crc32c(covered))
-        {
-            true => frame,
-            false => Err(Fault::fatal("a frame's checksum is wrong")),
+        match bytes.split_last_chunk() {
+            Some((covered, &last)) if u32::from_be_bytes(last) == crc32c::crc32c(covered) => {
+                Self::trusted(bytes)
+            }
+            _ => Err(Fault::fatal("a frame's checksum is wrong")),
         }
     }
 
     /// Reads the bytes of one whole frame that have been checked before.
+    #[inline(always)]
     pub fn trusted(bytes: &'a [u8]) -> Result<Self> {
         use Kind::*;
         let [_, _, _, _, kind, body @ .., a, b, c, d] = bytes else {
             return Err(Fault::fatal("a frame is too short"));
         };
-        let known = [
+        let known = &[
             Change,
             Begin,
             Boundary,
@@ -79,14 +79,15 @@ impl<'a> Frame<'a> {
             CopyFinished,
             Message,
         ];
-        match known.into_iter().find(|known| *known as u8 == *kind) {
-            Some(kind) => Ok(Self { kind, body, checksum: u32::from_be_bytes([*a, *b, *c, *d]) }),
+        match known.iter().find(|&&known| known as u8 == *kind) {
+            Some(&kind) => Ok(Self { kind, body, checksum: u32::from_be_bytes([*a, *b, *c, *d]) }),
             None => Err(Fault::fatal(format!("a frame has the unknown kind {kind:#04x}"))),
         }
     }
 }
 
 /// The whole length of the frame that these bytes start, once enough of them are there to tell.
+#[inline(always)]
 pub fn frame_length(start: &[u8]) -> Result<Option<usize>> {
     match start.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) {
         Some(length) if length > LARGEST_BODY => {

@@ -29,6 +29,7 @@ pub enum Partitioner {
 
 impl Partitioner {
     /// `None` leaves the choice free.
+    #[inline]
     pub fn partition(self, key: Option<&[u8]>, partitions: u32) -> Option<u32> {
         match self {
             Self::Always(hash) => Some(hash.partition(key.unwrap_or_default(), partitions)),
@@ -43,6 +44,7 @@ impl Partitioner {
 
 impl KeyHash {
     /// The key's partition.
+    #[inline]
     pub fn partition(self, key: &[u8], partitions: u32) -> u32 {
         let hash = match self {
             Self::Crc32 => crc32fast::hash(key),

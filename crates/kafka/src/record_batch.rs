@@ -6,6 +6,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::{BufMut, Bytes};
+use rowcast_short::{VARINT, append};
 
 use crate::{Codec, Compression};
 
@@ -15,6 +16,8 @@ pub(crate) const PREFIX_LENGTH: usize = 12;
 /// The checksum ends here, and covers all that follows.
 pub(crate) const CHECKSUM_END: usize = 21;
 pub(crate) const TRANSACTIONAL: u16 = 0x10;
+/// The most that comes before a record's key.
+const RECORD_HEAD: usize = 3 * VARINT + 2;
 
 /// Who writes, as the transaction coordinator numbered them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +64,7 @@ impl BatchBuilder {
 
     /// Makes room for a batch of this length in one step.
     pub fn reserve(&mut self, length: usize) {
-        self.bytes.reserve_exact(length.saturating_sub(self.bytes.len()));
+        self.bytes.reserve_exact((length + RECORD_HEAD).saturating_sub(self.bytes.len()));
     }
 
     /// Its size on the wire if this record were added.
@@ -77,26 +80,54 @@ impl BatchBuilder {
 
     /// The headers are as on the wire, after their count; or empty.
     pub fn push_with_headers(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
-        let body = self.body_length(key, value, headers);
         self.bytes.resize(self.length(), 0);
-        put_varint(body, &mut self.bytes);
-        let (attributes, timestamp_delta) = (0, 0);
-        self.bytes.extend_from_slice(&[attributes, timestamp_delta]);
-        put_varint(self.records as usize, &mut self.bytes);
-        for field in [key, value] {
-            match field {
-                Some(bytes) => {
-                    put_varint(bytes.len(), &mut self.bytes);
-                    self.bytes.extend_from_slice(bytes);
-                }
-                // -1, zigzag encoded.
-                None => self.bytes.push(1),
-            }
+        self.write(self.body_length(key, value, headers), key, value, headers);
+    }
+
+    /// The same, but only if it has records already, stays within this length, and needs no more memory.
+    #[inline(always)]
+    pub fn try_push(
+        &mut self,
+        most_length: usize,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[u8],
+    ) -> bool {
+        let body = self.body_length(key, value, headers);
+        // No record takes as much beyond its body, even while it is being written.
+        let fits = self.records > 0
+            && self.bytes.len() + body + RECORD_HEAD <= most_length.min(self.bytes.capacity());
+        if fits {
+            self.write(body, key, value, headers);
         }
-        self.bytes.extend_from_slice(if headers.is_empty() { &[0] } else { headers });
+        fits
+    }
+
+    #[inline(always)]
+    fn write(&mut self, body: usize, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
+        let length = |field: Option<&[u8]>| field.map_or(-1, |bytes| bytes.len() as i64);
+        let (attributes, timestamp_delta) = (0, 0);
+        append::<RECORD_HEAD>(
+            &mut self.bytes,
+            #[inline(always)]
+            |room| {
+                room.varint(body as i64);
+                room.put([attributes, timestamp_delta]);
+                room.varint(self.records.into());
+                room.varint(length(key));
+            },
+        );
+        self.bytes.extend_from_slice(key.unwrap_or_default());
+        append::<VARINT>(&mut self.bytes, |room| room.varint(length(value)));
+        self.bytes.extend_from_slice(value.unwrap_or_default());
+        match headers {
+            [] => self.bytes.push(0),
+            _ => self.bytes.extend_from_slice(headers),
+        }
         self.records += 1;
     }
 
+    #[inline(always)]
     fn body_length(&self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) -> usize {
         let field = |bytes: Option<&[u8]>| bytes.map_or(1, |b| varint_length(b.len()) + b.len());
         2 + varint_length(self.records as usize) + field(key) + field(value) + headers.len().max(1)
@@ -154,17 +185,10 @@ impl BatchBuilder {
     }
 }
 
+#[inline(always)]
 fn varint_length(value: usize) -> usize {
-    (value << 1 | 1).ilog2() as usize / 7 + 1
-}
-
-fn put_varint(value: usize, out: &mut Vec<u8>) {
-    let mut rest = value << 1;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
+    // A seventh, for up to 63.
+    ((value << 1 | 1).ilog2() as usize * 37) / 256 + 1
 }
 
 #[cfg(test)]
@@ -186,7 +210,12 @@ mod tests {
             let mut builder = BatchBuilder::default();
             for (key, value) in &records {
                 let promised = builder.length_with(key.as_deref(), value.as_deref(), &[]);
-                builder.push(key.as_deref(), value.as_deref());
+                let (key, value, held) = (key.as_deref(), value.as_deref(), builder.footprint());
+                assert!(!builder.try_push(promised - 1, key, value, &[]));
+                match builder.try_push(usize::MAX, key, value, &[]) {
+                    true => assert_eq!(builder.footprint(), held),
+                    false => builder.push(key, value),
+                }
                 assert_eq!(builder.length(), promised, "seed {seed}");
             }
             let mut bytes = builder.seal(

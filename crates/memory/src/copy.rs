@@ -5,10 +5,12 @@
 //! Invariant: every access lies within the two ranges, and no byte of the source is read after it
 //! has been written over. Nothing here needs to be set up, since musl copies before `main`.
 
-use std::arch::{asm, x86_64::__m128i};
+use std::{
+    arch::{asm, x86_64::__m128i},
+    mem::MaybeUninit,
+};
 
-type Block = [__m128i; 4];
-const BLOCK: usize = size_of::<Block>();
+const BLOCK: usize = 4 * size_of::<__m128i>();
 /// From here on, the string instruction is worth its start.
 const LONG: usize = 2048;
 
@@ -38,28 +40,35 @@ unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mu
 unsafe fn copy(to: *mut u8, from: *const u8, length: usize) {
     // SAFETY: each arm has the length that its function asks for.
     unsafe {
-        match length {
-            8..=16 => both_ends::<u64>(to, from, length),
-            4..8 => both_ends::<u32>(to, from, length),
-            2..4 => both_ends::<u16>(to, from, length),
-            1 => both_ends::<u8>(to, from, length),
-            0 => {}
-            17..=32 => both_ends::<__m128i>(to, from, length),
-            33..=64 => both_ends::<[__m128i; 2]>(to, from, length),
-            65..=128 => both_ends::<Block>(to, from, length),
-            _ => in_blocks(to, from, length),
+        if length <= 16 {
+            match length {
+                8.. => both_ends::<u64, 1>(to, from, length),
+                4.. => both_ends::<u32, 1>(to, from, length),
+                2.. => both_ends::<u16, 1>(to, from, length),
+                1 => both_ends::<u8, 1>(to, from, length),
+                0 => {}
+            }
+        } else if length <= 64 {
+            match length {
+                ..=32 => both_ends::<__m128i, 1>(to, from, length),
+                _ => both_ends::<__m128i, 2>(to, from, length),
+            }
+        } else if length <= 128 {
+            both_ends::<__m128i, 4>(to, from, length)
+        } else {
+            in_blocks(to, from, length)
         }
     }
 }
 
 /// # Safety
-/// As for [`copy`], and the length must be from one `T` to two.
+/// As for [`copy`], and the length must be from `COUNT` of `T` to twice that.
 #[inline(always)]
-unsafe fn both_ends<T>(to: *mut u8, from: *const u8, length: usize) {
-    let last = length.wrapping_sub(size_of::<T>());
+unsafe fn both_ends<T: Copy, const COUNT: usize>(to: *mut u8, from: *const u8, length: usize) {
+    let last = length.wrapping_sub(COUNT * size_of::<T>());
     // SAFETY: both are within the length and together cover it, and both are read before a write.
     unsafe {
-        let (head, tail) = (read::<T>(from, 0), read::<T>(from, last));
+        let (head, tail) = (read::<T, COUNT>(from, 0), read::<T, COUNT>(from, last));
         write(to, 0, head);
         write(to, last, tail);
     }
@@ -73,41 +82,55 @@ unsafe fn in_blocks(to: *mut u8, from: *const u8, length: usize) {
     // SAFETY: every offset is at most `last`. A loop runs away from the side on which it writes over
     // the source, and the block at its far end is read first. The direction flag is clear, by the ABI.
     unsafe {
+        let block = |offset| read::<__m128i, 4>(from, offset);
         if ahead < length {
-            let (head, mut offset) = (read::<Block>(from, 0), last);
+            let (head, mut offset) = (block(0), last);
             while offset > 0 {
-                write(to, offset, read::<Block>(from, offset));
+                write(to, offset, block(offset));
                 offset = offset.saturating_sub(BLOCK);
             }
             write(to, 0, head);
-        } else if length >= LONG && ahead.wrapping_neg() >= length {
+        } else if length < LONG || ahead.wrapping_neg() < length {
+            let (tail, mut offset) = (block(last), 0);
+            while offset < last {
+                write(to, offset, block(offset));
+                offset = offset.wrapping_add(BLOCK);
+            }
+            write(to, last, tail);
+        } else {
             asm!(
                 "rep movsb",
                 inout("rdi") to => _, inout("rsi") from => _, inout("rcx") length => _,
                 options(nostack, preserves_flags)
             );
-        } else {
-            let (tail, mut offset) = (read::<Block>(from, last), 0);
-            while offset < last {
-                write(to, offset, read::<Block>(from, offset));
-                offset = offset.wrapping_add(BLOCK);
-            }
-            write(to, last, tail);
         }
     }
 }
 
-/// Bytes that were never set may be among them.
+/// Bytes that were never set may be among them. One `T` at a time, or they would pass through the stack.
 #[inline(always)]
-unsafe fn read<T>(from: *const u8, offset: usize) -> std::mem::MaybeUninit<T> {
-    // SAFETY: the caller keeps within the source.
-    unsafe { from.add(offset).cast::<std::mem::MaybeUninit<T>>().read_unaligned() }
+unsafe fn read<T: Copy, const COUNT: usize>(
+    from: *const u8,
+    offset: usize,
+) -> [MaybeUninit<T>; COUNT] {
+    let mut values = [MaybeUninit::uninit(); COUNT];
+    for (index, value) in values.iter_mut().enumerate() {
+        // SAFETY: the caller keeps within the source.
+        *value = unsafe { from.add(offset).cast::<MaybeUninit<T>>().add(index).read_unaligned() };
+    }
+    values
 }
 
 #[inline(always)]
-unsafe fn write<T>(to: *mut u8, offset: usize, value: T) {
-    // SAFETY: the caller keeps within the target.
-    unsafe { to.add(offset).cast::<T>().write_unaligned(value) }
+unsafe fn write<T: Copy, const COUNT: usize>(
+    to: *mut u8,
+    offset: usize,
+    values: [MaybeUninit<T>; COUNT],
+) {
+    for (index, &value) in values.iter().enumerate() {
+        // SAFETY: the caller keeps within the target.
+        unsafe { to.add(offset).cast::<MaybeUninit<T>>().add(index).write_unaligned(value) }
+    }
 }
 
 #[cfg(test)]

@@ -90,7 +90,23 @@ impl<'a> Framer<'a> {
     }
 
     /// Tells whether there was another record.
+    #[inline(always)]
     pub fn next(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
+        if let (Framing::Fixed(length), 0) = (self.framing, self.trailer)
+            && self.window.holds(length)
+        {
+            self.count += 1;
+            (frame.number, frame.offset) = (self.count, self.window.offset);
+            frame.bytes.clear();
+            frame.bytes.extend_from_slice(self.window.take(length));
+            frame.end = self.window.offset;
+            return Ok(true);
+        }
+        self.next_of_any_kind(frame, measure)
+    }
+
+    #[inline(never)]
+    fn next_of_any_kind(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
         while self.read(frame, measure).map_err(|fault| {
             fault.at(format!("record {}, offset {}", self.count + 1, self.window.offset))
         })? {

@@ -18,6 +18,7 @@ mod segments;
 mod spelled;
 mod value;
 mod window;
+mod word_number;
 
 pub use data_set::{DataSet, Described};
 pub use options::RecordOptions;

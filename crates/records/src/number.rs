@@ -51,25 +51,6 @@ fn overpunched(letter: u8) -> Result<(u8, bool), Cause> {
     })
 }
 
-/// The value of at most 18 digits, each of which is so much above `zero`. It takes eight at once.
-#[inline(always)]
-fn plain_sum(bytes: &[u8], zero: u8) -> Result<u64, Cause> {
-    let (head, words) = bytes.as_rchunks();
-    let all = |byte: u8| u64::from_le_bytes([byte; 8]);
-    let mut sum = short_sum(head.iter().map(|byte| byte ^ zero))?;
-    for &word in words {
-        let digits = u64::from_le_bytes(word) ^ all(zero);
-        if (digits | digits.wrapping_add(all(6))) & all(0xf0) != 0 {
-            return Err(NO_DIGIT);
-        }
-        // Neighbours are joined three times, the earlier one as the higher.
-        let twos = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (twos * 100 + (twos >> 16)) & 0x0000_ffff_0000_ffff;
-        sum = sum * 100_000_000 + (fours & 0xffff) * 10_000 + (fours >> 32);
-    }
-    Ok(sum)
-}
-
 #[inline(always)]
 pub(crate) fn zoned(
     bytes: &[u8],
@@ -84,10 +65,7 @@ pub(crate) fn zoned(
         false => overpunched(bytes[at])?,
     };
     let digit_at = |(index, byte): (usize, &u8)| if index == at { digit } else { byte ^ zero };
-    let units = match !is_leading && at <= 18 && digit <= 9 {
-        true => (plain_sum(&bytes[..at], zero)? * 10 + u64::from(digit)).into(),
-        false => add_up(bytes.iter().enumerate().map(digit_at))?,
-    };
+    let units = add_up(bytes.iter().enumerate().map(digit_at))?;
     if numeric.is_signed || bytes[at] == zero + digit {
         Ok(signed(units, is_negative))
     } else {
@@ -181,28 +159,4 @@ pub(crate) fn widened(value: f32, room: &mut Vec<u8>) -> f64 {
     room.clear();
     write!(room, "{value:e}").ok();
     str::from_utf8(room).ok().and_then(|text| text.parse().ok()).unwrap_or(value.into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn digits_taken_eight_at_once_are_those_taken_one_by_one() {
-        let mut rng = fastrand::Rng::with_seed(1);
-        for (length, zero) in (0..=18).flat_map(|length| [(length, b'0'), (length, 0xf0)]) {
-            let digits = Vec::from_iter((0..length).map(|_| zero + rng.u8(..10)));
-            for (place, byte) in
-                (0..length).flat_map(|place| (0..=255).map(move |byte| (place, byte)))
-            {
-                let mut bytes = digits.clone();
-                bytes[place] = byte;
-                let text = String::from_iter(
-                    bytes.iter().map(|byte| char::from(byte.wrapping_sub(zero).wrapping_add(b'0'))),
-                );
-                let expected = text.parse().ok().filter(|_| !text.starts_with('+'));
-                assert_eq!(plain_sum(&bytes, zero).ok(), expected, "{bytes:x?}");
-            }
-        }
-    }
 }

@@ -179,6 +179,7 @@ impl DataSet {
     }
 
     /// Gives the record's table, and the length that its counters make it.
+    #[inline(always)]
     fn decode(
         &self,
         plans: &[Plan],
@@ -268,6 +269,7 @@ impl Rows<'_> {
         if trouble.field.is_some() && self.hint.is_none() { fault.with_fix(REMEDY) } else { fault }
     }
 
+    #[inline(always)]
     fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<bool> {
         let Self { set, framer, frame, draft, marks, .. } = self;
         framer.next(frame, &mut |bytes| set.measure(bytes, draft, marks, batch))

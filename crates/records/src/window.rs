@@ -24,20 +24,33 @@ impl<'a> Window<'a> {
         Self { input, buffer: Vec::new(), start: 0, has_ended: false, trailer, offset: 0 }
     }
 
+    /// Whether it has so many bytes without reading.
+    #[inline]
+    pub fn holds(&self, wanted: usize) -> bool {
+        self.buffer.len() - self.start >= wanted + self.trailer
+    }
+
     /// What comes next: at least so many bytes, unless the input ends first.
+    #[inline]
     pub fn peek(&mut self, wanted: usize) -> Result<&[u8]> {
-        if self.buffer.len() - self.start < wanted + self.trailer && !self.has_ended {
-            self.buffer.drain(..std::mem::take(&mut self.start));
-            let more = (wanted + self.trailer).max(READ_BYTES);
-            self.buffer.reserve(more);
-            let read = self.input.by_ref().take(more as u64).read_to_end(&mut self.buffer);
-            self.has_ended =
-                read.map_err(|error| Fault::fatal(format!("cannot read it: {error}")))? < more;
+        if !self.holds(wanted) && !self.has_ended {
+            self.refill(wanted)?;
         }
         Ok(&self.buffer[self.start..self.buffer.len().saturating_sub(self.trailer).max(self.start)])
     }
 
-    /// Passes over bytes that [`Self::peek`] has given, and gives them once more.
+    #[cold]
+    fn refill(&mut self, wanted: usize) -> Result<()> {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        let more = (wanted + self.trailer).max(READ_BYTES);
+        self.buffer.reserve(more);
+        let read = self.input.by_ref().take(more as u64).read_to_end(&mut self.buffer);
+        self.has_ended =
+            read.map_err(|error| Fault::fatal(format!("cannot read it: {error}")))? < more;
+        Ok(())
+    }
+
+    /// Passes over bytes that it holds, and gives them.
     pub fn take(&mut self, count: usize) -> &[u8] {
         (self.start, self.offset) = (self.start + count, self.offset + count as u64);
         &self.buffer[self.start - count..self.start]

@@ -66,6 +66,8 @@ struct Known {
     table: Arc<Table>,
     name: Arc<str>,
     is_wanted: bool,
+    /// Its route, if a change to a row takes that as it is.
+    straight: Option<usize>,
     /// A Replicator's one route.
     route: Option<usize>,
     /// Its stream and that one's topic, if a program maps its changes.
@@ -200,6 +202,7 @@ impl Mapper {
             table: table.clone(),
             name: source.name.to_string().into(),
             is_wanted,
+            straight: None,
             route: None,
             usual: None,
             routes: FxHashMap::default(),
@@ -242,6 +245,9 @@ impl Mapper {
             }
             (Routing::Script(_), None) => {}
         }
+        known.straight = known.route.filter(|&route| {
+            known.usual.is_none() && known.routes_of_events.is_none() && !self.root_keys.has(route)
+        });
         self.tables.insert(table.id, known);
         Ok(())
     }
@@ -265,7 +271,28 @@ impl Mapper {
     }
 
     /// Appends a change's records, all or none, and tells whether there were any.
+    #[inline(always)]
     pub(super) fn map(
+        &mut self,
+        change: &Change,
+        commit: u64,
+        batch: &mut ChangeBatch,
+        steps: &mut Vec<Step>,
+    ) -> Result<bool> {
+        if let Some(Known { straight: Some(route), last_commit, .. }) =
+            self.tables.get_mut(&change.table)
+            && self.sieves.is_idle()
+            && change.operation != Operation::Truncate
+        {
+            *last_commit = Some(commit);
+            steps.push(Step::Write { route: *route, change: *change, key: None });
+            return Ok(true);
+        }
+        self.map_any(change, commit, batch, steps)
+    }
+
+    #[inline(never)]
+    fn map_any(
         &mut self,
         change: &Change,
         commit: u64,

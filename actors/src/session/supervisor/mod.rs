@@ -35,7 +35,8 @@ use crate::{
     transport::Proxy,
 };
 
-const BATCH_BYTES: usize = 256 << 10;
+/// Just under a power of two, so that a batch, and a request of four, fit blocks that the allocator keeps.
+const BATCH_BYTES: usize = 255 << 10;
 const RECOVERY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(3));
 /// A pipeline that ran this long was sound, so the next recovery starts without delay.
 const SOUND_AFTER: Duration = Duration::from_secs(10);

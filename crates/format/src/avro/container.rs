@@ -32,6 +32,7 @@ impl Container {
     }
 
     /// Adds a datum of the schema with this index to a block's data.
+    #[inline]
     pub fn add_datum(&self, index: usize, datum: &[u8], data: &mut Vec<u8>) {
         if self.is_union {
             write_long(index as i64, data);
@@ -46,6 +47,12 @@ impl Container {
         let prefix = data.len() - length;
         data.rotate_right(prefix);
         data.extend_from_slice(self.marker());
+    }
+
+    /// Makes a whole container of one datum.
+    pub(super) fn enclose(&self, datum: &mut Vec<u8>) {
+        self.close_block(1, datum);
+        datum.splice(..0, self.header.iter().copied());
     }
 
     /// Appends what comes before a block's data.

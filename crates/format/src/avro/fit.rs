@@ -16,6 +16,7 @@ use rowcast_fault::{Fault, Result};
 
 use super::{
     AvroWriter, Framing,
+    columns::Columns,
     schema::{Row, own_field_names},
     value::{Branches, Form, Part, Slot, write_bytes},
     writer::Step,
@@ -118,7 +119,7 @@ impl<'a> Fit<'a> {
                 "table {table} does not fit its schema: {differences}"
             )));
         }
-        Ok(AvroWriter { framing, steps: self.steps, field_names: self.field_names })
+        Ok(AvroWriter::new(framing, self.steps, self.field_names))
     }
 
     pub(super) fn note(&mut self, difference: Difference) {
@@ -254,8 +255,14 @@ impl<'a> Fit<'a> {
             }
             self.field_names[index].clone_from(&field.name);
             match steps.last_mut() {
-                Some(Step::Columns(columns)) => columns.push((index, slot)),
-                _ => steps.push(Step::Columns(vec![(index, slot)])),
+                Some(Step::Columns(columns)) => {
+                    columns.push(index, slot, self.shape.style.lettering)
+                }
+                _ => {
+                    let mut columns = Columns::default();
+                    columns.push(index, slot, self.shape.style.lettering);
+                    steps.push(Step::Columns(columns));
+                }
             }
         }
         Ok(steps)

@@ -1,5 +1,6 @@
 //! Avro: our own schemas, the fit of a table to anybody's, and the bytes.
 
+mod columns;
 mod container;
 mod evolve;
 mod fit;

@@ -3,6 +3,7 @@
 //! Invariant: a value is written exactly or not at all. Nothing is rounded to fit.
 
 use rowcast_change::{Cell, ChangeBatch, Moment, NotFinite, Number};
+use rowcast_short::{VARINT, append};
 
 use crate::{
     Lettering,
@@ -28,6 +29,24 @@ impl Branches {
         }
     }
 
+    #[inline(always)]
+    pub fn write_long(self, value: i64, out: &mut Vec<u8>) {
+        append::<{ 1 + VARINT }>(out, |room| {
+            room.any(self.value);
+            room.varint(value);
+        });
+    }
+
+    #[inline(always)]
+    pub fn write_bytes(self, bytes: &[u8], out: &mut Vec<u8>) {
+        self.write_long(bytes.len() as i64, out);
+        match bytes {
+            &[only] => out.push(only),
+            _ => out.extend_from_slice(bytes),
+        }
+    }
+
+    #[inline]
     pub fn write_null(self, out: &mut Vec<u8>) -> Result<(), &'static str> {
         out.push(
             self.null.ok_or("it is NULL or was not sent, and the schema's field takes no null")?,
@@ -98,8 +117,6 @@ impl Slot {
     }
 
     /// `row` holds the cell, and a group's members. The error is the cause alone.
-    // Inlined, since a call costs more than the commonest cells do.
-    #[inline(always)]
     pub fn write(
         &self,
         cell: &Cell,
@@ -108,46 +125,15 @@ impl Slot {
         lettering: Lettering,
         out: &mut Vec<u8>,
     ) -> Result<(), &'static str> {
-        if let (&(Cell::Text(span) | Cell::Decimal(span)), Form::String) = (cell, &self.form) {
-            let bytes = batch.text_bytes(lettering.span(span, batch));
-            match (self.branches.value, bytes.len()) {
-                (Some(branch), length @ ..0x40) => {
-                    out.extend_from_slice(&[branch, length as u8 * 2])
-                }
-                (_, length) => {
-                    self.branches.start_value(out);
-                    write_long(length as i64, out);
-                }
-            }
-            out.extend_from_slice(bytes);
-            return Ok(());
-        }
-        match (cell, &self.form) {
-            (&Cell::Integer(value), form @ (Form::Long | Form::Int))
-                if matches!(form, Form::Long) || i32::try_from(value).is_ok() =>
-            {
-                self.branches.start_value(out);
-                write_long(value, out);
-            }
-            _ => return self.write_other(*cell, row, batch, lettering, out),
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn write_other(
-        &self,
-        cell: Cell,
-        row: &[Cell],
-        batch: &ChangeBatch,
-        lettering: Lettering,
-        out: &mut Vec<u8>,
-    ) -> Result<(), &'static str> {
+        let cell = *cell;
         if matches!(cell, Cell::Null | Cell::Absent) {
             return self.branches.write_null(out);
         }
         self.branches.start_value(out);
         match (cell, &self.form) {
+            (Cell::Text(span) | Cell::Decimal(span), Form::String) => write_bytes(lettering.text(batch.text(span)).as_bytes(), out),
+            (Cell::Integer(value), Form::Long) => write_long(value, out),
+            (Cell::Integer(value), Form::Int) if i32::try_from(value).is_ok() => write_long(value, out),
             (Cell::Boolean(value), Form::Boolean) => out.push(value.into()),
             (Cell::Float32(value), Form::Float) => out.extend_from_slice(&value.to_le_bytes()),
             (Cell::Float64(value), Form::Double) => out.extend_from_slice(&value.to_le_bytes()),
@@ -283,14 +269,9 @@ pub fn write_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 }
 
 /// A zigzag varint, as Avro and Kafka's records have them.
-#[inline(always)]
+#[inline]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
-    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    out.push(rest as u8);
+    append::<VARINT>(out, |room| room.varint(value));
 }
 
 #[cfg(test)]

@@ -5,15 +5,16 @@
 
 use rowcast_change::Cell;
 use rowcast_fault::{Fault, Result};
+use rowcast_short::append;
 
 use super::{
     Container,
-    value::{Branches, END_OF_ARRAY, Slot, write_bytes, write_long},
+    columns::Columns,
+    value::{Branches, END_OF_ARRAY, write_bytes, write_long},
 };
 use crate::{
-    Dialect, Header,
+    Header,
     envelope::{Image, Message},
-    header::Room,
 };
 
 /// What goes round a datum.
@@ -34,8 +35,7 @@ pub(super) enum Step {
     Constant(Vec<u8>),
     Header(Header, Branches),
     Number(Header, Branches),
-    /// Fields that follow each other, and each one's column.
-    Columns(Vec<(usize, Slot)>),
+    Columns(Columns),
     Image(Image, Branches, Vec<Step>),
     UnchangedColumns(Branches),
 }
@@ -43,23 +43,41 @@ pub(super) enum Step {
 /// A writer of one table's messages in one schema. [`Fit`](super::Fit) makes it.
 #[derive(Debug)]
 pub struct AvroWriter {
-    pub(super) framing: Framing,
-    pub(super) steps: Vec<Step>,
+    container: Option<Container>,
+    steps: Vec<Step>,
     /// What the schema calls each column.
-    pub(super) field_names: Vec<String>,
+    field_names: Vec<String>,
 }
 
 impl AvroWriter {
-    /// Replaces what `out` holds.
+    pub(super) fn new(framing: Framing, mut steps: Vec<Step>, field_names: Vec<String>) -> Self {
+        let container = match framing {
+            Framing::Plain => None,
+            Framing::Registered(header) => {
+                steps.insert(0, Step::Constant(header));
+                None
+            }
+            Framing::Container(container) => Some(container),
+        };
+        steps.dedup_by(|next, step| match (step, next) {
+            (Step::Constant(bytes), Step::Constant(more)) => {
+                bytes.append(more);
+                true
+            }
+            _ => false,
+        });
+        Self { container, steps, field_names }
+    }
+
+    /// `out` is empty.
+    #[inline(always)]
     pub(crate) fn write(&self, message: &Message, out: &mut Vec<u8>) -> Result<()> {
-        out.clear();
-        if let Framing::Registered(header) = &self.framing {
-            out.extend_from_slice(header);
+        match &self.steps[..] {
+            [Step::Columns(columns)] => columns.write(message.row(), message, out)?,
+            steps => self.take_steps(steps, message.row(), message, out)?,
         }
-        self.take_steps(&self.steps, message.row(), message, out)?;
-        if let Framing::Container(container) = &self.framing {
-            container.close_block(1, out);
-            out.splice(..0, container.header.iter().copied());
+        if let Some(container) = &self.container {
+            container.enclose(out);
         }
         Ok(())
     }
@@ -73,21 +91,23 @@ impl AvroWriter {
     ) -> Result<()> {
         for step in steps {
             match step {
-                Step::Columns(columns) => write_columns(columns, row, message, out)?,
+                Step::Columns(columns) => columns.write(row, message, out)?,
                 Step::Constant(bytes) => out.extend_from_slice(bytes),
-                Step::Header(header, branches) => {
-                    branches.start_value(out);
-                    write_bytes(message.header(*header, &mut Room::default()), out);
-                }
+                &Step::Header(header, branches) => match message.free_text(header) {
+                    Some(text) => branches.write_bytes(text.as_bytes(), out),
+                    None => append(out, |room| {
+                        room.any(branches.value);
+                        room.sized(|room| message.put_header(header, room));
+                    }),
+                },
                 Step::Number(header, branches) => {
-                    branches.start_value(out);
-                    write_long(message.number(*header) as i64, out);
+                    branches.write_long(message.number(*header) as i64, out)
                 }
                 Step::Image(image, branches, steps) => match message.image(*image) {
                     Some(row) => {
                         branches.start_value(out);
                         match &steps[..] {
-                            [Step::Columns(columns)] => write_columns(columns, row, message, out)?,
+                            [Step::Columns(columns)] => columns.write(row, message, out)?,
                             _ => self.take_steps(steps, row, message, out)?,
                         }
                     }
@@ -113,28 +133,4 @@ impl AvroWriter {
         message.unchanged().for_each(|index| write_bytes(self.field_names[index].as_bytes(), out));
         out.push(END_OF_ARRAY);
     }
-}
-
-// Apart, so that this loop has the registers to itself.
-#[inline(never)]
-fn write_columns(
-    columns: &[(usize, Slot)],
-    row: &[Cell],
-    message: &Message,
-    out: &mut Vec<u8>,
-) -> Result<()> {
-    let (style, batch) = (&message.shape.style, message.batch);
-    // An audit record's code says that it has no row, so a schema that takes no null need not stop it.
-    if row.is_empty() && matches!(style.dialect, Dialect::Audit(_)) {
-        columns.iter().for_each(|(_, slot)| slot.write_blank(out));
-        return Ok(());
-    }
-    let lettering = style.lettering;
-    for (index, slot) in columns {
-        let cell = row.get(*index).unwrap_or(&Cell::Absent);
-        slot.write(cell, row, batch, lettering, out).map_err(|cause| {
-            Fault::fatal(cause).at(format!("column {}", message.shape.table.columns[*index].name))
-        })?;
-    }
-    Ok(())
 }

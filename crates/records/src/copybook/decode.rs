@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use rowcast_change::{Cell, ChangeBatch};
-use rowcast_layout::Storage;
+use rowcast_change::{Cell, ChangeBatch, Number};
 
 use super::{
     Choice, Plan, Probe,
@@ -15,6 +14,7 @@ use super::{
 use crate::{
     policy::Action,
     value::{Draft, Encoding, Leaf, Outcome, shown},
+    word_number::WordNumber,
 };
 
 struct Run<'a> {
@@ -32,6 +32,7 @@ struct Run<'a> {
 
 impl Plan {
     /// Appends a record's cells to the draft, and gives the length that its counters make it.
+    #[inline(always)]
     pub fn decode(
         &self,
         record: &[u8],
@@ -51,7 +52,8 @@ impl Plan {
 
 impl Run<'_> {
     fn at(&self, offset: usize) -> usize {
-        offset.saturating_add_signed(self.shift)
+        // A shift takes off only the unused elements that lie before the offset.
+        offset.wrapping_add_signed(self.shift)
     }
 
     fn place_of(&self, probe: &Probe) -> usize {
@@ -60,6 +62,7 @@ impl Run<'_> {
             .saturating_add_signed(self.marks.get(probe.mark).copied().unwrap_or(self.shift))
     }
 
+    // The rarer steps are apart, so that this loop has the registers to itself.
     fn steps(&mut self, steps: &[Step]) -> Outcome<()> {
         for step in steps {
             let cell = match step {
@@ -67,10 +70,14 @@ impl Run<'_> {
                     self.texts(self.at(range.start)..self.at(range.end), leaves)?;
                     continue;
                 }
-                Step::Value(offset, leaf) if self.add_number(self.at(*offset), leaf).is_some() => {
+                Step::Number(offset, _, word, places)
+                    if self.add_number(self.at(*offset), word, *places).is_some() =>
+                {
                     continue;
                 }
-                Step::Value(offset, leaf) => self.value(self.at(*offset), leaf)?,
+                Step::Value(offset, leaf) | Step::Number(offset, leaf, ..) => {
+                    self.value(self.at(*offset), leaf)?
+                }
                 Step::Group(offset) if self.at(*offset) < self.record.len() => Cell::Group,
                 Step::Group(_) => Cell::Null,
                 Step::Array(array) => self.array(array)?,
@@ -92,21 +99,22 @@ impl Run<'_> {
     }
 
     /// Only one that is whole and valid, and so needs none of the rules.
-    // Apart, like the next, so that each has the registers to itself.
-    #[inline(never)]
-    fn add_number(&mut self, offset: usize, leaf: &Leaf) -> Option<()> {
-        let (Storage::Number(numeric), None) = (&leaf.storage, leaf.remedies.spaces) else {
-            return None;
-        };
-        let bytes = self.record.get(offset..)?.get(..leaf.length)?;
-        let units = self.encoding.units(numeric, bytes, &mut self.draft.room).ok()?;
-        self.draft.cells.push(leaf.number(units, numeric, self.batch).ok()?);
+    #[inline(always)]
+    fn add_number(&mut self, offset: usize, word: &WordNumber, places: Option<u32>) -> Option<()> {
+        let units = word.read(self.record, offset)?;
+        match places {
+            Some(places) => {
+                let text = self.batch.add_number(Number::new(units.into(), places)?);
+                self.draft.cells.push(Cell::Decimal(text));
+            }
+            None => self.draft.cells.push(Cell::Integer(units)),
+        }
         Some(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn texts(&mut self, range: Range<usize>, leaves: &[Leaf]) -> Outcome<()> {
-        let (ascii, mut offset) = (&self.encoding.page.ascii, range.start);
+        let (ascii, offset) = (&self.encoding.page.ascii, range.start);
         if let Some(bytes) = self.record.get(range)
             && let Some(mut all) = self.batch.try_add_text(|text| ascii.append(bytes, text))
         {
@@ -114,6 +122,11 @@ impl Run<'_> {
             self.draft.cells.extend(cells);
             return Ok(());
         }
+        self.one_by_one(offset, leaves)
+    }
+
+    #[inline(never)]
+    fn one_by_one(&mut self, mut offset: usize, leaves: &[Leaf]) -> Outcome<()> {
         for leaf in leaves {
             let cell = self.value(offset, leaf)?;
             self.draft.cells.push(cell);
@@ -122,6 +135,7 @@ impl Run<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn value(&mut self, offset: usize, leaf: &Leaf) -> Outcome<Cell> {
         let bytes = match self.record.get(offset..offset + leaf.length) {
             Some(bytes) => bytes,
@@ -165,6 +179,7 @@ impl Run<'_> {
         self.draft.reject(leaf.trouble(offset, &shown(bytes), &cause), self.encoding).map(|()| None)
     }
 
+    #[inline(never)]
     fn array(&mut self, array: &Array) -> Outcome<Cell> {
         let count = match &array.counter {
             Some(counter) => self.count(counter, array.most)?,
@@ -199,6 +214,7 @@ impl Run<'_> {
         Ok(if count == Some(0) || (count.is_some() && is_there) { elements } else { Cell::Null })
     }
 
+    #[inline(never)]
     fn chosen(&mut self, arms: &[(Vec<Step>, usize)], choice: &Choice) -> Outcome<()> {
         let (offset, shift) = (self.place_of(&choice.probe), self.shift);
         let chosen =
@@ -222,6 +238,7 @@ impl Run<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn all_of(&mut self, arms: &[(Vec<Step>, usize)]) -> Outcome<()> {
         let (outer, shift, start, mut any_is_sound) =
             (self.trial, self.shift, self.draft.cells.len(), false);

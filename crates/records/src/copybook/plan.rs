@@ -12,6 +12,7 @@ use super::{Choice, Rule};
 use crate::{
     policy::Policy,
     value::{Encoding, Leaf},
+    word_number::WordNumber,
 };
 
 #[derive(Debug)]
@@ -19,6 +20,8 @@ use crate::{
 #[repr(u8)]
 pub(super) enum Step {
     Value(usize, Leaf),
+    /// A number that is quick to read unless it is invalid, and its places if it is a decimal.
+    Number(usize, Leaf, WordNumber, Option<u32>),
     /// Fields of plain text that fill these bytes. Most of most records is such, and is translated at once.
     Texts(Range<usize>, Vec<Leaf>),
     /// The cell of a group that starts at this offset. Its members' steps follow.
@@ -129,6 +132,18 @@ impl Compiler<'_> {
                 Ok((Probe { offset: field.offset, leaf: self.leaf(&[], field)?, mark: 0 }, field))
             }
         }
+    }
+
+    fn value_step(&self, offset: usize, leaf: Leaf) -> Step {
+        if let (Storage::Number(numeric), None) = (&leaf.storage, leaf.remedies.spaces)
+            && let Some(word) =
+                WordNumber::new(numeric, leaf.length, self.encoding.page.is_ebcdic())
+        {
+            let places = numeric.scale.unsigned_abs().into();
+            let places = (leaf.column.column_type == ColumnType::Decimal).then_some(places);
+            return Step::Number(offset, leaf, word, places);
+        }
+        Step::Value(offset, leaf)
     }
 
     /// A group is read as its characters.
@@ -265,7 +280,7 @@ impl Work<'_> {
                 leaf if leaf.is_plain_text() => {
                     Step::Texts(item.offset..item.offset + leaf.length, vec![leaf])
                 }
-                leaf => Step::Value(item.offset, leaf),
+                leaf => self.compiler.value_step(item.offset, leaf),
             }],
         };
         match &item.occurs {

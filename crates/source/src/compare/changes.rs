@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use rowcast_change::{Cell, Change, ChangeBatch, Event, Operation, Span};
+use rowcast_change::{Change, ChangeBatch, Event, Operation, Span};
 use rowcast_fault::Result;
 use rowcast_frames::read_cells;
 
@@ -28,7 +28,6 @@ pub(super) struct Changes<'a> {
     ordinal: u64,
     /// How many have been committed.
     sent: u64,
-    stack: Vec<Cell>,
 }
 
 /// Which of two entries comes first, where none is after all. `None` if both have ended.
@@ -51,7 +50,7 @@ impl<'a> Changes<'a> {
             .transpose()?;
         let (earlier, rows) =
             (Earlier::open(generations, old.as_ref(), manifest)?, generations.rows(manifest)?);
-        Ok(Self { generations, manifest, earlier, rows, ordinal: 0, sent, stack: Vec::new() })
+        Ok(Self { generations, manifest, earlier, rows, ordinal: 0, sent })
     }
 
     /// Appends some, and tells whether that was all of them.
@@ -84,7 +83,7 @@ impl<'a> Changes<'a> {
                 };
                 let mut image = |entry: Option<Entry>| -> Result<Option<Span>> {
                     let Some(mut entry) = entry else { return Ok(None) };
-                    let cells = read_cells(&mut entry.row, &mut self.stack, batch);
+                    let cells = read_cells(&mut entry.row, batch);
                     cells
                         .filter(|&cells| batch.cells(cells).len() == table.columns.len())
                         .map(Some)

@@ -130,7 +130,7 @@ impl<'a> Earlier<'a> {
         let Some(Some(columns)) = self.tables.get(usize::from(entry.table)) else { return Ok(()) };
         self.batch.clear();
         self.cells.clear();
-        let old = read_cells(&mut entry.row, &mut self.cells, &mut self.batch)
+        let old = read_cells(&mut entry.row, &mut self.batch)
             .ok_or_else(|| self.generations.unreadable(self.number, "a row is malformed"))?;
         let old = self.batch.cells(old);
         self.cells.extend(columns.iter().map(|column| {

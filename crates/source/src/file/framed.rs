@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use rowcast_change::{ChangeBatch, Event, Position, Table, TableId, TableName};
+use rowcast_change::{Change, ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES, PREAMBLE, frame_length};
 use rustc_hash::FxHashMap;
@@ -76,6 +76,7 @@ impl Framed {
 
     /// A transaction's first change has a place of its own, so that a position inside the file's
     /// first transaction also tells which file it is of.
+    #[inline(never)]
     fn next_place(&mut self) -> Result<()> {
         self.places += 1;
         self.sum();
@@ -90,6 +91,14 @@ impl Framed {
 
     /// Passes over any frame but a layout. Damage is left for the real reading to report.
     fn skim(&mut self) -> Option<Option<Event>> {
+        let mut buffered = self.file.buffer();
+        while let Ok(Some(length)) = frame_length(buffered)
+            && length <= buffered.len()
+            && buffered[LENGTH_BYTES] != Kind::Layout as u8
+        {
+            buffered = &buffered[length..];
+        }
+        self.file.consume(self.file.buffer().len() - buffered.len());
         self.frame.resize(LENGTH_BYTES + 1, 0);
         self.file.read_exact(&mut self.frame).ok()?;
         let length = frame_length(&self.frame).ok()??;
@@ -110,6 +119,7 @@ impl Framed {
     }
 
     /// For a frame that the buffer does not hold whole. It is left empty at the end of the file.
+    #[cold]
     fn gather(&mut self) -> Result<()> {
         self.frame.clear();
         self.take(LENGTH_BYTES)?;
@@ -124,10 +134,8 @@ impl Framed {
     }
 
     /// Gives our id for the file's, and the table's layout first if that is new.
+    #[inline(never)]
     fn announce(&mut self, recorded: TableId, batch: &mut ChangeBatch) -> TableId {
-        if let Some((_, own)) = self.latest.filter(|(latest, _)| *latest == recorded) {
-            return own;
-        }
         // The decoder has checked that a layout came first.
         let table = &self.recorded[&recorded];
         if !self.announced.get(&table.id).is_some_and(|known| Arc::ptr_eq(known, table)) {
@@ -139,7 +147,11 @@ impl Framed {
     }
 
     /// Gives its length; 0 at the end of the file.
+    #[inline(always)]
     fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
+        if self.unsummed.len() >= MOST_UNSUMMED {
+            self.sum();
+        }
         let buffered =
             frame_length(self.file.buffer())?.filter(|&length| length <= self.file.buffer().len());
         let bytes = match buffered {
@@ -150,22 +162,24 @@ impl Framed {
             return Ok(0);
         }
         let (length, frame) = (bytes.len(), Frame::check(bytes)?);
-        self.unsummed.extend(frame.checksum.to_be_bytes());
+        self.unsummed.extend_from_slice(&frame.checksum.to_be_bytes());
+        if frame.kind == Kind::Change {
+            let change = self.decoder.change(frame.body, batch)?;
+            self.file.consume(buffered.unwrap_or(0));
+            if self.position.ordinal == 0 {
+                self.next_place()?;
+            }
+            self.position.ordinal += 1;
+            let table = match self.latest {
+                Some((recorded, own)) if recorded == change.table => own,
+                _ => self.announce(change.table, batch),
+            };
+            batch.events.push(Event::Change(Change { table, position: self.position, ..change }));
+            return Ok(length);
+        }
         let event = self.decoder.decode(frame, batch)?;
         self.file.consume(buffered.unwrap_or(0));
-        if self.unsummed.len() >= MOST_UNSUMMED {
-            self.sum();
-        }
         match event {
-            Some(Event::Change(mut change)) => {
-                if self.position.ordinal == 0 {
-                    self.next_place()?;
-                }
-                self.position.ordinal += 1;
-                (change.table, change.position) =
-                    (self.announce(change.table, batch), self.position);
-                batch.events.push(Event::Change(change));
-            }
             Some(Event::Boundary(_)) => {
                 self.next_place()?;
                 batch.events.push(Event::Boundary(self.position));
@@ -183,6 +197,7 @@ impl Framed {
 }
 
 impl Events for Framed {
+    #[inline(always)]
     fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let length = self.next_frame(batch).map_err(|fault| {
             let fix = "it is cut or damaged, or still being written; copy it again, and the job goes on from here";

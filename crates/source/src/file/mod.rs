@@ -37,6 +37,17 @@ pub struct FileSettings {
 trait Events: Send {
     /// Appends the next events, and gives how many bytes they took; 0 at the end of the file.
     fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize>;
+
+    /// The same, again and again until they have taken so many bytes.
+    fn read_many(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
+        let mut bytes = 0;
+        while bytes < wanted
+            && let length @ 1.. = self.read(batch)?
+        {
+            bytes += length;
+        }
+        Ok(bytes)
+    }
 }
 
 /// The place after so many transactions or lines, whose checksum this is.
@@ -172,7 +183,7 @@ impl Reading {
     fn fill(&mut self, batch: &mut ChangeBatch) {
         let mut bytes = 0;
         while bytes < READ_BYTES && self.fault.is_none() && self.flow != Flow::Finished {
-            match self.step(batch) {
+            match self.step(batch, READ_BYTES - bytes) {
                 Ok(length) => bytes += length,
                 Err(fault) => self.fault = Some(fault),
             }
@@ -187,9 +198,12 @@ impl Reading {
         }
     }
 
-    fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
+    fn step(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
         let (start, mark) = (batch.events.len(), batch.mark());
-        let length = self.events.read(batch)?;
+        let length = match self.resumed.is_none() && self.held.is_empty() {
+            true => self.events.read_many(batch, wanted)?,
+            false => self.events.read(batch)?,
+        };
         match batch.events[start..].last() {
             _ if length == 0 => self.flow = Flow::Finished,
             Some(Event::Boundary(_)) => self.flow = Flow::Between,

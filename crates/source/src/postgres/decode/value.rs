@@ -105,7 +105,9 @@ fn scalar(text: &str, column_type: &ColumnType, batch: &mut ChangeBatch) -> Opti
         ColumnType::Boolean => matches!(text, "t" | "f").then(|| Cell::Boolean(text == "t")),
         ColumnType::Float32 => text.parse().ok().map(Cell::Float32),
         ColumnType::Float64 => text.parse().ok().map(Cell::Float64),
-        ColumnType::Decimal if is_decimal(text) => Some(Cell::Decimal(batch.add_text(text))),
+        ColumnType::Decimal if is_decimal(text.as_bytes()) => {
+            Some(Cell::Decimal(batch.add_text(text)))
+        }
         ColumnType::Decimal => not_finite(text),
         ColumnType::Bytes => {
             let (pairs, odd) = text.strip_prefix("\\x")?.as_bytes().as_chunks();

@@ -71,7 +71,8 @@ pub(crate) struct Identity {
 
 pub(crate) async fn identify(replication: &mut Connection) -> Result<Identity> {
     let rows = replication.run("IDENTIFY_SYSTEM").await?;
-    let Some([Some(system), Some(timeline), Some(end), ..]) = rows.first().map(Vec::as_slice) else {
+    let Some([Some(system), Some(timeline), Some(end), ..]) = rows.first().map(Vec::as_slice)
+    else {
         return Err(malformed("identity"));
     };
     Ok(Identity {

@@ -1,0 +1,197 @@
+//! Writes fields that follow each other. The commonest cells go many into one room, in a loop that has
+//! the registers to itself.
+//!
+//! Invariant: that loop writes a cell as [`Slot::write`] does, or leaves it to that.
+
+use rowcast_change::{Cell, ChangeBatch};
+use rowcast_fault::{Fault, Result};
+use rowcast_short::{Room, VARINT, append};
+
+use super::value::{Form, Slot};
+use crate::{
+    Dialect, Lettering,
+    envelope::Message,
+    text::{self, MOMENT},
+};
+
+const ROOM: usize = 4096;
+/// Text up to this long is copied with whatever follows it.
+const BLOCK: usize = 32;
+
+/// Fields, and each one's column.
+#[derive(Debug, Default)]
+pub(super) struct Columns {
+    slots: Vec<Slot>,
+    summaries: Vec<Summary>,
+}
+
+/// What the loop needs of a slot.
+#[derive(Debug)]
+struct Summary {
+    column: usize,
+    kind: Kind,
+    null: Option<u8>,
+    branch: u8,
+    /// 1 in a union, and otherwise 0.
+    branch_length: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    String,
+    /// Its texts lose their trailing spaces.
+    Stripped,
+    Int,
+    Long,
+    Boolean,
+    Other,
+}
+
+impl Columns {
+    pub fn push(&mut self, column: usize, slot: Slot, lettering: Lettering) {
+        let kind = match slot.form {
+            Form::String if lettering.strip_trailing_spaces => Kind::Stripped,
+            Form::String => Kind::String,
+            Form::Int => Kind::Int,
+            Form::Long => Kind::Long,
+            Form::Boolean => Kind::Boolean,
+            _ => Kind::Other,
+        };
+        let (null, value) = (slot.branches.null, slot.branches.value);
+        let (branch, branch_length) = (value.unwrap_or(0), value.is_some());
+        self.summaries.push(Summary { column, kind, null, branch, branch_length });
+        self.slots.push(slot);
+    }
+
+    #[inline(always)]
+    pub fn write(&self, row: &[Cell], message: &Message, out: &mut Vec<u8>) -> Result<()> {
+        let lettering = &message.shape.style.lettering;
+        match write_plain(&self.summaries, row, message.batch, lettering, out) {
+            0 => Ok(()),
+            left => self.write_rest(self.slots.len() - left, row, message, out),
+        }
+    }
+
+    /// Takes the place of a field that the loop has stopped at.
+    #[inline(never)]
+    fn write_rest(
+        &self,
+        mut place: usize,
+        row: &[Cell],
+        message: &Message,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let (style, batch) = (&message.shape.style, message.batch);
+        // An audit record's code says that it has no row, so a schema that takes no null need not stop it.
+        if row.is_empty() && matches!(style.dialect, Dialect::Audit(_)) {
+            self.slots.iter().for_each(|slot| slot.write_blank(out));
+            return Ok(());
+        }
+        while let Some((slot, &Summary { column, .. })) =
+            self.slots.get(place).zip(self.summaries.get(place))
+        {
+            let cell = row.get(column).unwrap_or(&Cell::Absent);
+            slot.write(cell, row, batch, style.lettering, out).map_err(|cause| {
+                Fault::fatal(cause)
+                    .at(format!("column {}", message.shape.table.columns[column].name))
+            })?;
+            place += 1;
+            if let rest @ [next, ..] = &self.summaries[place..]
+                && next.kind != Kind::Other
+            {
+                place = self.slots.len() - write_plain(rest, row, batch, &style.lettering, out);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives how many fields it has left.
+#[inline(never)]
+fn write_plain(
+    mut fields: &[Summary],
+    row: &[Cell],
+    batch: &ChangeBatch,
+    lettering: &Lettering,
+    out: &mut Vec<u8>,
+) -> usize {
+    let texts = batch.all_text();
+    append::<ROOM>(out, |room| {
+        while let [field, later @ ..] = fields
+            && let Some(cell) = row.get(field.column)
+            && field.put(cell, texts, lettering, room).is_some()
+        {
+            fields = later;
+        }
+    });
+    fields.len()
+}
+
+impl Summary {
+    #[inline(always)]
+    fn put(
+        &self,
+        cell: &Cell,
+        texts: &[u8],
+        lettering: &Lettering,
+        room: &mut Room<ROOM>,
+    ) -> Option<()> {
+        match (cell, self.kind) {
+            (&(Cell::Text(span) | Cell::Decimal(span)), Kind::String) => {
+                let (start, length) = (span.start(), span.length());
+                match texts.get(start..start + BLOCK).and_then(<[u8]>::first_chunk::<BLOCK>) {
+                    Some(block) if length <= BLOCK => room.part::<{ 2 + BLOCK }>(|part| {
+                        self.put_branch(part);
+                        part.put([length as u8 * 2]);
+                        part.start_of(*block, length);
+                    }),
+                    _ => self.put_text(texts.get(start..start + length)?, room),
+                }
+            }
+            (&(Cell::Text(span) | Cell::Decimal(span)), Kind::Stripped) => {
+                let text = texts.get(span.start()..)?.get(..span.length())?;
+                self.put_text(
+                    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)],
+                    room,
+                )
+            }
+            (&Cell::Integer(value), kind @ (Kind::Long | Kind::Int))
+                if kind == Kind::Long || i32::try_from(value).is_ok() =>
+            {
+                room.part(|part| self.put_long(value, part))
+            }
+            (Cell::Null | Cell::Absent, _) => {
+                let null = self.null?;
+                room.part::<1>(|part| part.put([null]))
+            }
+            (&Cell::Boolean(value), Kind::Boolean) => room.part::<2>(|part| {
+                self.put_branch(part);
+                part.put([value.into()]);
+            }),
+            (
+                Cell::Date(_) | Cell::Time(_) | Cell::Timestamp(..) | Cell::Instant(..),
+                Kind::String | Kind::Stripped,
+            ) => room.part::<{ 2 + MOMENT }>(|part| {
+                self.put_branch(part);
+                part.sized(|part| part.lend(|bytes| text::spell_moment(cell, lettering, bytes)));
+            }),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    fn put_branch<const SIZE: usize>(&self, room: &mut Room<SIZE>) {
+        room.start_of([self.branch], self.branch_length.into());
+    }
+
+    #[inline(always)]
+    fn put_long(&self, value: i64, room: &mut Room<{ 1 + VARINT }>) {
+        self.put_branch(room);
+        room.varint(value);
+    }
+
+    #[inline(always)]
+    fn put_text(&self, text: &[u8], room: &mut Room<ROOM>) -> Option<()> {
+        room.part_and(|part| self.put_long(text.len() as i64, part), text)
+    }
+}

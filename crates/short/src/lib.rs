@@ -1,0 +1,139 @@
+//! Appends short values with one check for room, and no call. Most values are a few bytes, and a
+//! vector's own methods spend more on each piece than on its bytes.
+//!
+//! Invariant: a room's first `length` bytes have been written, and nothing but bytes is ever written
+//! to it. A piece is stored at its full width, though only its start may be kept. So a room must be as
+//! large as its pieces' widths, or adding one panics.
+
+mod numbers;
+
+use std::mem::MaybeUninit;
+
+pub use numbers::{DIGITS, VARINT};
+
+/// So many bytes, filled from the front.
+pub struct Room<'a, const SIZE: usize> {
+    bytes: &'a mut [MaybeUninit<u8>; SIZE],
+    length: usize,
+}
+
+/// Appends what `write` puts in a room of this size.
+#[inline(always)]
+pub fn append<const SIZE: usize>(out: &mut Vec<u8>, write: impl FnOnce(&mut Room<SIZE>)) {
+    out.reserve(SIZE);
+    let start = out.len();
+    if let Some(bytes) = out.spare_capacity_mut().first_chunk_mut() {
+        let length = Room::filled(bytes, write);
+        // SAFETY: so many bytes of the spare capacity have been written.
+        unsafe { out.set_len(start + length) };
+    }
+}
+
+/// Gives how many of the bytes `write` has filled.
+#[inline(always)]
+pub fn fill<const SIZE: usize>(
+    bytes: &mut [u8; SIZE],
+    write: impl FnOnce(&mut Room<SIZE>),
+) -> usize {
+    // SAFETY: both have one layout, and a room leaves no byte unset that was set.
+    Room::filled(unsafe { &mut *std::ptr::from_mut(bytes).cast() }, write)
+}
+
+impl<const SIZE: usize> Room<'_, SIZE> {
+    /// `write` cannot swap the room for another, since no other has its lifetime.
+    #[inline(always)]
+    fn filled(bytes: &mut [MaybeUninit<u8>; SIZE], write: impl FnOnce(&mut Room<SIZE>)) -> usize {
+        let mut room = Room { bytes, length: 0 };
+        write(&mut room);
+        room.length
+    }
+
+    /// Adds the first so many bytes of a piece.
+    #[inline(always)]
+    pub fn start_of<const WIDTH: usize>(&mut self, piece: [u8; WIDTH], length: usize) {
+        self.bytes[self.length..self.length + WIDTH].write_copy_of_slice(&piece);
+        self.length += length.min(WIDTH);
+    }
+
+    /// Adds a whole piece.
+    #[inline(always)]
+    pub fn put<const WIDTH: usize>(&mut self, piece: [u8; WIDTH]) {
+        self.start_of(piece, WIDTH);
+    }
+
+    /// Adds a byte, if there is one.
+    #[inline(always)]
+    pub fn any(&mut self, byte: Option<u8>) {
+        if let Some(byte) = byte {
+            self.put([byte]);
+        }
+    }
+
+    /// Adds what `write` does, after its length as a varint.
+    #[inline(always)]
+    pub fn sized(&mut self, write: impl FnOnce(&mut Self)) {
+        const { assert!(SIZE <= 0x40, "the length must fit one byte") };
+        let start = self.length;
+        self.put([0]);
+        write(self);
+        self.bytes[start].write((self.length - start - 1) as u8 * 2);
+    }
+
+    /// Adds a piece that `write` makes in place, and gives the length of.
+    #[inline(always)]
+    pub fn lend<const WIDTH: usize>(&mut self, write: impl FnOnce(&mut [u8; WIDTH]) -> usize) {
+        let piece = self.bytes[self.length..self.length + WIDTH].write_copy_of_slice(&[0; WIDTH]);
+        if let Some(piece) = piece.first_chunk_mut() {
+            self.length += write(piece).min(WIDTH);
+        }
+    }
+
+    /// Adds what `write` puts in a smaller room, if that much is free.
+    #[inline(always)]
+    pub fn part<const PART: usize>(&mut self, write: impl FnOnce(&mut Room<PART>)) -> Option<()> {
+        let start = Some(self.length).filter(|&start| start <= SIZE - PART)?;
+        self.length += Room::filled(self.bytes[start..].first_chunk_mut()?, write);
+        Some(())
+    }
+
+    /// The same, followed by some bytes. It adds both or neither.
+    #[inline(always)]
+    pub fn part_and<const PART: usize>(
+        &mut self,
+        write: impl FnOnce(&mut Room<PART>),
+        bytes: &[u8],
+    ) -> Option<()> {
+        let (start, _) = (self.length, self.part(write)?);
+        let Some(free) = self.bytes.get_mut(self.length..self.length + bytes.len()) else {
+            self.length = start;
+            return None;
+        };
+        free.write_copy_of_slice(bytes);
+        self.length += bytes.len();
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_was_written_is_kept_and_a_part_that_does_not_fit_adds_nothing() {
+        let mut out = b"<".to_vec();
+        append::<12>(&mut out, |room| {
+            room.start_of(*b"ab", 9);
+            room.sized(|room| {
+                room.lend::<3>(|piece| {
+                    piece[0] = b'c';
+                    9
+                })
+            });
+            assert_eq!(room.part_and::<2>(|part| part.put(*b"x"), b"123456"), None);
+            assert_eq!(room.part_and::<2>(|part| part.start_of(*b"dx", 1), b"1234"), Some(()));
+            assert_eq!(room.part::<2>(|part| part.put(*b"x")), None);
+            assert_eq!(room.part::<1>(|part| part.any(Some(b'>'))), Some(()));
+        });
+        assert_eq!(out, b"<ab\x06c\0\0d1234>");
+    }
+}

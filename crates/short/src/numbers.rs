@@ -1,0 +1,113 @@
+//! Numbers as varints and as digits.
+
+use crate::Room;
+
+/// The room that [`Room::varint`] needs.
+pub const VARINT: usize = 10;
+/// The room that [`Room::digits`] needs.
+pub const DIGITS: usize = 20;
+const EIGHT_DIGITS: u64 = 100_000_000;
+
+impl<const SIZE: usize> Room<'_, SIZE> {
+    /// Adds a zigzag varint, as Avro and Kafka's records have them.
+    #[inline(always)]
+    pub fn varint(&mut self, value: i64) {
+        let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+        // Counted, so that it is unrolled and needs no checks.
+        for _ in 1..VARINT {
+            if rest < 0x80 {
+                break;
+            }
+            self.put([rest as u8 | 0x80]);
+            rest >>= 7;
+        }
+        self.put([rest as u8]);
+    }
+
+    /// Adds a number's decimal digits, with zeros before them if they are fewer than `least`.
+    #[inline(always)]
+    pub fn digits(&mut self, value: u64, least: usize) {
+        if value < EIGHT_DIGITS && least <= 8 {
+            return self.up_to_eight(value, least);
+        }
+        let high = value / EIGHT_DIGITS;
+        if high < EIGHT_DIGITS && least <= 16 {
+            self.up_to_eight(high, least.saturating_sub(8));
+        } else {
+            self.up_to_eight(high / EIGHT_DIGITS, least.saturating_sub(16).min(4));
+            self.up_to_eight(high % EIGHT_DIGITS, 8);
+        }
+        self.up_to_eight(value % EIGHT_DIGITS, 8);
+    }
+
+    /// Adds the digits of `units` divided by ten to the power of `scale`, if they are at most eight.
+    #[inline(always)]
+    pub fn short_decimal(&mut self, units: u64, scale: usize) -> Option<()> {
+        let (text, zeros) = (units < EIGHT_DIGITS && scale < 8).then(|| eight(units, scale + 1))?;
+        self.start_of((text >> (8 * zeros)).to_le_bytes(), 8 - zeros - scale);
+        if scale > 0 {
+            let fraction = (text >> (56 - 8 * scale)) & !0xff | u64::from(b'.');
+            self.start_of(fraction.to_le_bytes(), 1 + scale);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn up_to_eight(&mut self, value: u64, least: usize) {
+        let (text, zeros) = eight(value, least.max(1));
+        self.start_of((text >> (8 * zeros)).to_le_bytes(), 8 - zeros);
+    }
+}
+
+/// Eight digits, the first in the lowest byte, and how many zeros at their start leave at least so many.
+#[inline(always)]
+fn eight(value: u64, least: usize) -> (u64, usize) {
+    // Each part is halved three times, all in one word. The products stand for divisions by 100 and 10.
+    let fours = u64::from(value as u32 / 10_000) | u64::from(value as u32 % 10_000) << 32;
+    let high = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let twos = high | (fours - high * 100) << 16;
+    let high = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    let ones = high | (twos - high * 10) << 8;
+    let zeros = (ones | 1 << (64 - 8 * least)).trailing_zeros() / 8;
+    (ones | u64::from_le_bytes([b'0'; 8]), zeros as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::append;
+
+    #[test]
+    fn digits_are_the_standard_librarys_at_every_length_and_width() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let edges = (0..20).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]);
+        let random = (0..5000).map(|_| rng.u64(..) >> rng.u32(..64));
+        // Each value of either half of eight digits.
+        let halves = (0..10_000).map(|half| half * 10_000 + 9999 - half);
+        for value in edges.chain(random).chain(halves).chain([u64::MAX]) {
+            for least in 0..=DIGITS {
+                let mut out = vec![b'x'];
+                append::<DIGITS>(&mut out, |room| room.digits(value, least));
+                assert_eq!(str::from_utf8(&out), Ok(&*format!("x{value:0least$}")));
+            }
+        }
+    }
+
+    #[test]
+    fn varints_are_those_of_avros_specification() {
+        let longest = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01];
+        let cases: [(i64, &[u8]); 6] = [
+            (0, &[0]),
+            (-1, &[1]),
+            (2, &[4]),
+            (-64, &[0x7f]),
+            (64, &[0x80, 1]),
+            (i64::MIN, &longest),
+        ];
+        for (value, expected) in cases {
+            let mut out = Vec::new();
+            append::<VARINT>(&mut out, |room| room.varint(value));
+            assert_eq!(out, expected);
+        }
+    }
+}
