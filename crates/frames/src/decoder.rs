@@ -110,11 +110,13 @@ impl FrameDecoder {
             Some((latest, width)) if latest == table => width,
             _ => self.latest.insert((table, *self.widths.get(&table)?)).1,
         };
-        let mut image = |flag: u8| match images & flag {
-            0 => Some(None),
-            _ => read_cells(&mut body, batch).filter(|row| row.length() == width).map(Some),
-        };
-        let (before, after) = (image(HAS_BEFORE)?, image(HAS_AFTER)?);
+        let (mut before, mut after) = (None, None);
+        if images & HAS_BEFORE != 0 {
+            before = Some(read_cells(&mut body, batch).filter(|row| row.length() == width)?);
+        }
+        if images & HAS_AFTER != 0 {
+            after = Some(read_cells(&mut body, batch).filter(|row| row.length() == width)?);
+        }
         let log = if self.placed.is_empty() { LogPlace::default() } else { self.place(batch)? };
         let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
         let position = Position { commit, ordinal };

@@ -131,3 +131,14 @@ fn a_decimal_that_would_break_json_is_refused() {
         assert!(read(&write(&batch), |bytes| Frame::check(bytes)).is_none(), "{text}");
     }
 }
+
+#[test]
+fn counts_that_are_damaged_take_no_more_cells_than_the_frame_has_bytes() {
+    // Each of the nested rows claims nearly all that is left.
+    let mut body = Vec::from_iter((0..30).flat_map(|_| [0, 0, 0x10, 0, b'a']));
+    body.resize(0x1100, b'n');
+    let mut batch = ChangeBatch::default();
+    let mark = batch.mark();
+    assert_eq!(read_cells(&mut &body[..], &mut batch), None);
+    assert!(batch.growth(mark) <= body.len() * size_of::<Cell>());
+}

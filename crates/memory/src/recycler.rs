@@ -2,7 +2,7 @@
 //! page of every batch and request would be faulted in and zeroed again.
 //!
 //! Invariant: a kept block is the system's, has its class's layout, and is in one slot. Whoever swaps
-//! it out owns it. At most [`KEPT_BYTES`] are kept for each class.
+//! it out owns it. At most [`KEPT`] are kept.
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
@@ -15,12 +15,14 @@ use std::{
 
 /// The classes are the powers of two from this to a mebibyte.
 const LEAST: usize = 64 << 10;
+/// How many of each are kept: 4 MiB, but of record batches all that a commit can hold back.
+const KEPT: [usize; CLASSES] = [64, 32, SLOTS, 8, 4];
 const CLASSES: usize = 5;
-const KEPT_BYTES: usize = 4 << 20;
+const SLOTS: usize = 64;
 const ALIGNMENT: usize = 16;
 
 /// The system's allocator, with a store of blocks.
-pub struct Recycler([[AtomicPtr<u8>; KEPT_BYTES / LEAST]; CLASSES]);
+pub struct Recycler([[AtomicPtr<u8>; SLOTS]; CLASSES]);
 
 impl Recycler {
     /// With none yet.
@@ -35,11 +37,9 @@ impl Recycler {
             return (layout, &[]);
         }
         let size = layout.size().next_power_of_two();
-        match (
-            self.0.get((size / LEAST).ilog2() as usize),
-            Layout::from_size_align(size, ALIGNMENT),
-        ) {
-            (Some(slots), Ok(rounded)) => (rounded, &slots[..KEPT_BYTES / size]),
+        let class = (size / LEAST).ilog2() as usize;
+        match (self.0.get(class), Layout::from_size_align(size, ALIGNMENT)) {
+            (Some(slots), Ok(rounded)) => (rounded, &slots[..KEPT[class]]),
             _ => (layout, &[]),
         }
     }

@@ -40,6 +40,10 @@ impl WordNumber {
         Some(Self { form, is_signed: numeric.is_signed, length, mask })
     }
 
+    pub fn is_zoned(&self) -> bool {
+        matches!(self.form, Form::Zoned)
+    }
+
     /// The digits of the field at this offset, without the point.
     #[inline(always)]
     pub fn read(&self, record: &[u8], offset: usize) -> Option<i64> {

@@ -195,3 +195,61 @@ impl Summary {
         room.part_and(|part| self.put_long(text.len() as i64, part), text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rowcast_change::Date;
+
+    use super::*;
+    use crate::avro::value::Branches;
+
+    fn cell(rng: &mut fastrand::Rng, batch: &mut ChangeBatch) -> Cell {
+        let date = Date { year: rng.i32(..) >> rng.u32(..32), month: rng.u8(..13), day: 31 };
+        let time = rng.u64(..86_400) * [1, 1_000_000][rng.usize(..2)];
+        let length = rng.usize(..2 * ROOM) >> rng.u32(..10);
+        match rng.u8(..10) {
+            0 => [Cell::Null, Cell::Absent, Cell::Unchanged][rng.usize(..3)],
+            1 => Cell::Boolean(rng.bool()),
+            2 | 3 => Cell::Integer(rng.i64(..) >> rng.u32(..64)),
+            4 => [Cell::Date(date), Cell::Time(time)][rng.usize(..2)],
+            5 => [Cell::Timestamp(date, time), Cell::Instant(date, time)][rng.usize(..2)],
+            _ => {
+                let letters = (0..length).map(|_| ['a', ' ', 'é'][rng.usize(..3)]);
+                Cell::Text(batch.add_text(&String::from_iter(letters)))
+            }
+        }
+    }
+
+    #[test]
+    fn the_loop_writes_what_the_slots_do_and_stops_before_what_they_refuse() {
+        let (mut rng, mut taken) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..1000 {
+            let lettering = Lettering {
+                strip_trailing_spaces: rng.bool(),
+                iso8601_precision: rng.bool().then(|| rng.u8(..=12)),
+                has_bare_digits: rng.bool(),
+            };
+            let (mut batch, mut columns) = (ChangeBatch::default(), Columns::default());
+            let row = Vec::from_iter((0..rng.usize(..20)).map(|_| cell(&mut rng, &mut batch)));
+            for (column, cell) in row.iter().enumerate() {
+                let form = match (cell, rng.u8(..10)) {
+                    (Cell::Integer(_), 0..5) | (_, 0) => Form::Int,
+                    (Cell::Integer(_), _) => Form::Long,
+                    (Cell::Boolean(_), _) => Form::Boolean,
+                    _ => Form::String,
+                };
+                let (null, value) =
+                    [(None, None), (Some(0), Some(2)), (Some(2), Some(0))][rng.usize(..3)];
+                columns.push(column, Slot { branches: Branches { null, value }, form }, lettering);
+            }
+            let (mut quick, mut slow) = (vec![7], vec![7]);
+            let left = write_plain(&columns.summaries, &row, &batch, &lettering, &mut quick);
+            for (slot, cell) in columns.slots.iter().zip(&row[..row.len() - left]) {
+                assert_eq!(slot.write(cell, &row, &batch, lettering, &mut slow), Ok(()));
+                taken += 1;
+            }
+            assert_eq!(quick, slow);
+        }
+        assert!(taken > 2000, "it took only {taken} cells");
+    }
+}

@@ -3,18 +3,15 @@
 //! Invariant: REDEFINES that nothing chooses among are all read, and what is invalid in one is NULL
 //! only if another reads whole. So bytes that mean nothing in any of them are still reported.
 
-use std::ops::Range;
-
 use rowcast_change::{Cell, ChangeBatch, Number};
 
 use super::{
     Choice, Plan, Probe,
-    plan::{Array, Step},
+    plan::{Array, Display, Quick, Step},
 };
 use crate::{
     policy::Action,
     value::{Draft, Encoding, Leaf, Outcome, shown},
-    word_number::WordNumber,
 };
 
 struct Run<'a> {
@@ -66,18 +63,15 @@ impl Run<'_> {
     fn steps(&mut self, steps: &[Step]) -> Outcome<()> {
         for step in steps {
             let cell = match step {
-                Step::Texts(range, leaves) => {
-                    self.texts(self.at(range.start)..self.at(range.end), leaves)?;
+                Step::Display(display) => {
+                    self.display(display)?;
                     continue;
                 }
-                Step::Number(offset, _, word, places)
-                    if self.add_number(self.at(*offset), word, *places).is_some() =>
-                {
+                Step::Number(number) => {
+                    self.number(number)?;
                     continue;
                 }
-                Step::Value(offset, leaf) | Step::Number(offset, leaf, ..) => {
-                    self.value(self.at(*offset), leaf)?
-                }
+                Step::Value(offset, leaf) => self.value(self.at(*offset), leaf)?,
                 Step::Group(offset) if self.at(*offset) < self.record.len() => Cell::Group,
                 Step::Group(_) => Cell::Null,
                 Step::Array(array) => self.array(array)?,
@@ -98,31 +92,56 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Only one that is whole and valid, and so needs none of the rules.
+    /// One that is whole and valid needs none of the rules.
     #[inline(always)]
-    fn add_number(&mut self, offset: usize, word: &WordNumber, places: Option<u32>) -> Option<()> {
-        let units = word.read(self.record, offset)?;
-        match places {
-            Some(places) => {
-                let text = self.batch.add_number(Number::new(units.into(), places)?);
+    fn number(&mut self, Quick { offset, word, places, leaf }: &Quick) -> Outcome<()> {
+        match (word.read(self.record, self.at(*offset)), places) {
+            (Some(units), None) => self.draft.cells.push(Cell::Integer(units)),
+            (Some(units), &Some(places))
+                if let Some(number) = Number::new(units.into(), places) =>
+            {
+                let text = self.batch.add_number(number);
                 self.draft.cells.push(Cell::Decimal(text));
             }
-            None => self.draft.cells.push(Cell::Integer(units)),
+            _ => self.one_by_one(self.at(*offset), std::slice::from_ref(leaf))?,
         }
-        Some(())
+        Ok(())
     }
 
-    #[inline(always)]
-    fn texts(&mut self, range: Range<usize>, leaves: &[Leaf]) -> Outcome<()> {
-        let (ascii, offset) = (&self.encoding.page.ascii, range.start);
-        if let Some(bytes) = self.record.get(range)
-            && let Some(mut all) = self.batch.try_add_text(|text| ascii.append(bytes, text))
-        {
-            let cells = leaves.iter().map(|leaf| Cell::Text(all.take_first(leaf.length)));
+    #[inline(never)]
+    fn display(&mut self, Display { range, parts }: &Display) -> Outcome<()> {
+        let (ascii, start) = (&self.encoding.page.ascii, self.at(range.start));
+        let bytes = self.record.get(start..start + range.len());
+        let Some(mut all) =
+            bytes.and_then(|bytes| self.batch.try_add_text(|text| ascii.append(bytes, text)))
+        else {
+            return self.part_by_part(start, parts);
+        };
+        for (texts, number) in parts {
+            let cells = texts.iter().map(|leaf| Cell::Text(all.take_first(leaf.length)));
             self.draft.cells.extend(cells);
-            return Ok(());
+            if let Some(number) = number {
+                all.take_first(number.leaf.length);
+                self.number(number)?;
+            }
         }
-        self.one_by_one(offset, leaves)
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn part_by_part(
+        &mut self,
+        mut offset: usize,
+        parts: &[(Vec<Leaf>, Option<Quick>)],
+    ) -> Outcome<()> {
+        for (texts, number) in parts {
+            self.one_by_one(offset, texts)?;
+            if let Some(number) = number {
+                self.number(number)?;
+                offset = self.at(number.offset) + number.leaf.length;
+            }
+        }
+        Ok(())
     }
 
     #[inline(never)]

@@ -20,10 +20,9 @@ use crate::{
 #[repr(u8)]
 pub(super) enum Step {
     Value(usize, Leaf),
-    /// A number that is quick to read unless it is invalid, and its places if it is a decimal.
-    Number(usize, Leaf, WordNumber, Option<u32>),
-    /// Fields of plain text that fill these bytes. Most of most records is such, and is translated at once.
-    Texts(Range<usize>, Vec<Leaf>),
+    Number(Quick),
+    /// Most of most records is such, and is translated at once.
+    Display(Display),
     /// The cell of a group that starts at this offset. Its members' steps follow.
     Group(usize),
     Array(Box<Array>),
@@ -31,6 +30,51 @@ pub(super) enum Step {
     Overlay(Vec<(Vec<Step>, usize)>, Option<Box<Choice>>),
     /// A field that is looked at later comes next: this keeps where it is.
     Mark(usize),
+}
+
+/// A number that is quick to read unless it is invalid.
+#[derive(Debug)]
+pub(super) struct Quick {
+    pub offset: usize,
+    pub word: WordNumber,
+    /// If it is a decimal.
+    pub places: Option<u32>,
+    pub leaf: Leaf,
+}
+
+/// Fields of plain text, and zoned numbers among them, that fill some bytes.
+#[derive(Debug)]
+pub(super) struct Display {
+    pub range: Range<usize>,
+    /// Texts, and the number that follows them.
+    pub parts: Vec<(Vec<Leaf>, Option<Quick>)>,
+}
+
+impl Display {
+    /// Takes the next step in, or gives it back.
+    fn join(&mut self, next: Step) -> Option<Step> {
+        let (parts, end) = match next {
+            Step::Display(Display { range, parts }) if range.start == self.range.end => {
+                (parts, range.end)
+            }
+            Step::Number(number) if number.offset == self.range.end && number.word.is_zoned() => {
+                let end = number.offset + number.leaf.length;
+                (vec![(Vec::new(), Some(number))], end)
+            }
+            other => return Some(other),
+        };
+        self.range.end = end;
+        for (mut texts, number) in parts {
+            match self.parts.last_mut() {
+                Some((earlier, free @ None)) => {
+                    earlier.append(&mut texts);
+                    *free = number;
+                }
+                _ => self.parts.push((texts, number)),
+            }
+        }
+        None
+    }
 }
 
 #[derive(Debug)]
@@ -141,7 +185,7 @@ impl Compiler<'_> {
         {
             let places = numeric.scale.unsigned_abs().into();
             let places = (leaf.column.column_type == ColumnType::Decimal).then_some(places);
-            return Step::Number(offset, leaf, word, places);
+            return Step::Number(Quick { offset, word, places, leaf });
         }
         Step::Value(offset, leaf)
     }
@@ -211,15 +255,15 @@ impl Work<'_> {
                 choice,
             ));
         }
-        steps.dedup_by(|next, step| match (step, next) {
-            (Step::Texts(range, leaves), Step::Texts(next, more)) if range.end == next.start => {
-                range.end = next.end;
-                leaves.append(more);
-                true
-            }
-            _ => false,
-        });
-        Ok(steps)
+        let mut joined = Vec::new();
+        for step in steps {
+            let apart = match joined.last_mut() {
+                Some(Step::Display(display)) => display.join(step),
+                _ => Some(step),
+            };
+            joined.extend(apart);
+        }
+        Ok(joined)
     }
 
     fn choice(&self, arms: &[Item]) -> Result<Option<Choice>> {
@@ -278,7 +322,8 @@ impl Work<'_> {
             }
             _ => vec![match self.compiler.leaf(&self.path, item)? {
                 leaf if leaf.is_plain_text() => {
-                    Step::Texts(item.offset..item.offset + leaf.length, vec![leaf])
+                    let range = item.offset..item.offset + leaf.length;
+                    Step::Display(Display { range, parts: vec![(vec![leaf], None)] })
                 }
                 leaf => self.compiler.value_step(item.offset, leaf),
             }],
@@ -309,7 +354,9 @@ impl Work<'_> {
 fn width(steps: &[Step]) -> usize {
     let each = steps.iter().map(|step| match step {
         Step::Mark(_) => 0,
-        Step::Texts(_, leaves) => leaves.len(),
+        Step::Display(display) => {
+            display.parts.iter().map(|(texts, number)| texts.len() + number.iter().len()).sum()
+        }
         Step::Overlay(arms, _) => arms.iter().map(|(_, width)| width).sum(),
         _ => 1,
     });

@@ -207,3 +207,19 @@ fn a_column_that_is_only_ever_unchanged_stays_so() {
     let line = r#"{"object_name":"T","change_op":"U","after_image":{"ID":1},"unchanged":["NOTE"]}"#;
     assert!(changes(&read(line.as_bytes(), None).0)[0].ends_with("Integer(1) Unchanged"));
 }
+
+#[test]
+fn a_layout_is_found_at_the_start_wherever_it_lies_in_the_buffer() {
+    let layout = |id, name| Event::Layout(Table { id, ..Table::sample(name, &[], &[]) }.into());
+    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
+    for padding in (READ_BYTES - 300..READ_BYTES + 20).chain([0, 3 * READ_BYTES]) {
+        let mut batch = ChangeBatch::default();
+        let cursor = Event::Cursor(batch.add_text(&" ".repeat(padding)));
+        batch.events = vec![layout(1, "a"), cursor, layout(2, "b"), layout(3, "c")];
+        fs::write(&path, as_frames(&batch)).unwrap();
+        let (_, tables) = open(path.clone()).unwrap();
+        let names = Vec::from_iter(tables.iter().map(|table| &*table.name.table));
+        assert_eq!(names, ["a", "b", "c"], "after {padding} bytes");
+    }
+    fs::remove_file(path).unwrap();
+}
