@@ -8,11 +8,10 @@ use std::{
 };
 
 use clap::Args;
-use rowcast_change::{Change, ChangeBatch, Operation};
+use rowcast_change::ChangeBatch;
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{
-    AvroSchema, Container, Envelope, Fit, Framing, Lettering, Scratch, Shape, Style, TableEncoder,
-    Titles,
+    AvroSchema, Container, Envelope, Fit, Framing, Lettering, Shape, Style, TableEncoder, Titles,
 };
 use rowcast_plan::Descriptions;
 use rowcast_records::{DataSet, RecordOptions};
@@ -91,8 +90,7 @@ pub fn run(arguments: &DecodeArguments) -> Result<()> {
             (Box::new(file), size)
         }
     };
-    let (mut rows, mut batch, mut scratch) =
-        (data_set.open(&name, input, size)?, ChangeBatch::default(), Scratch::default());
+    let (mut rows, mut batch) = (data_set.open(&name, input, size)?, ChangeBatch::default());
     let mut block = Block {
         output: io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?.into(),
         bytes: container.as_ref().map(|container| container.header.clone()).unwrap_or_default(),
@@ -102,17 +100,13 @@ pub fn run(arguments: &DecodeArguments) -> Result<()> {
     let mut is_read = block.flush()?;
     let mut print = || {
         while let Some(row) = rows.next(&mut batch)?.filter(|_| is_read) {
-            let change = Change { after: Some(row.cells), ..Change::new(0, Operation::Insert) };
-            encoders[row.table].encode(&change, &batch, Some(&[]), &mut scratch, |record| {
-                let value = record.value.unwrap_or_default();
-                match &block.container {
-                    Some(container) => container.add_datum(row.table, value, &mut block.bytes),
-                    None => {
-                        [value, b"\n"].iter().for_each(|part| block.bytes.extend_from_slice(part))
-                    }
-                }
-                Ok(())
-            })?;
+            let (start, bytes) = (block.bytes.len(), &mut block.bytes);
+            block.container.iter().for_each(|container| container.start_datum(row.table, bytes));
+            let written = encoders[row.table].append_row(row.cells, &batch, bytes);
+            written.inspect_err(|_| bytes.truncate(start))?;
+            if block.container.is_none() {
+                bytes.push(b'\n');
+            }
             block.records += 1;
             batch.clear();
             is_read = block.bytes.len() < BLOCK_BYTES || block.flush()?;

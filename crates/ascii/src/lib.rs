@@ -9,7 +9,7 @@ mod vector;
 pub use translation::{NOT_ASCII, Translation};
 
 /// Text up to this long is copied whole, with whatever follows it.
-pub const BLOCK: usize = 32;
+const BLOCK: usize = 32;
 
 /// The same as [`str::from_utf8`], and quicker for a short value.
 #[inline]
@@ -21,7 +21,7 @@ pub fn text(bytes: &[u8]) -> Option<&str> {
     }
 }
 
-/// Appends the first so many bytes, if they are there and are UTF-8. It is quickest where [`BLOCK`] bytes
+/// Appends the first so many bytes, if they are there and are UTF-8. It is quickest where 32 bytes
 /// hold them, since it then takes all of those in one step.
 #[inline(always)]
 pub fn append_start(bytes: &[u8], length: usize, out: &mut String) -> bool {

@@ -82,16 +82,15 @@ pub struct Change {
 
 impl Change {
     /// A change with no images, at no time and place.
-    pub fn new(table: TableId, operation: Operation) -> Self {
-        let position = Position::default();
+    pub const fn new(table: TableId, operation: Operation) -> Self {
         Self {
             table,
             operation,
             time: 0,
             transaction: 0,
             user: None,
-            position,
-            log: LogPlace::default(),
+            position: Position::at(0),
+            log: LogPlace { own: 0, last_commit: 0, row: 0, facts: None },
             before: None,
             after: None,
         }
@@ -216,7 +215,7 @@ impl ChangeBatch {
     }
 
     /// Stores a number as a decimal's text.
-    #[inline]
+    #[inline(always)]
     pub fn add_number(&mut self, number: Number) -> Span {
         let start = self.text.len();
         number.write(&mut self.text);

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use rowcast_ascii::BLOCK;
+use rowcast_short::append_decimal;
 
 const MOST_DIGITS: u32 = 38;
 /// How many more places a quotient gets than its dividend has.
@@ -160,17 +160,11 @@ impl Number {
     }
 
     /// Appends it in the form of [`Cell::Decimal`](crate::Cell::Decimal).
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut String) {
-        let (units, mut text, mut written) = (self.units, [0; BLOCK], None);
-        let length = rowcast_short::fill(&mut text, |room| {
-            room.any((units < 0).then_some(b'-'));
-            let size = units.unsigned_abs().try_into().ok();
-            written = size.and_then(|size| room.short_decimal(size, self.scale as usize));
-        });
-        match written {
-            Some(()) => drop(rowcast_ascii::append_start(&text, length, out)),
-            None => self.write_long(out),
+        let units = i64::try_from(self.units).ok();
+        if units.and_then(|units| append_decimal(units, self.scale as usize, out)).is_none() {
+            self.write_long(out);
         }
     }
 

@@ -15,7 +15,7 @@ const MICROSECONDS_FROM_1900_TO_1970: i128 = 2_208_988_800_000_000;
 const LONGEST: usize = "-9999-12-31T23:59:59.999999000000".len();
 
 /// The latest time that it was set to.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Clock {
     set_to: Option<(i64, Lettering)>,
     store_clock: [u8; 18],
@@ -33,13 +33,15 @@ pub(crate) struct Spelled {
     length: usize,
 }
 
-impl Default for Spelled {
+impl Default for Clock {
     fn default() -> Self {
-        Self { block: [0; _], length: 0 }
+        Self::UNSET
     }
 }
 
 impl Spelled {
+    const EMPTY: Self = Self { block: [0; _], length: 0 };
+
     fn set(&mut self, Moment { date, time }: Moment, lettering: Lettering) {
         let cell = Cell::Timestamp(date, time);
         self.length = text::spell_moment(&cell, &lettering, &mut self.block);
@@ -52,6 +54,14 @@ impl Spelled {
 }
 
 impl Clock {
+    pub(crate) const UNSET: Self = Self {
+        set_to: None,
+        store_clock: [b'0'; _],
+        timestamp: Spelled::EMPTY,
+        spaced: Spelled::EMPTY,
+        digits: Spelled::EMPTY,
+    };
+
     /// Takes microseconds since 1970.
     #[inline]
     pub fn set(&mut self, time: i64, lettering: Lettering) -> Result<()> {

@@ -4,12 +4,12 @@
 //! under the old key and an insert under the new one; otherwise the old row would live on in a
 //! compacted topic. The same holds for a message that has no room for the old key.
 
-use rowcast_change::{Cell, Change, ChangeBatch, Operation, Table};
+use rowcast_change::{Cell, Change, ChangeBatch, Operation, Span, Table};
 use rowcast_fault::{Fault, Result};
 
 use crate::{
     AvroWriter, Clock, Dialect, Format, Shape, UpdateImages,
-    avro::AvroJsonWriter,
+    avro::{AvroJsonWriter, Head},
     csv::{self, CsvWriter},
     envelope::Message,
     json::JsonWriter,
@@ -38,6 +38,7 @@ pub struct Record<'a> {
 #[derive(Debug, Default)]
 pub struct Scratch {
     clock: Clock,
+    head: Head,
     old_key: Vec<u8>,
     new_key: Vec<u8>,
     formatted_key: Vec<u8>,
@@ -74,16 +75,27 @@ impl Writer {
 
     /// Replaces what `out` holds. Avro has no prefix.
     #[inline(always)]
-    fn write(&self, prefix: &[u8], message: &Message, out: &mut Vec<u8>) -> Result<()> {
+    fn write(
+        &self,
+        prefix: &[u8],
+        message: &Message,
+        head: &mut Head,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         out.clear();
         if !prefix.is_empty() {
             out.extend_from_slice(prefix);
         }
+        self.append(message, head, out)
+    }
+
+    #[inline(always)]
+    fn append(&self, message: &Message, head: &mut Head, out: &mut Vec<u8>) -> Result<()> {
         match self {
             Self::Json(writer) => writer.write(message, out),
             Self::Csv(writer) => writer.write(message, out),
             Self::AvroJson(writer) => writer.write(message, out)?,
-            Self::Avro(writer) => writer.write(message, out)?,
+            Self::Avro(writer) => writer.write(message, head, out)?,
             Self::Raw(writer) => writer.write(message.change, message.batch, out),
         }
         Ok(())
@@ -164,7 +176,7 @@ impl TableEncoder {
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let Scratch { clock, old_key, new_key, formatted_key, value, both_rows } = scratch;
+        let Scratch { clock, head, old_key, new_key, formatted_key, value, both_rows } = scratch;
         let style = &self.shape.style;
         clock.set(change.time, style.lettering)?;
         let before = change.before.map(|row| batch.cells(row));
@@ -195,15 +207,8 @@ impl TableEncoder {
             };
         }
         let mut send = |operation: Option<Operation>, text_key: Option<&[u8]>, before, after| {
-            let mut message = Message {
-                shape: &self.shape,
-                change,
-                batch,
-                clock,
-                code: style.message_code(operation),
-                before,
-                after,
-            };
+            let mut message =
+                Message { shape: &self.shape, change, batch, clock, operation, before, after };
             if style.has_old_columns() {
                 both_rows.clear();
                 both_rows.extend(message.row().iter().chain(before.unwrap_or_default()));
@@ -212,13 +217,13 @@ impl TableEncoder {
             let mut write = || {
                 let key = match self.key_writer.as_ref().filter(|_| own_key.is_none()) {
                     Some(writer) => writer
-                        .write(&[], &message, formatted_key)
+                        .write(&[], &message, head, formatted_key)
                         .map(|()| Some(&formatted_key[..]))?,
                     None => text_key,
                 };
                 let is_tombstone = self.has_tombstones && operation == Some(Operation::Delete);
                 if !is_tombstone {
-                    self.writer.write(&self.prefix, &message, value)?;
+                    self.writer.write(&self.prefix, &message, head, value)?;
                 }
                 let value = (!is_tombstone).then_some(&value[..]);
                 emit(Record {
@@ -252,6 +257,26 @@ impl TableEncoder {
             }
             (operation, _) => send(Some(operation), new_key.or(old_key), before, after),
         }
+    }
+
+    /// Appends the message of a row that is no change, and so has no key and no time.
+    #[inline]
+    pub fn append_row(&self, row: Span, batch: &ChangeBatch, out: &mut Vec<u8>) -> Result<()> {
+        static CLOCK: Clock = Clock::UNSET;
+        let (shape, change) = (&self.shape, &const { Change::new(0, Operation::Insert) });
+        let after = Some(batch.cells(row));
+        let message = Message {
+            shape,
+            change,
+            batch,
+            clock: &CLOCK,
+            operation: Some(Operation::Insert),
+            before: None,
+            after,
+        };
+        self.writer
+            .append(&message, &mut Head::default(), out)
+            .map_err(|fault| fault.at(self.place(None)))
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use rowcast_change::{Cell, Change, ChangeBatch, Column, Table, members};
+use rowcast_change::{Cell, Change, ChangeBatch, Column, Operation, Table, members};
 use rowcast_fault::{Fault, Result};
 
 use crate::{Clock, Dialect, Header, Style, UpdateImages, dialect::with_old_columns};
@@ -160,7 +160,8 @@ pub(crate) struct Message<'a> {
     pub change: &'a Change,
     pub batch: &'a ChangeBatch,
     pub clock: &'a Clock,
-    pub code: &'a str,
+    /// `None` for an update's old row, in a message of its own.
+    pub operation: Option<Operation>,
     pub before: Option<&'a [Cell]>,
     pub after: Option<&'a [Cell]>,
 }

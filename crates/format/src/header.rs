@@ -122,7 +122,7 @@ impl Message<'_> {
     #[inline(always)]
     pub fn free_text(&self, header: Header) -> Option<&str> {
         match header {
-            Header::Operation => Some(self.code),
+            Header::Operation => Some(self.shape.style.message_code(self.operation)),
             Header::User => Some(self.user()),
             _ => self.shape.constant(header),
         }

@@ -29,7 +29,7 @@ pub enum Partitioner {
 
 impl Partitioner {
     /// `None` leaves the choice free.
-    #[inline]
+    #[inline(always)]
     pub fn partition(self, key: Option<&[u8]>, partitions: u32) -> Option<u32> {
         match self {
             Self::Always(hash) => Some(hash.partition(key.unwrap_or_default(), partitions)),

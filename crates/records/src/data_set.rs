@@ -47,6 +47,8 @@ pub struct DataSet {
     pub(crate) content: Content,
     pub(crate) framing: Framing,
     pub(crate) record_offset: usize,
+    /// Of the lengths that a copybook's records are described with.
+    pub(crate) longest: usize,
     /// The field that holds a record's length, and what is added to it.
     pub(crate) length_field: Option<(Probe, i64)>,
     pub(crate) options: RecordOptions,
@@ -156,7 +158,11 @@ impl DataSet {
             matches!(content, Content::Unloaded(_)) && unloader != Unloader::Dsntiaul;
         let record_offset =
             options.record_offset.map_or(if has_table_id { 2 } else { 0 }, usize::from);
-        let framing = framing(format, &content, record_offset, options, &encoding)?;
+        let longest = match &content {
+            Content::Records(plans, _) => plans.iter().map(|plan| plan.length).max().unwrap_or(0),
+            _ => 0,
+        };
+        let framing = framing(format, &content, [record_offset, longest], options, &encoding)?;
         let tables = layouts
             .iter()
             .enumerate()
@@ -168,6 +174,7 @@ impl DataSet {
             content,
             framing,
             record_offset,
+            longest,
             length_field,
             options: options.clone(),
         })
@@ -246,15 +253,12 @@ fn length_field(text: &str, layout: &Layout, compiler: &Compiler) -> Result<(Pro
 fn framing(
     format: RecordFormat,
     content: &Content,
-    record_offset: usize,
+    [record_offset, longest]: [usize; 2],
     options: &RecordOptions,
     encoding: &Encoding,
 ) -> Result<Framing> {
     let (described, varies) = match content {
-        Content::Records(plans, _) => (
-            plans.iter().map(|plan| plan.length).max().unwrap_or(0),
-            plans.len() > 1 || plans[0].varies,
-        ),
+        Content::Records(plans, _) => (longest, plans.len() > 1 || plans[0].varies),
         Content::Unloaded(unload) => (unload.length(), options.db2_unload == Some(Unloader::Nopad)),
         _ => (0, true),
     };

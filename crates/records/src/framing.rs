@@ -32,6 +32,8 @@ pub(crate) enum Framing {
 #[derive(Default)]
 pub(crate) struct Frame {
     pub bytes: Vec<u8>,
+    /// Whether its bytes were left in the input's buffer.
+    is_in_place: bool,
     /// From 1, with the header's counted.
     pub number: u64,
     /// Of its first byte, after any prefix.
@@ -89,24 +91,29 @@ impl<'a> Framer<'a> {
         Self { window, framing, count: 0, left_in_block: 0, ahead: VecDeque::new(), trailer }
     }
 
-    /// Tells whether there was another record.
+    /// The next record where it lies, if that is quick to find. The frame gets all but its bytes.
     #[inline(always)]
-    pub fn next(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
-        if let (Framing::Fixed(length), 0) = (self.framing, self.trailer)
-            && self.window.holds(length)
-        {
+    pub fn next_in_place(&mut self, frame: &mut Frame) -> Option<&[u8]> {
+        let (Framing::Fixed(length), 0) = (self.framing, self.trailer) else { return None };
+        self.window.holds(length).then(|| {
             self.count += 1;
             (frame.number, frame.offset) = (self.count, self.window.offset);
-            frame.bytes.clear();
-            frame.bytes.extend_from_slice(self.window.take(length));
-            frame.end = self.window.offset;
-            return Ok(true);
-        }
-        self.next_of_any_kind(frame, measure)
+            (frame.end, frame.is_in_place) = (frame.offset + length as u64, true);
+            self.window.take(length)
+        })
     }
 
-    #[inline(never)]
-    fn next_of_any_kind(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
+    /// The bytes of the latest record.
+    pub fn bytes<'f>(&'f self, frame: &'f Frame) -> &'f [u8] {
+        match frame.is_in_place {
+            true => self.window.last((frame.end - frame.offset) as usize),
+            false => &frame.bytes,
+        }
+    }
+
+    /// Tells whether there was another record.
+    pub fn next(&mut self, frame: &mut Frame, measure: Measure) -> Result<bool> {
+        frame.is_in_place = false;
         while self.read(frame, measure).map_err(|fault| {
             fault.at(format!("record {}, offset {}", self.count + 1, self.window.offset))
         })? {

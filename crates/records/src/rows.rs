@@ -36,7 +36,7 @@ pub struct Row {
     /// The offset after its last.
     pub end: u64,
     /// Why it belongs in the exception target.
-    pub rejection: Option<Rejection>,
+    pub rejection: Option<Box<Rejection>>,
 }
 
 /// What is wrong with a bad record.
@@ -211,40 +211,66 @@ impl DataSet {
 
 impl Rows<'_> {
     /// The next row, whose values go in `batch`.
+    #[inline]
     pub fn next(&mut self, batch: &mut ChangeBatch) -> Result<Option<Row>> {
-        loop {
-            if !self.next_frame(batch).map_err(|fault| self.explain(fault))? {
-                return self.finish().map(|()| None).map_err(|fault| self.explain(fault));
-            }
-            self.draft.cells.clear();
-            let Some(table) = self.decode(batch).map_err(|fault| self.explain(fault))? else {
-                continue;
-            };
-            let rejection = self
-                .draft
-                .rejection
-                .take()
-                .map(|trouble| Rejection { field: trouble.field, cause: trouble.cause });
-            let Frame { number, offset, end, .. } = self.frame;
-            if self.first_replaced.is_none() {
-                self.first_replaced = self.draft.first_replaced.as_ref().map(|trouble| {
-                    format!("{}: {}", self.place(self.start + trouble.offset), trouble.cause)
-                });
-            }
-            return Ok(Some(Row {
-                table,
-                cells: batch.add_cells(&self.draft.cells),
-                number,
-                offset,
-                end,
-                rejection,
-            }));
+        let table = match self.decode_in_place(batch) {
+            Some(table) => table.map(Some),
+            None => self.decode_next(batch),
+        };
+        let Some(table) = table.map_err(|fault| self.explain(fault))? else { return Ok(None) };
+        let rejection = self.draft.rejection.take();
+        let rejection = rejection
+            .map(|trouble| Rejection { field: trouble.field, cause: trouble.cause }.into());
+        if self.draft.first_replaced.is_some() && self.first_replaced.is_none() {
+            self.note_first_replaced();
         }
+        let Frame { number, offset, end, .. } = self.frame;
+        Ok(Some(Row {
+            table,
+            cells: batch.add_cells(&self.draft.cells),
+            number,
+            offset,
+            end,
+            rejection,
+        }))
+    }
+
+    /// The table of the next row, if that is a copybook's fixed record and has been read already.
+    #[inline(always)]
+    fn decode_in_place(&mut self, batch: &mut ChangeBatch) -> Option<Result<usize>> {
+        let Self { set, framer, frame, draft, marks, .. } = self;
+        let Content::Records(plans, choice) = &set.content else { return None };
+        let bytes = framer.next_in_place(frame)?;
+        self.start = set.record_offset.min(bytes.len());
+        draft.cells.clear();
+        draft.is_short = false;
+        let (record, longest) = (&bytes[self.start..], set.longest);
+        let (length, decoded) =
+            (record.len(), set.decode(plans, choice.as_deref(), record, draft, marks, batch));
+        Some(self.conclude(decoded.map(|(table, _)| (table, longest)), length))
+    }
+
+    #[inline(never)]
+    fn decode_next(&mut self, batch: &mut ChangeBatch) -> Result<Option<usize>> {
+        while self.next_frame(batch)? {
+            self.draft.cells.clear();
+            if let Some(table) = self.decode(batch)? {
+                return Ok(Some(table));
+            }
+        }
+        self.finish().map(|()| None)
+    }
+
+    #[cold]
+    fn note_first_replaced(&mut self) {
+        self.first_replaced = self.draft.first_replaced.as_ref().map(|trouble| {
+            format!("{}: {}", self.place(self.start + trouble.offset), trouble.cause)
+        });
     }
 
     /// The last row's bytes.
     pub fn bytes(&self) -> &[u8] {
-        &self.frame.bytes
+        self.framer.bytes(&self.frame)
     }
 
     /// In an IMS unload, what tells the last row from all others, and sorts it after its parent.
@@ -252,24 +278,26 @@ impl Rows<'_> {
         matches!(self.set.content, Content::Segments(..)).then_some(&self.hierarchy.path)
     }
 
+    #[cold]
     fn explain(&self, fault: Fault) -> Fault {
         self.hint.iter().fold(fault.at(&self.name), |fault, hint| {
             fault.with_fix(format!("the likely cause: {hint}"))
         })
     }
 
+    #[cold]
     fn place(&self, within: usize) -> String {
         let kind =
             if matches!(self.set.framing, Framing::Lines { .. }) { "line" } else { "record" };
         format!("{kind} {}, offset {}", self.frame.number, self.frame.offset + within as u64)
     }
 
+    #[cold]
     fn stop(&self, trouble: Trouble) -> Fault {
         let fault = Fault::fatal(trouble.cause).at(self.place(self.start + trouble.offset));
         if trouble.field.is_some() && self.hint.is_none() { fault.with_fix(REMEDY) } else { fault }
     }
 
-    #[inline(always)]
     fn next_frame(&mut self, batch: &mut ChangeBatch) -> Result<bool> {
         let Self { set, framer, frame, draft, marks, .. } = self;
         framer.next(frame, &mut |bytes| set.measure(bytes, draft, marks, batch))
@@ -295,8 +323,9 @@ impl Rows<'_> {
                         return Ok(None);
                     }
                     // A transfer as text cuts the spaces off the end of each line.
-                    let longest = plans.iter().map(|plan| set.record_offset + plan.length).max();
-                    self.frame.bytes.resize(end.max(longest.unwrap_or(0)), encoding.page.space);
+                    self.frame
+                        .bytes
+                        .resize(end.max(set.record_offset + set.longest), encoding.page.space);
                     self.start = set.record_offset;
                 }
                 let decoded = set.decode(
@@ -310,14 +339,7 @@ impl Rows<'_> {
                 // Fixed records are padded to the longest kind.
                 let is_padded = matches!(set.framing, Framing::Fixed(_));
                 decoded.map(|(table, _)| {
-                    (
-                        table,
-                        if is_padded {
-                            plans.iter().map(|plan| plan.length).max().unwrap_or(0)
-                        } else {
-                            plans[table].length
-                        },
-                    )
+                    (table, if is_padded { set.longest } else { plans[table].length })
                 })
             }
             Content::Unloaded(unload) => unload
@@ -350,11 +372,20 @@ impl Rows<'_> {
                 decoded.map(|_| (table, plans[table].length))
             }
         };
-        let (table, described) = decoded.map_err(|trouble| self.stop(*trouble))?;
-        self.warn_of_length(table, end.saturating_sub(self.start), described);
-        Ok(Some(table))
+        self.conclude(decoded, end.saturating_sub(self.start)).map(Some)
     }
 
+    /// Takes a record's table with the length of its description, and the record's own length.
+    #[inline(always)]
+    fn conclude(&mut self, decoded: Outcome<(usize, usize)>, length: usize) -> Result<usize> {
+        let (table, described) = decoded.map_err(|trouble| self.stop(*trouble))?;
+        if length > described || self.draft.is_short {
+            self.warn_of_length(table, length, described);
+        }
+        Ok(table)
+    }
+
+    #[cold]
     fn warn_of_length(&mut self, table: usize, length: usize, described: usize) {
         let cases = [
             (length > described, "the bytes beyond it are ignored"),
@@ -371,6 +402,7 @@ impl Rows<'_> {
         }
     }
 
+    #[inline(never)]
     fn delimited(
         &mut self,
         delimited: &Delimited,
@@ -409,6 +441,7 @@ impl Rows<'_> {
         Ok(Some(0))
     }
 
+    #[cold]
     fn finish(&mut self) -> Result<()> {
         if matches!(self.set.content, Content::Segments(..)) {
             self.hierarchy.check_ended()?;

@@ -53,6 +53,12 @@ impl<'a> Window<'a> {
     /// Passes over bytes that it holds, and gives them.
     pub fn take(&mut self, count: usize) -> &[u8] {
         (self.start, self.offset) = (self.start + count, self.offset + count as u64);
+        self.last(count)
+    }
+
+    /// The bytes that were just passed over, until it reads again.
+    #[inline]
+    pub fn last(&self, count: usize) -> &[u8] {
         &self.buffer[self.start - count..self.start]
     }
 }

@@ -9,7 +9,7 @@ mod numbers;
 
 use std::mem::MaybeUninit;
 
-pub use numbers::{DIGITS, VARINT};
+pub use numbers::{DIGITS, VARINT, append_decimal};
 
 /// So many bytes, filled from the front.
 pub struct Room<'a, const SIZE: usize> {

@@ -1,6 +1,6 @@
 //! Numbers as varints and as digits.
 
-use crate::Room;
+use crate::{Room, append};
 
 /// The room that [`Room::varint`] needs.
 pub const VARINT: usize = 10;
@@ -40,23 +40,32 @@ impl<const SIZE: usize> Room<'_, SIZE> {
         self.up_to_eight(value % EIGHT_DIGITS, 8);
     }
 
-    /// Adds the digits of `units` divided by ten to the power of `scale`, if they are at most eight.
-    #[inline(always)]
-    pub fn short_decimal(&mut self, units: u64, scale: usize) -> Option<()> {
-        let (text, zeros) = (units < EIGHT_DIGITS && scale < 8).then(|| eight(units, scale + 1))?;
-        self.start_of((text >> (8 * zeros)).to_le_bytes(), 8 - zeros - scale);
-        if scale > 0 {
-            let fraction = (text >> (56 - 8 * scale)) & !0xff | u64::from(b'.');
-            self.start_of(fraction.to_le_bytes(), 1 + scale);
-        }
-        Some(())
-    }
-
     #[inline(always)]
     fn up_to_eight(&mut self, value: u64, least: usize) {
         let (text, zeros) = eight(value, least.max(1));
         self.start_of((text >> (8 * zeros)).to_le_bytes(), 8 - zeros);
     }
+}
+
+/// Appends `units` divided by ten to the power of `scale`, unless that has more than eight digits.
+#[inline(always)]
+pub fn append_decimal(units: i64, scale: usize, out: &mut String) -> Option<()> {
+    let size = Some(units.unsigned_abs()).filter(|&size| size < EIGHT_DIGITS && scale < 8)?;
+    let (text, zeros) = eight(size, scale + 1);
+    // SAFETY: it adds a sign, digits and a point, all in one step.
+    append::<17>(
+        unsafe { out.as_mut_vec() },
+        #[inline(always)]
+        |room| {
+            room.start_of(*b"-", usize::from(units < 0));
+            room.start_of((text >> (8 * zeros)).to_le_bytes(), 8 - zeros - scale);
+            if scale > 0 {
+                let fraction = (text >> (56 - 8 * scale)) & !0xff | u64::from(b'.');
+                room.start_of(fraction.to_le_bytes(), 1 + scale);
+            }
+        },
+    );
+    Some(())
 }
 
 /// Eight digits, the first in the lowest byte, and how many zeros at their start leave at least so many.
@@ -75,7 +84,6 @@ fn eight(value: u64, least: usize) -> (u64, usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::append;
 
     #[test]
     fn digits_are_the_standard_librarys_at_every_length_and_width() {

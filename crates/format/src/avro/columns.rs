@@ -15,8 +15,9 @@ use crate::{
 };
 
 const ROOM: usize = 4096;
-/// Text up to this long is copied with whatever follows it.
-const BLOCK: usize = 32;
+/// Text up to either length is copied with whatever follows it.
+const SHORT: usize = 32;
+const MEDIUM: usize = 128;
 
 /// Fields, and each one's column.
 #[derive(Debug, Default)]
@@ -127,6 +128,11 @@ fn write_plain(
     fields.len()
 }
 
+#[inline(always)]
+fn block_at<const WIDTH: usize>(texts: &[u8], start: usize) -> Option<&[u8; WIDTH]> {
+    texts.get(start..start + WIDTH)?.first_chunk()
+}
+
 impl Summary {
     #[inline(always)]
     fn put(
@@ -139,13 +145,16 @@ impl Summary {
         match (cell, self.kind) {
             (&(Cell::Text(span) | Cell::Decimal(span)), Kind::String) => {
                 let (start, length) = (span.start(), span.length());
-                match texts.get(start..start + BLOCK).and_then(<[u8]>::first_chunk::<BLOCK>) {
-                    Some(block) if length <= BLOCK => room.part::<{ 2 + BLOCK }>(|part| {
-                        self.put_branch(part);
-                        part.put([length as u8 * 2]);
-                        part.start_of(*block, length);
-                    }),
-                    _ => self.put_text(texts.get(start..start + length)?, room),
+                if length <= SHORT
+                    && let Some(block) = block_at::<SHORT>(texts, start)
+                {
+                    room.part::<{ 2 + SHORT }>(|part| self.put_start(block, length, part))
+                } else if length <= MEDIUM
+                    && let Some(block) = block_at::<MEDIUM>(texts, start)
+                {
+                    room.part::<{ 3 + MEDIUM }>(|part| self.put_start(block, length, part))
+                } else {
+                    self.put_text(texts.get(start..start + length)?, room)
                 }
             }
             (&(Cell::Text(span) | Cell::Decimal(span)), Kind::Stripped) => {
@@ -188,6 +197,18 @@ impl Summary {
     fn put_long(&self, value: i64, room: &mut Room<{ 1 + VARINT }>) {
         self.put_branch(room);
         room.varint(value);
+    }
+
+    #[inline(always)]
+    fn put_start<const WIDTH: usize, const SIZE: usize>(
+        &self,
+        block: &[u8; WIDTH],
+        length: usize,
+        room: &mut Room<SIZE>,
+    ) {
+        self.put_branch(room);
+        room.varint(length as i64);
+        room.start_of(*block, length);
     }
 
     #[inline(always)]

@@ -32,12 +32,17 @@ impl Container {
     }
 
     /// Adds a datum of the schema with this index to a block's data.
-    #[inline]
     pub fn add_datum(&self, index: usize, datum: &[u8], data: &mut Vec<u8>) {
+        self.start_datum(index, data);
+        data.extend_from_slice(datum);
+    }
+
+    /// Appends what comes before such a datum.
+    #[inline]
+    pub fn start_datum(&self, index: usize, data: &mut Vec<u8>) {
         if self.is_union {
             write_long(index as i64, data);
         }
-        data.extend_from_slice(datum);
     }
 
     /// Makes a block of the data of so many records.
@@ -49,10 +54,13 @@ impl Container {
         data.extend_from_slice(self.marker());
     }
 
-    /// Makes a whole container of one datum.
-    pub(super) fn enclose(&self, datum: &mut Vec<u8>) {
-        self.close_block(1, datum);
-        datum.splice(..0, self.header.iter().copied());
+    /// Makes a whole container of the datum that starts here.
+    pub(super) fn enclose(&self, start: usize, out: &mut Vec<u8>) {
+        let end = out.len();
+        out.extend_from_slice(&self.header);
+        Self::start_block(1, end - start, out);
+        out[start..].rotate_left(end - start);
+        out.extend_from_slice(self.marker());
     }
 
     /// Appends what comes before a block's data.

@@ -4,6 +4,7 @@ mod columns;
 mod container;
 mod evolve;
 mod fit;
+mod head;
 mod json;
 mod reader;
 mod schema;
@@ -12,6 +13,7 @@ mod writer;
 
 pub use container::Container;
 pub use fit::Fit;
+pub(crate) use head::Head;
 pub(crate) use json::AvroJsonWriter;
 pub use reader::{AvroReader, decimal_text};
 pub use schema::AvroSchema;

@@ -40,10 +40,7 @@ impl Branches {
     #[inline(always)]
     pub fn write_bytes(self, bytes: &[u8], out: &mut Vec<u8>) {
         self.write_long(bytes.len() as i64, out);
-        match bytes {
-            &[only] => out.push(only),
-            _ => out.extend_from_slice(bytes),
-        }
+        out.extend_from_slice(bytes);
     }
 
     #[inline]

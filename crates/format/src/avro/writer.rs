@@ -3,12 +3,14 @@
 //! Invariant: the bytes are those that apache-avro writes for the same message and schema. A
 //! property test holds it to that.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use rowcast_change::Cell;
 use rowcast_fault::{Fault, Result};
 use rowcast_short::append;
 
 use super::{
-    Container,
+    Container, Head,
     columns::Columns,
     value::{Branches, END_OF_ARRAY, write_bytes, write_long},
 };
@@ -43,7 +45,11 @@ pub(super) enum Step {
 /// A writer of one table's messages in one schema. [`Fit`](super::Fit) makes it.
 #[derive(Debug)]
 pub struct AvroWriter {
+    /// No other writer has it.
+    number: u64,
     container: Option<Container>,
+    /// The first steps, as far as they make a [`Head`]; and the others.
+    head: Vec<Step>,
     steps: Vec<Step>,
     /// What the schema calls each column.
     field_names: Vec<String>,
@@ -66,18 +72,34 @@ impl AvroWriter {
             }
             _ => false,
         });
-        Self { container, steps, field_names }
+        let shared = steps.iter().take_while(|step| match step {
+            Step::Header(header, _) | Step::Number(header, _) => Head::may_hold(*header),
+            step => matches!(step, Step::Constant(_)),
+        });
+        let head =
+            steps.drain(..Some(shared.count()).filter(|&count| count > 1).unwrap_or(0)).collect();
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self { number: COUNT.fetch_add(1, Relaxed), container, head, steps, field_names }
     }
 
-    /// `out` is empty.
     #[inline(always)]
-    pub(crate) fn write(&self, message: &Message, out: &mut Vec<u8>) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        message: &Message,
+        head: &mut Head,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let start = out.len();
+        if !self.head.is_empty() {
+            let write = |out: &mut _| self.take_steps(&self.head, &[], message, out);
+            out.extend_from_slice(head.of(self.number, message, write)?);
+        }
         match &self.steps[..] {
             [Step::Columns(columns)] => columns.write(message.row(), message, out)?,
             steps => self.take_steps(steps, message.row(), message, out)?,
         }
         if let Some(container) = &self.container {
-            container.enclose(out);
+            container.enclose(start, out);
         }
         Ok(())
     }
@@ -93,16 +115,8 @@ impl AvroWriter {
             match step {
                 Step::Columns(columns) => columns.write(row, message, out)?,
                 Step::Constant(bytes) => out.extend_from_slice(bytes),
-                &Step::Header(header, branches) => match message.free_text(header) {
-                    Some(text) => branches.write_bytes(text.as_bytes(), out),
-                    None => append(out, |room| {
-                        room.any(branches.value);
-                        room.sized(|room| message.put_header(header, room));
-                    }),
-                },
-                Step::Number(header, branches) => {
-                    branches.write_long(message.number(*header) as i64, out)
-                }
+                Step::Header(header, branches) => write_header(*header, *branches, message, out),
+                Step::Number(header, branches) => write_number(*header, *branches, message, out),
                 Step::Image(image, branches, steps) => match message.image(*image) {
                     Some(row) => {
                         branches.start_value(out);
@@ -133,4 +147,21 @@ impl AvroWriter {
         message.unchanged().for_each(|index| write_bytes(self.field_names[index].as_bytes(), out));
         out.push(END_OF_ARRAY);
     }
+}
+
+// Apart, like the next, or all that they might need is loaded for every message.
+#[inline(never)]
+fn write_header(header: Header, branches: Branches, message: &Message, out: &mut Vec<u8>) {
+    match message.free_text(header) {
+        Some(text) => branches.write_bytes(text.as_bytes(), out),
+        None => append(out, |room| {
+            room.any(branches.value);
+            room.sized(|room| message.put_header(header, room));
+        }),
+    }
+}
+
+#[inline(never)]
+fn write_number(header: Header, branches: Branches, message: &Message, out: &mut Vec<u8>) {
+    branches.write_long(message.number(header) as i64, out);
 }

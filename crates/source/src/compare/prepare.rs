@@ -126,7 +126,7 @@ impl Preparer<'_> {
             let has_key = !self.settings.appends
                 && sort_key(&row, table, rows.hierarchical_key(), &batch, &mut key);
             bytes.clear();
-            match &row.rejection {
+            match row.rejection.as_deref() {
                 _ if row.end <= arrival.taken_bytes => {}
                 _ if row.offset < arrival.taken_bytes => {
                     return Err(Fault::fatal(format!(
