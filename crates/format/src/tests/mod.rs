@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::*;
 
 mod existing_schemas;
+mod heads;
 mod styles;
 
 /// 2025-03-04 09:15:30.123456 UTC.
