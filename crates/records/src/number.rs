@@ -9,6 +9,7 @@ use rowcast_layout::Numeric;
 
 pub(crate) type Cause = &'static str;
 
+pub(crate) const ALL_ONES: u64 = u64::from_le_bytes([1; 8]);
 const NO_DIGIT: Cause = "has something other than a digit";
 const NO_SIGN: Cause = "has no valid sign";
 const UNSIGNED: Cause = "has a sign, in a field that has none";
@@ -29,6 +30,27 @@ fn short_sum(mut digits: impl Iterator<Item = u8>) -> Result<u64, Cause> {
     digits
         .try_fold(0, |sum, digit| (digit <= 9).then(|| sum * 10 + u64::from(digit)))
         .ok_or(NO_DIGIT)
+}
+
+/// Of eight digits, the first in the highest byte. Neighbours are joined three times.
+#[inline(always)]
+pub(crate) fn sum_of_bytes(digits: u64) -> Option<u64> {
+    let is_valid = (digits | digits.wrapping_add(6 * ALL_ONES)) & (0xf0 * ALL_ONES) == 0;
+    is_valid.then(|| {
+        let twos = digits - ((digits >> 8) & 0x00ff_00ff_00ff_00ff) * (0x100 - 10);
+        let fours = twos - ((twos >> 16) & 0x0000_ffff_0000_ffff) * (0x1_0000 - 100);
+        fours - (fours >> 32) * (0x1_0000_0000 - 10_000)
+    })
+}
+
+/// Of at most 18 digits, each of which is so much above `zero`.
+#[inline(always)]
+fn plain_sum(bytes: &[u8], zero: u8) -> Result<u64, Cause> {
+    let (head, words) = bytes.as_rchunks();
+    words.iter().try_fold(short_sum(head.iter().map(|byte| byte ^ zero))?, |sum, &word| {
+        let digits = u64::from_be_bytes(word) ^ (ALL_ONES * u64::from(zero));
+        Ok(sum * 100_000_000 + sum_of_bytes(digits).ok_or(NO_DIGIT)?)
+    })
 }
 
 fn is_minus(nibble: u8) -> Result<bool, Cause> {
@@ -65,7 +87,10 @@ pub(crate) fn zoned(
         false => overpunched(bytes[at])?,
     };
     let digit_at = |(index, byte): (usize, &u8)| if index == at { digit } else { byte ^ zero };
-    let units = add_up(bytes.iter().enumerate().map(digit_at))?;
+    let units = match !is_leading && at <= 18 && digit <= 9 {
+        true => (plain_sum(&bytes[..at], zero)? * 10 + u64::from(digit)).into(),
+        false => add_up(bytes.iter().enumerate().map(digit_at))?,
+    };
     if numeric.is_signed || bytes[at] == zero + digit {
         Ok(signed(units, is_negative))
     } else {
@@ -93,6 +118,7 @@ pub(crate) fn binary(bytes: &[u8], is_signed: bool, is_little_endian: bool) -> R
     }
 }
 
+#[inline]
 pub(crate) fn bits(bytes: &[u8], is_little_endian: bool) -> u128 {
     let add = |bits: u128, &byte: &u8| bits << 8 | u128::from(byte);
     if is_little_endian { bytes.iter().rev().fold(0, add) } else { bytes.iter().fold(0, add) }
@@ -159,4 +185,32 @@ pub(crate) fn widened(value: f32, room: &mut Vec<u8>) -> f64 {
     room.clear();
     write!(room, "{value:e}").ok();
     str::from_utf8(room).ok().and_then(|text| text.parse().ok()).unwrap_or(value.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcast_layout::NumberForm;
+
+    use super::*;
+
+    #[test]
+    fn zoned_digits_of_every_length_are_their_text_and_no_other_byte_passes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (digits, zero) in (1..=38).flat_map(|digits| [(digits, b'0'), (digits, 0xf0)]) {
+            let form = NumberForm::Zoned { is_leading: false };
+            let numeric = Numeric { digits, scale: 0, is_signed: false, form };
+            let read = |bytes: &[u8]| zoned(bytes, &numeric, false, zero != b'0').ok();
+            let random = String::from_iter((0..digits).map(|_| rng.digit(10)));
+            for text in [random, "9".repeat(digits.into())] {
+                let valid = Vec::from_iter(text.bytes().map(|digit| digit - b'0' + zero));
+                assert_eq!(read(&valid), Some(text.parse().unwrap()));
+                for place in 0..valid.len() {
+                    for byte in (0..=255).filter(|byte| !(zero..zero + 10).contains(byte)) {
+                        let bytes = [&valid[..place], &[byte], &valid[place + 1..]].concat();
+                        assert_eq!(read(&bytes), None, "{bytes:x?}");
+                    }
+                }
+            }
+        }
+    }
 }

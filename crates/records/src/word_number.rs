@@ -1,11 +1,12 @@
 //! Reads the numbers that fit a machine word, many digits at once. Nearly all do.
 //!
-//! Invariant: it gives what [`number`](crate::number) gives, or nothing. So what is invalid, and why,
+//! Invariant: it gives what [`number`] gives, or nothing. So what is invalid, and why,
 //! is decided there alone.
 
 use rowcast_layout::{NumberForm, Numeric};
 
-const ALL_ONES: u64 = u64::from_le_bytes([1; 8]);
+use crate::number::{self, ALL_ONES, sum_of_bytes};
+
 const MOST_BYTES: usize = 16;
 
 /// How to read one field. It is taken with whatever precedes it, as 16 bytes that end where it does.
@@ -48,8 +49,9 @@ impl WordNumber {
     #[inline(always)]
     pub fn read(&self, record: &[u8], offset: usize) -> Option<i64> {
         let until = record.get(..offset + self.length)?;
-        let bits =
-            until.last_chunk().map_or_else(|| few_bits(until), |&last| u128::from_be_bytes(last));
+        let bits = until
+            .last_chunk()
+            .map_or_else(|| number::bits(until, false), |&last| u128::from_be_bytes(last));
         let (size, sign) = match self.form {
             Form::Zoned => {
                 let sign = bits as u8 >> 4;
@@ -80,23 +82,7 @@ impl WordNumber {
     }
 }
 
-#[inline(always)]
-fn few_bits(bytes: &[u8]) -> u128 {
-    bytes.iter().fold(0, |bits, &byte| bits << 8 | u128::from(byte))
-}
-
-/// Of eight digits, the first in the highest byte. Neighbours are joined three times.
-#[inline(always)]
-fn sum_of_bytes(digits: u64) -> Option<u64> {
-    let is_valid = (digits | digits.wrapping_add(6 * ALL_ONES)) & (0xf0 * ALL_ONES) == 0;
-    is_valid.then(|| {
-        let twos = digits - ((digits >> 8) & 0x00ff_00ff_00ff_00ff) * (0x100 - 10);
-        let fours = twos - ((twos >> 16) & 0x0000_ffff_0000_ffff) * (0x1_0000 - 100);
-        fours - (fours >> 32) * (0x1_0000_0000 - 10_000)
-    })
-}
-
-/// The same of sixteen, two to a byte.
+/// As [`sum_of_bytes`], of sixteen digits that lie two to a byte.
 #[inline(always)]
 fn sum_of_nibbles(digits: u64) -> Option<u64> {
     let is_valid = digits & (digits << 1 | digits << 2) & (0x88 * ALL_ONES) == 0;
@@ -111,7 +97,6 @@ fn sum_of_nibbles(digits: u64) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::number;
 
     /// A valid field, after some bytes of others.
     fn record(numeric: &Numeric, length: usize, rng: &mut fastrand::Rng) -> Vec<u8> {

@@ -3,7 +3,7 @@
 //! Invariant: REDEFINES that nothing chooses among are all read, and what is invalid in one is NULL
 //! only if another reads whole. So bytes that mean nothing in any of them are still reported.
 
-use rowcast_change::{Cell, ChangeBatch, Number};
+use rowcast_change::{Cell, ChangeBatch, Number, Span};
 
 use super::{
     Choice, Plan, Probe,
@@ -110,16 +110,12 @@ impl Run<'_> {
 
     #[inline(never)]
     fn display(&mut self, Display { range, parts }: &Display) -> Outcome<()> {
-        let (ascii, start) = (&self.encoding.page.ascii, self.at(range.start));
-        let bytes = self.record.get(start..start + range.len());
-        let Some(mut all) =
-            bytes.and_then(|bytes| self.batch.try_add_text(|text| ascii.append(bytes, text)))
-        else {
+        let start = self.at(range.start);
+        let Some(mut all) = self.as_ascii(start, range.len()) else {
             return self.part_by_part(start, parts);
         };
         for (texts, number) in parts {
-            let cells = texts.iter().map(|leaf| Cell::Text(all.take_first(leaf.length)));
-            self.draft.cells.extend(cells);
+            self.share_out(&mut all, texts);
             if let Some(number) = number {
                 all.take_first(number.leaf.length);
                 self.number(number)?;
@@ -128,6 +124,19 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Stores so many bytes as text, if the record has them and all their characters are ASCII's.
+    #[inline(always)]
+    fn as_ascii(&mut self, start: usize, length: usize) -> Option<Span> {
+        let bytes = self.record.get(start..start + length)?;
+        self.batch.try_add_text(|text| self.encoding.page.ascii.append(bytes, text))
+    }
+
+    #[inline(always)]
+    fn share_out(&mut self, all: &mut Span, texts: &[Leaf]) {
+        self.draft.cells.extend(texts.iter().map(|leaf| Cell::Text(all.take_first(leaf.length))));
+    }
+
+    /// So that one accent slows only its own run of texts.
     #[inline(never)]
     fn part_by_part(
         &mut self,
@@ -135,7 +144,11 @@ impl Run<'_> {
         parts: &[(Vec<Leaf>, Option<Quick>)],
     ) -> Outcome<()> {
         for (texts, number) in parts {
-            self.one_by_one(offset, texts)?;
+            let length = texts.iter().map(|leaf| leaf.length).sum();
+            match self.as_ascii(offset, length) {
+                Some(mut all) => self.share_out(&mut all, texts),
+                None => self.one_by_one(offset, texts)?,
+            }
             if let Some(number) = number {
                 self.number(number)?;
                 offset = self.at(number.offset) + number.leaf.length;
