@@ -1,8 +1,11 @@
 //! A change's time as text.
 //!
-//! Invariant: it is worked out once for all the changes that share it, as a transaction's do.
+//! Invariant: each form is worked out when it is first asked for, and once for all the changes that
+//! share the time, as a transaction's do.
 
-use rowcast_change::{Cell, Moment};
+use std::cell::OnceCell;
+
+use rowcast_change::{Cell, Date, Moment};
 use rowcast_fault::{Fault, Result};
 use rowcast_short::Room;
 
@@ -14,16 +17,16 @@ const MICROSECONDS_FROM_1900_TO_1970: i128 = 2_208_988_800_000_000;
 /// Of what [`Moment::at`] gives.
 const LONGEST: usize = "-9999-12-31T23:59:59.999999000000".len();
 
-/// The latest time that it was set to.
+/// The latest time that it was set to, which at first is the start of 1970.
 #[derive(Debug)]
 pub struct Clock {
-    set_to: Option<(i64, Lettering)>,
-    store_clock: [u8; 18],
-    pub(crate) timestamp: Spelled,
-    /// As `2025-03-04 09:15:30.123456000000`.
-    pub(crate) spaced: Spelled,
-    /// As `20250304091530123456`.
-    pub(crate) digits: Spelled,
+    time: i64,
+    lettering: Lettering,
+    moment: Moment,
+    store_clock: OnceCell<[u8; 18]>,
+    lettered: OnceCell<Spelled>,
+    spaced: OnceCell<Spelled>,
+    digits: OnceCell<Spelled>,
 }
 
 /// Text in a block, which is quicker to copy whole.
@@ -34,19 +37,14 @@ pub(crate) struct Spelled {
 }
 
 impl Default for Clock {
+    #[inline]
     fn default() -> Self {
-        Self::UNSET
+        let moment = Moment { date: Date { year: 1970, month: 1, day: 1 }, time: 0 };
+        Self::new(0, Lettering::default(), moment)
     }
 }
 
 impl Spelled {
-    const EMPTY: Self = Self { block: [0; _], length: 0 };
-
-    fn set(&mut self, Moment { date, time }: Moment, lettering: Lettering) {
-        let cell = Cell::Timestamp(date, time);
-        self.length = text::spell_moment(&cell, &lettering, &mut self.block);
-    }
-
     #[inline(always)]
     pub fn put<const SIZE: usize>(&self, room: &mut Room<SIZE>) {
         room.start_of::<LONGEST>(std::array::from_fn(|at| self.block[at]), self.length);
@@ -54,18 +52,17 @@ impl Spelled {
 }
 
 impl Clock {
-    pub(crate) const UNSET: Self = Self {
-        set_to: None,
-        store_clock: [b'0'; _],
-        timestamp: Spelled::EMPTY,
-        spaced: Spelled::EMPTY,
-        digits: Spelled::EMPTY,
-    };
+    #[inline]
+    fn new(time: i64, lettering: Lettering, moment: Moment) -> Self {
+        let (store_clock, lettered, spaced, digits) = Default::default();
+        Self { time, lettering, moment, store_clock, lettered, spaced, digits }
+    }
 
     /// Takes microseconds since 1970.
     #[inline]
     pub fn set(&mut self, time: i64, lettering: Lettering) -> Result<()> {
-        if self.set_to == Some((time, lettering)) { Ok(()) } else { self.move_to(time, lettering) }
+        let is_set = (self.time, self.lettering) == (time, lettering);
+        if is_set { Ok(()) } else { self.move_to(time, lettering) }
     }
 
     #[inline(never)]
@@ -73,26 +70,47 @@ impl Clock {
         let moment = Moment::at(time).ok_or_else(|| {
             Fault::fatal(format!("commit time {time} is no date; check the source's clock"))
         })?;
-        self.timestamp.set(moment, lettering);
-        self.spaced.set(moment, Lettering { iso8601_precision: Some(12), ..Lettering::default() });
-        self.spaced.block[self.spaced.length - "T09:15:30.123456000000".len()] = b' ';
-        self.digits.set(moment, Lettering { has_bare_digits: true, ..Lettering::default() });
-        // It outgrows 64 bits in 2042, and carries into the leading epoch byte.
-        let ticks = (i128::from(time) + MICROSECONDS_FROM_1900_TO_1970) << 12;
-        for (place, digit) in self.store_clock.iter_mut().rev().enumerate() {
-            *digit = b"0123456789abcdef"[(ticks >> (4 * place)) as usize & 15];
-        }
-        self.set_to = Some((time, lettering));
+        *self = Self::new(time, lettering, moment);
         Ok(())
     }
 
     /// The epoch byte and the clock, in hex.
     pub fn store_clock(&self) -> &[u8; 18] {
-        &self.store_clock
+        self.store_clock.get_or_init(|| {
+            // It outgrows 64 bits in 2042, and carries into the leading epoch byte.
+            let ticks = (i128::from(self.time) + MICROSECONDS_FROM_1900_TO_1970) << 12;
+            std::array::from_fn(|at| b"0123456789abcdef"[(ticks >> (4 * (17 - at))) as usize & 15])
+        })
     }
 
     /// The date and time, in UTC.
     pub fn timestamp(&self) -> &[u8] {
-        &self.timestamp.block[..self.timestamp.length]
+        let Spelled { block, length } = self.lettered();
+        &block[..*length]
+    }
+
+    pub(crate) fn lettered(&self) -> &Spelled {
+        self.lettered.get_or_init(|| self.spell(self.lettering))
+    }
+
+    /// As `2025-03-04 09:15:30.123456000000`.
+    pub(crate) fn spaced(&self) -> &Spelled {
+        self.spaced.get_or_init(|| {
+            let mut spelled =
+                self.spell(Lettering { iso8601_precision: Some(12), ..Lettering::default() });
+            spelled.block[spelled.length - "T09:15:30.123456000000".len()] = b' ';
+            spelled
+        })
+    }
+
+    /// As `20250304091530123456`.
+    pub(crate) fn digits(&self) -> &Spelled {
+        self.digits
+            .get_or_init(|| self.spell(Lettering { has_bare_digits: true, ..Lettering::default() }))
+    }
+
+    fn spell(&self, lettering: Lettering) -> Spelled {
+        let (cell, mut block) = (Cell::Timestamp(self.moment.date, self.moment.time), [0; _]);
+        Spelled { length: text::spell_moment(&cell, &lettering, &mut block), block }
     }
 }

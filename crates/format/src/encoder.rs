@@ -262,14 +262,13 @@ impl TableEncoder {
     /// Appends the message of a row that is no change, and so has no key and no time.
     #[inline]
     pub fn append_row(&self, row: Span, batch: &ChangeBatch, out: &mut Vec<u8>) -> Result<()> {
-        static CLOCK: Clock = Clock::UNSET;
         let (shape, change) = (&self.shape, &const { Change::new(0, Operation::Insert) });
         let after = Some(batch.cells(row));
         let message = Message {
             shape,
             change,
             batch,
-            clock: &CLOCK,
+            clock: &Clock::default(),
             operation: Some(Operation::Insert),
             before: None,
             after,

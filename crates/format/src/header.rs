@@ -133,10 +133,10 @@ impl Message<'_> {
     pub fn put_header(&self, header: Header, room: &mut Room<HEADER>) {
         match header {
             Header::StoreClock => room.put(*self.clock.store_clock()),
-            Header::Timestamp => self.clock.timestamp.put(room),
-            Header::SpacedTime => self.clock.spaced.put(room),
+            Header::Timestamp => self.clock.lettered().put(room),
+            Header::SpacedTime => self.clock.spaced().put(room),
             Header::CommitDigits if self.change.operation == Operation::Copy => {}
-            Header::DigitsTime | Header::CommitDigits => self.clock.digits.put(room),
+            Header::DigitsTime | Header::CommitDigits => self.clock.digits().put(room),
             Header::LogPosition => room.digits(self.number(header), 20),
             _ => room.digits(self.number(header), 1),
         }

@@ -120,7 +120,7 @@ fn write_plain(
     append::<ROOM>(out, |room| {
         while let [field, later @ ..] = fields
             && let Some(cell) = row.get(field.column)
-            && field.put(cell, texts, lettering, room).is_some()
+            && field.put(cell, batch, texts, lettering, room).is_some()
         {
             fields = later;
         }
@@ -138,6 +138,7 @@ impl Summary {
     fn put(
         &self,
         cell: &Cell,
+        batch: &ChangeBatch,
         texts: &[u8],
         lettering: &Lettering,
         room: &mut Room<ROOM>,
@@ -158,11 +159,7 @@ impl Summary {
                 }
             }
             (&(Cell::Text(span) | Cell::Decimal(span)), Kind::Stripped) => {
-                let text = texts.get(span.start()..)?.get(..span.length())?;
-                self.put_text(
-                    &text[..text.iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1)],
-                    room,
-                )
+                self.put_text(lettering.text(batch.text(span)).as_bytes(), room)
             }
             (&Cell::Integer(value), kind @ (Kind::Long | Kind::Int))
                 if kind == Kind::Long || i32::try_from(value).is_ok() =>

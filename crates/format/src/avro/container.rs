@@ -47,19 +47,19 @@ impl Container {
 
     /// Makes a block of the data of so many records.
     pub fn close_block(&self, records: usize, data: &mut Vec<u8>) {
-        let length = data.len();
-        Self::start_block(records, length, data);
-        let prefix = data.len() - length;
-        data.rotate_right(prefix);
-        data.extend_from_slice(self.marker());
+        self.wrap(&[], records, 0, data);
     }
 
     /// Makes a whole container of the datum that starts here.
     pub(super) fn enclose(&self, start: usize, out: &mut Vec<u8>) {
-        let end = out.len();
-        out.extend_from_slice(&self.header);
-        Self::start_block(1, end - start, out);
-        out[start..].rotate_left(end - start);
+        self.wrap(&self.header, 1, start, out);
+    }
+
+    fn wrap(&self, header: &[u8], records: usize, start: usize, out: &mut Vec<u8>) {
+        let length = out.len() - start;
+        out.extend_from_slice(header);
+        Self::start_block(records, length, out);
+        out[start..].rotate_left(length);
         out.extend_from_slice(self.marker());
     }
 

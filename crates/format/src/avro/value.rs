@@ -29,20 +29,6 @@ impl Branches {
         }
     }
 
-    #[inline(always)]
-    pub fn write_long(self, value: i64, out: &mut Vec<u8>) {
-        append::<{ 1 + VARINT }>(out, |room| {
-            room.any(self.value);
-            room.varint(value);
-        });
-    }
-
-    #[inline(always)]
-    pub fn write_bytes(self, bytes: &[u8], out: &mut Vec<u8>) {
-        self.write_long(bytes.len() as i64, out);
-        out.extend_from_slice(bytes);
-    }
-
     #[inline]
     pub fn write_null(self, out: &mut Vec<u8>) -> Result<(), &'static str> {
         out.push(

@@ -152,16 +152,15 @@ impl AvroWriter {
 // Apart, like the next, or all that they might need is loaded for every message.
 #[inline(never)]
 fn write_header(header: Header, branches: Branches, message: &Message, out: &mut Vec<u8>) {
+    branches.start_value(out);
     match message.free_text(header) {
-        Some(text) => branches.write_bytes(text.as_bytes(), out),
-        None => append(out, |room| {
-            room.any(branches.value);
-            room.sized(|room| message.put_header(header, room));
-        }),
+        Some(text) => write_bytes(text.as_bytes(), out),
+        None => append(out, |room| room.sized(|room| message.put_header(header, room))),
     }
 }
 
 #[inline(never)]
 fn write_number(header: Header, branches: Branches, message: &Message, out: &mut Vec<u8>) {
-    branches.write_long(message.number(header) as i64, out);
+    branches.start_value(out);
+    write_long(message.number(header) as i64, out);
 }
