@@ -7,6 +7,7 @@ use rowcast_commits::{Entry, Listing, Offsets, StreamState};
 use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::{Appender, BatchBuilder, Partition, ReadTo, Stamp, TopicSettings};
 use rowcast_plan::JobPlan;
+use tokio::{task::yield_now, try_join};
 
 use super::{Checkpoint, Store};
 use crate::transport::{Proxy, Transport};
@@ -157,21 +158,28 @@ impl Scribe {
         listing: &Listing,
         offsets: Offsets,
     ) -> Result<Store> {
-        let advanced = checkpoint.commit_stream.as_mut().map(|state| {
-            state.advance(&checkpoint.job, listing, offsets, self.producer, self.part_bytes)
-        });
-        let mut parts = advanced.transpose()?.unwrap_or_default();
-        let (count, is_atomic) = (parts.len() as u32, matches!(store, Store::Kafka(_)));
-        if let Some(last) = parts.last_mut().filter(|_| is_atomic) {
-            last.sealed = Some(count);
-            store = store.admit(vec![self.partition.clone()]).await?;
-        }
-        for part in parts {
-            self.write(&part).await?;
+        let (is_atomic, mut has_parts) = (matches!(store, Store::Kafka(_)), false);
+        if let Checkpoint { job, commit_stream: Some(state), .. } = checkpoint {
+            let parts =
+                state.advance(job, (listing, offsets), self.producer, self.part_bytes, is_atomic);
+            let mut values = parts.map(|part| part.map(|part| part.to_json()));
+            let mut next = values.next().transpose()?;
+            has_parts = next.is_some();
+            if has_parts && is_atomic {
+                store = store.admit(vec![self.partition.clone()]).await?;
+            }
+            // No records flow during a commit, so the next part is made while the broker takes this one.
+            while let Some(value) = next {
+                let following = async {
+                    yield_now().await;
+                    values.next().transpose()
+                };
+                ((), next) = try_join!(self.write(&value), following)?;
+            }
         }
         failpoint::reach("parts-written");
         let store = store.commit(checkpoint.clone()).await?;
-        if count > 0 && !is_atomic {
+        if has_parts && !is_atomic {
             self.seal(checkpoint).await?;
         }
         Ok(store)
@@ -179,19 +187,18 @@ impl Scribe {
 
     async fn seal(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         match &checkpoint.commit_stream {
-            Some(state) => self.write(&state.seal(&checkpoint.job)).await,
+            Some(state) => self.write(&state.seal(&checkpoint.job).to_json()).await,
             None => Ok(()),
         }
     }
 
     /// With no key, so that Kafka refuses it if somebody turns compaction on.
-    async fn write(&mut self, entry: &Entry) -> Result<()> {
-        let value = entry.to_json();
+    async fn write(&mut self, value: &[u8]) -> Result<()> {
         match &mut self.pen {
-            Pen::Broker(appender) => appender.append(None, Some(&value)).await.map(drop),
+            Pen::Broker(appender) => appender.append(None, Some(value)).await.map(drop),
             Pen::Proxy(proxy) => {
                 let mut batch = BatchBuilder::default();
-                batch.push(None, Some(&value));
+                batch.push(None, Some(value));
                 proxy.write(&self.partition, batch).await.map(drop)
             }
         }

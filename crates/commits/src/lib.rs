@@ -8,13 +8,15 @@ mod assembly;
 mod bookmark;
 mod entry;
 mod listing;
+mod parts;
 mod piece;
 mod stream;
 
 pub use assembly::{Assembly, Commit, Wanted};
 pub use bookmark::Bookmark;
 pub use entry::{Entry, Part, Place};
-pub use listing::{Listing, Offsets};
+pub use listing::Listing;
+pub use parts::Offsets;
 pub use piece::Piece;
 pub use stream::StreamState;
 

@@ -6,7 +6,7 @@
 use rowcast_fault::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Listing, Offsets, entry::VERSION};
+use crate::{Entry, Listing, Offsets, Part, entry::VERSION, parts::Parts};
 
 /// A stream, after its latest commit.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,30 +60,29 @@ impl StreamState {
         }
     }
 
-    /// Moves on by one commit, and gives its parts, unsealed. With nothing to list it stays.
+    /// Moves on by one commit as its parts are taken. With nothing to list it stays. Only the last
+    /// part is sealed, and only if `seals`.
     pub fn advance(
         &mut self,
         job: &str,
-        listing: &Listing,
-        offsets: Offsets,
+        (listing, offsets): (&Listing, Offsets),
         producer: Option<(i64, i16)>,
         most_bytes: usize,
-    ) -> Result<Vec<Entry>> {
-        let parts = listing.parts(offsets, most_bytes)?;
-        let Some(last) = parts.last().and_then(|part| part.transactions.last()) else {
-            return Ok(Vec::new());
-        };
-        self.after = std::mem::replace(&mut self.id, random_id());
-        (self.commit, self.parts, self.unfinished) =
-            (self.commit + 1, parts.len() as u32, last.unfinished);
-        self.snapshot = last.snapshot;
-        Ok(parts
-            .into_iter()
-            .map(|part| Entry {
-                part: Some(crate::Part { producer, ..part }),
-                sealed: None,
-                ..self.seal(job)
-            })
-            .collect())
+        seals: bool,
+    ) -> impl Iterator<Item = Result<Entry>> {
+        let mut parts = Parts::new(listing, offsets, most_bytes);
+        std::iter::from_fn(move || parts.take().transpose()).map(move |taken| {
+            let (part, is_last) = taken?;
+            if part.number == 0 {
+                self.after = std::mem::replace(&mut self.id, random_id());
+                self.commit += 1;
+            }
+            self.parts = part.number + 1;
+            if let Some(last) = part.transactions.last() {
+                (self.unfinished, self.snapshot) = (last.unfinished, last.snapshot);
+            }
+            let sealed = (seals && is_last).then_some(self.parts);
+            Ok(Entry { part: Some(Part { producer, ..part }), sealed, ..self.seal(job) })
+        })
     }
 }

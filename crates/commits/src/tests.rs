@@ -57,7 +57,8 @@ fn written(rng: &mut Rng) -> (Vec<Entry>, Vec<String>) {
             is_open = true;
         }
         let mut advanced = state.clone();
-        let parts = advanced.advance("j", &listing, offsets, None, 600).unwrap();
+        let parts = advanced.advance("j", (&listing, offsets), None, 600, false);
+        let parts = Vec::from_iter(parts.map(Result::unwrap));
         assert!(parts.iter().all(|part| part.to_json().len() < 1200));
         let crashes = rng.u8(..4) == 0;
         entries.extend(
@@ -81,6 +82,23 @@ fn crashes_and_repeats_leave_each_record_listed_once_and_in_order() {
     for seed in 0..300 {
         let (entries, expected) = written(&mut Rng::with_seed(seed));
         assert_eq!(read(&entries, Wanted::Number(1)).unwrap(), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn only_the_last_part_is_sealed_and_only_if_records_and_offsets_match() {
+    let seals = |offsets: i64| {
+        let mut state = StreamState::new("c");
+        let mut listing = Listing::new(&state, false);
+        (0..3).for_each(|_| listing.add(0, true));
+        let partition = Partition { topic: "t".into(), index: 0 };
+        let offsets = Offsets::from([(0, (partition, Vec::from_iter(Some(0..offsets))))]);
+        let parts = state.advance("j", (&listing, offsets), None, 1, true).take(3);
+        Vec::from_iter(parts.map(|part| part.ok().map(|part| part.sealed)))
+    };
+    assert_eq!(seals(3), [Some(None), Some(None), Some(Some(3))]);
+    for wrong in [2, 4] {
+        assert_eq!(seals(wrong), [Some(None), Some(None), None]);
     }
 }
 
