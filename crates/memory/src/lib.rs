@@ -1,7 +1,7 @@
 //! Stands in for the two slowest parts of musl: short copies, and large blocks.
 //!
-//! Invariant: this is the only crate with `unsafe`, and only the `rowcast` command links it, so a
-//! program that uses the library keeps its own. docs/performance.md has what each part gains.
+//! Invariant: only the `rowcast` command links this crate, so a program that uses the library keeps
+//! its own allocator and `memcpy`. docs/performance.md has what each part gains.
 
 // Or the compiler could make a call to `memcpy` of our `memcpy`.
 #![no_builtins]
