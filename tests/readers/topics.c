@@ -83,14 +83,19 @@ static rd_kafka_event_t *answer_in(rd_kafka_queue_t *answers) {
     return answer;
 }
 
+/* In one request. With thousands of topics, requests for one each time out, since this client
+ * still fetches from those that are gone. */
 static void delete_topics(const rd_kafka_topic_partition_list_t *partitions) {
+    if (partitions->cnt == 0) return;
+    rd_kafka_DeleteTopic_t **topics = calloc(partitions->cnt, sizeof *topics);
+    require(topics != NULL, "no memory for the topics");
+    size_t count = 0;
+    for (int index = 0; index < partitions->cnt; index++)
+        if (partitions->elems[index].partition == 0)
+            topics[count++] = rd_kafka_DeleteTopic_new(partitions->elems[index].topic);
     rd_kafka_queue_t *answers = rd_kafka_queue_new(client);
-    for (int index = 0; index < partitions->cnt; index++) {
-        if (partitions->elems[index].partition != 0) continue;
-        rd_kafka_DeleteTopic_t *topic = rd_kafka_DeleteTopic_new(partitions->elems[index].topic);
-        rd_kafka_DeleteTopics(client, &topic, 1, NULL, answers);
-        succeed(rd_kafka_event_error(answer_in(answers)));
-    }
+    rd_kafka_DeleteTopics(client, topics, count, NULL, answers);
+    succeed(rd_kafka_event_error(answer_in(answers)));
 }
 
 static uint64_t mix(uint64_t sum, const char *bytes, size_t length) {
