@@ -223,7 +223,9 @@ impl Node {
             out.prepared(&field.start);
             let is_there = match &field.content {
                 Content::Constant(text) => text.is_some(),
-                _ => field.write(row, scene, out)?,
+                Content::Fact(fact) => field.write_fact(*fact, scene, out),
+                Content::Column(reading) => field.write_column(reading, row, scene, out)?,
+                Content::Record(..) => field.write(row, scene, out)?,
             };
             if is_there || out.form != Form::Text { out.next() } else { out.bytes.truncate(start) }
         }
@@ -232,6 +234,7 @@ impl Node {
     }
 
     /// Comes before the value, and tells whether one is to follow.
+    #[inline(always)]
     fn begin(&self, is_there: bool, out: &mut Output) -> bool {
         if self.schema.is_optional {
             out.presence(is_there, null_branch(&self.schema));
@@ -267,6 +270,7 @@ impl Node {
         }
     }
 
+    #[inline(always)]
     fn write_column(
         &self,
         reading: &Reading,
@@ -274,8 +278,24 @@ impl Node {
         scene: &Scene,
         out: &mut Output,
     ) -> Result<bool> {
-        let (cell, start) =
-            (row.get(reading.index).copied().unwrap_or(Cell::Absent), out.bytes.len());
+        let cell = row.get(reading.index).unwrap_or(&Cell::Absent);
+        let begin = |out: &mut Output| _ = self.begin(true, out);
+        if reading.conversion.write_unconverted(cell, scene.batch, out, begin) {
+            return Ok(true);
+        }
+        self.write_converted(reading, *cell, scene, out)
+    }
+
+    /// Also a NULL, and what stands for one.
+    #[inline(never)]
+    fn write_converted(
+        &self,
+        reading: &Reading,
+        cell: Cell,
+        scene: &Scene,
+        out: &mut Output,
+    ) -> Result<bool> {
+        let start = out.bytes.len();
         let is_void = reading.conversion.is_void(cell);
         let is_there = !is_void && !matches!(cell, Cell::Null | Cell::Absent);
         let is_filled = reading.fills_null && reading.default.is_some();
@@ -320,6 +340,7 @@ impl Node {
         }
     }
 
+    #[inline(always)]
     fn write_fact(&self, fact: Fact, scene: &Scene, out: &mut Output) -> bool {
         let Event { change, order, dialect, .. } = scene.event;
         let is_copy = change.operation == Operation::Copy;

@@ -48,9 +48,11 @@ impl Output<'_> {
     }
 
     /// Comes before an optional value, or in place of it. Takes where Avro's union has null.
+    #[inline(always)]
     pub fn presence(&mut self, is_there: bool, null_branch: i64) {
         match self.form {
-            Form::Avro => self.integer(null_branch ^ i64::from(is_there)),
+            // Both branches' numbers take one byte as varints.
+            Form::Avro => self.bytes.push(if null_branch == i64::from(is_there) { 0 } else { 2 }),
             _ if is_there => {}
             _ => self.bytes.extend_from_slice(b"null"),
         }
@@ -63,11 +65,18 @@ impl Output<'_> {
         }
     }
 
+    #[inline]
     pub fn integer(&mut self, value: i64) {
         match self.form {
             Form::Avro => write_long(value, self.bytes),
-            _ => self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+            _ => self.digits(value),
         }
+    }
+
+    /// Kept apart, so that a varint does not pay for its stack.
+    #[inline(never)]
+    fn digits(&mut self, value: i64) {
+        self.bytes.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
     }
 
     pub fn float(&mut self, value: f32) {
@@ -88,6 +97,7 @@ impl Output<'_> {
         }
     }
 
+    #[inline]
     pub fn text(&mut self, text: &str) {
         match self.form {
             Form::Json => java::write_string(text, self.bytes),
@@ -107,6 +117,7 @@ impl Output<'_> {
         self.bytes.extend(quote);
     }
 
+    #[inline]
     pub fn binary(&mut self, bytes: &[u8]) {
         match self.form {
             Form::Json | Form::Header => {
@@ -114,7 +125,7 @@ impl Output<'_> {
             }
             Form::Text => self.bytes.extend_from_slice(bytes),
             Form::Avro => {
-                self.integer(bytes.len() as i64);
+                write_long(bytes.len() as i64, self.bytes);
                 self.bytes.extend_from_slice(bytes);
             }
         }

@@ -97,6 +97,40 @@ impl Conversion {
         matches!(self, Self::LooseTime { .. }) && time::is_on_no_calendar(cell)
     }
 
+    /// Writes a cell that is its own value, as most are, after what `begin` does. For any other it
+    /// writes nothing, and gives false.
+    #[inline(always)]
+    pub fn write_unconverted(
+        &self,
+        cell: &Cell,
+        batch: &ChangeBatch,
+        out: &mut Output,
+        begin: impl FnOnce(&mut Output),
+    ) -> bool {
+        match (self, cell) {
+            (Self::Text | Self::Uuid, &Cell::Text(span)) => {
+                begin(out);
+                out.text(batch.text(span));
+            }
+            (Self::Integer { is_long }, &Cell::Integer(value))
+                if *is_long || i32::try_from(value).is_ok() =>
+            {
+                begin(out);
+                out.integer(value);
+            }
+            (Self::Boolean, &Cell::Boolean(value)) => {
+                begin(out);
+                out.boolean(value);
+            }
+            (Self::Double, &Cell::Float64(value)) => {
+                begin(out);
+                out.double(value);
+            }
+            _ => return false,
+        }
+        true
+    }
+
     pub fn write(
         &self,
         cell: Cell,
@@ -104,17 +138,13 @@ impl Conversion {
         scene: &Scene,
         out: &mut Output,
     ) -> Written {
+        if self.write_unconverted(&cell, batch, out, |_| {}) {
+            return Ok(());
+        }
         let text =
             if let Cell::Text(span) | Cell::Decimal(span) = cell { batch.text(span) } else { "" };
         match (self, cell) {
-            (Self::Text | Self::Uuid, Cell::Text(_) | Cell::Decimal(_) | Cell::Absent) => {
-                out.text(text)
-            }
-            (Self::Integer { is_long }, Cell::Integer(value))
-                if *is_long || i32::try_from(value).is_ok() =>
-            {
-                out.integer(value)
-            }
+            (Self::Text | Self::Uuid, Cell::Decimal(_) | Cell::Absent) => out.text(text),
             (_, Cell::Unchanged) => {
                 return self.write_placeholder(&scene.settings.placeholder, out);
             }
@@ -127,13 +157,11 @@ impl Conversion {
             }
             (Self::CompactJson, Cell::Text(_) | Cell::Absent) => out.text(&compact_json::of(text)),
             (Self::Boolean, Cell::Integer(value)) => out.boolean(value != 0),
-            (Self::Boolean, Cell::Boolean(value)) => out.boolean(value),
             (Self::Boolean, _) if matches!(text, "0" | "1") || cell == Cell::Absent => {
                 out.boolean(text == "1")
             }
             (Self::Float, Cell::Float32(value)) => out.float(value),
             (Self::Float, Cell::Absent) => out.float(0.0),
-            (Self::Double, Cell::Float64(value)) => out.double(value),
             (Self::Double, Cell::Float32(value)) => out.double(value.into()),
             (Self::Double, _) => return decimal::write(DecimalMode::Double, None, cell, text, out),
             (Self::Binary(mode), Cell::Bytes(span)) => write_binary(*mode, batch.bytes(span), out),
