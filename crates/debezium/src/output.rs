@@ -4,7 +4,7 @@
 //! last one back.
 
 use base64::prelude::BASE64_STANDARD;
-use rowcast_format::{write_base64, write_long, write_sized};
+use rowcast_format::{write_base64, write_bytes, write_long, write_sized};
 
 use crate::java;
 
@@ -124,10 +124,7 @@ impl Output<'_> {
                 self.plain_text(|out| write_base64(&BASE64_STANDARD, bytes, out))
             }
             Form::Text => self.bytes.extend_from_slice(bytes),
-            Form::Avro => {
-                write_long(bytes.len() as i64, self.bytes);
-                self.bytes.extend_from_slice(bytes);
-            }
+            Form::Avro => write_bytes(bytes, self.bytes),
         }
     }
 

@@ -19,8 +19,8 @@ mod style;
 mod text;
 
 pub use avro::{
-    AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text, write_long,
-    write_sized,
+    AvroReader, AvroSchema, AvroWriter, Container, Fit, Framing, decimal_text, write_bytes,
+    write_long, write_sized,
 };
 pub use clock::Clock;
 pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};

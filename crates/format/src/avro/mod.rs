@@ -17,5 +17,5 @@ pub(crate) use head::Head;
 pub(crate) use json::AvroJsonWriter;
 pub use reader::{AvroReader, decimal_text};
 pub use schema::AvroSchema;
-pub use value::{write_long, write_sized};
+pub use value::{write_bytes, write_long, write_sized};
 pub use writer::{AvroWriter, Framing};

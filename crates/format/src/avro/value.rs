@@ -228,8 +228,9 @@ fn write_time(microseconds: i64, unit: i128, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
+/// Appends the bytes after their length.
 #[inline]
-pub(super) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
 }
