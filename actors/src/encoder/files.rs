@@ -8,10 +8,13 @@ use std::{collections::HashMap, sync::Arc};
 use rowcast_change::{Change, ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{AvroReader, Container, Envelope, Format, Record};
-use rowcast_frames::{FrameWriter, PREAMBLE};
+use rowcast_frames::{FrameWriter, PREAMBLE, mark_skippable};
 use rowcast_plan::Stream;
 
 use crate::disk::Piece;
+
+/// Frames wait until there are so many bytes of them, or a barrier, so that one hint lets a reader skip many.
+const HELD_FRAMES: usize = 1 << 20;
 
 struct Open {
     path: String,
@@ -23,6 +26,8 @@ struct Open {
     container: Option<Container>,
     frames: FrameWriter,
     in_transaction: bool,
+    /// Whether one is among the bytes.
+    has_layout: bool,
 }
 
 /// A route's place in a file.
@@ -46,6 +51,8 @@ pub(super) struct FileOutbox {
     /// The capture files that are inside a transaction.
     unended: Vec<usize>,
     keeps_frames: bool,
+    /// How many more bytes of frames may wait.
+    room_for_frames: usize,
 }
 
 impl FileOutbox {
@@ -57,7 +64,7 @@ impl FileOutbox {
         self.keeps_frames
     }
 
-    /// To be called only when every piece has been taken.
+    /// To be called only when every piece but frames has been taken.
     pub fn slot(
         &mut self,
         path: &str,
@@ -81,6 +88,7 @@ impl FileOutbox {
                 container: None,
                 frames,
                 in_transaction: false,
+                has_layout: false,
             });
         }
         let (open, owner) = (&mut self.files[file], (stream.table.id, stream.envelope));
@@ -160,7 +168,7 @@ impl FileOutbox {
         let (open, id) = (&mut self.files[slot.file], route as TableId);
         let start = open.bytes.len();
         if let Some((table, is_written @ false)) = &mut slot.layout {
-            *is_written = true;
+            (*is_written, open.has_layout) = (true, true);
             open.frames.write(
                 &Event::Layout(Arc::new(Table { id, ..table.clone() })),
                 batch,
@@ -171,7 +179,9 @@ impl FileOutbox {
         if !std::mem::replace(&mut open.in_transaction, true) {
             self.unended.push(slot.file);
         }
-        open.bytes.len() - start
+        let size = open.bytes.len() - start;
+        self.room_for_frames = self.room_for_frames.saturating_sub(size);
+        size
     }
 
     /// For a start inside a transaction, of which no more changes may come.
@@ -192,11 +202,26 @@ impl FileOutbox {
         }
     }
 
+    /// Makes the next pieces hold all that there is.
+    pub fn close_all(&mut self) {
+        self.room_for_frames = 0;
+    }
+
     pub fn take_pieces(&mut self) -> Vec<Piece> {
-        let pieces = self.files.iter_mut().filter(|open| !open.bytes.is_empty()).map(|open| {
+        let takes_frames = self.room_for_frames == 0;
+        if takes_frames {
+            self.room_for_frames = HELD_FRAMES;
+        }
+        let is_due = |open: &&mut Open| {
+            !open.bytes.is_empty() && (takes_frames || open.format != Format::Capture)
+        };
+        let pieces = self.files.iter_mut().filter(is_due).map(|open| {
             let (mut bytes, records) =
                 (std::mem::take(&mut open.bytes), std::mem::take(&mut open.records));
             open.container.as_ref().inspect(|container| container.close_block(records, &mut bytes));
+            if open.format == Format::Capture && !std::mem::take(&mut open.has_layout) {
+                mark_skippable(&mut bytes);
+            }
             let (format, header) = match (open.format, &open.container) {
                 (Format::Capture, _) => ("capture", PREAMBLE.to_vec()),
                 (_, Some(container)) => ("container", container.header.clone()),

@@ -28,7 +28,7 @@ pub(crate) use dispatch::Dispatch;
 pub(crate) use mapper::Mapper;
 use mapper::Step;
 pub(crate) use router::Router;
-use rowcast_change::{ChangeBatch, Event, Mark, Progress};
+use rowcast_change::{Change, ChangeBatch, Event, Mark, Progress};
 use rowcast_fault::{Fault, Result};
 use rowcast_monitor::Board;
 pub(crate) use sinks::Room;
@@ -120,19 +120,27 @@ impl Encoder {
         } else {
             MOST_SHARED_STEPS
         };
-        for (index, event) in events.iter().enumerate() {
+        let mut index = 0;
+        while let Some(event) = events.get(index) {
             let Filling { number, cutter, tally, steps, rows, .. } = &mut self.filling;
             match event {
+                Event::Change(change)
+                    if let Some(route) = self.mapper.straight_route(change, *number) =>
+                {
+                    let rows_left =
+                        self.rows_in_flight.map_or(usize::MAX, |most| most.saturating_sub(*rows));
+                    let room = most_steps.saturating_sub(steps.len()).min(rows_left);
+                    let later = &events[index + 1..events.len().min(index + room.max(1))];
+                    index += self.take_straight(route, change, later);
+                }
                 Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
                     Ok(is_written) => {
                         cutter.change(0);
-                        if tally.latest_time.replace(change.time).is_none() {
-                            self.board.readings().begin(change.time);
-                        }
+                        tally.reach(change.time, &self.board);
                         let counts = tally.of(change.table, || self.mapper.name_of(change.table));
                         match self.mapper.is_exception(change) {
                             true => counts.rejected += 1,
-                            false => counts.count(change.operation),
+                            false => counts.count(change.operation, 1),
                         }
                         counts.skipped += u64::from(!is_written);
                         *rows += usize::from(is_written);
@@ -181,7 +189,7 @@ impl Encoder {
                 | Event::CopyReached(..)
                 | Event::CopyFinished(_) => {}
             }
-            if self.progress.advance(event, batch) {
+            if self.progress.advance(&events[index], batch) {
                 self.filling.cutter.moved();
             }
             if Some(index) == last_boundary && self.filling.cutter.is_due() {
@@ -193,8 +201,38 @@ impl Encoder {
             } else if self.filling.steps.len() >= most_steps || batch.growth(mark) >= MOST_GROWTH {
                 self.flush(batch, mark).await?;
             }
+            index += 1;
         }
         self.flush(batch, mark).await
+    }
+
+    /// Takes a change that is written as it is, and the like that follow it. Gives how many those are.
+    /// Their positions do not fall, so the last one's stands for all.
+    #[inline(never)]
+    fn take_straight(&mut self, route: usize, first: &Change, later: &[Event]) -> usize {
+        let Filling { cutter, tally, steps, rows, .. } = &mut self.filling;
+        let (mut last, mut count) = (first, 0);
+        while let Some(Event::Change(next)) = later.get(count)
+            && next.table == first.table
+            && next.operation == first.operation
+            && next.position >= last.position
+        {
+            (last, count) = (next, count + 1);
+        }
+        let step = |change: &Change| Step::Write { route, change: *change, key: None };
+        steps.push(step(first));
+        for event in &later[..count] {
+            if let Event::Change(change) = event {
+                steps.push(step(change));
+            }
+        }
+        cutter.change(0);
+        tally.reach(first.time, &self.board);
+        tally.reach(last.time, &self.board);
+        let counts = tally.of(first.table, || self.mapper.name_of(first.table));
+        counts.count(first.operation, 1 + count as u64);
+        *rows += 1 + count;
+        count
     }
 
     async fn wait_for_kafka(&mut self) -> Result<()> {
@@ -231,6 +269,7 @@ impl Encoder {
     async fn barrier(&mut self) -> Result<()> {
         let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
         sinks.outbox.close_all();
+        sinks.files.close_all();
         self.dispatch.send(sinks, filling.number).await?;
         let (batches, files) = self.dispatch.close().await?;
         let Tally { mut tables, latest_time, .. } = std::mem::take(&mut filling.tally);

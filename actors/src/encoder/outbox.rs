@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 
 use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
-use rowcast_format::Record;
+use rowcast_format::{Record, Run};
 use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Topic};
 use rowcast_plan::{Placement, ProducerProperties};
 
@@ -107,8 +107,7 @@ impl Outbox {
     #[inline(always)]
     pub fn append(&mut self, destination: Destination, record: Record) -> Result<()> {
         let topic = &self.topics[destination.topic];
-        let (key, partitioner) =
-            (record.key, self.producer.partitioner.unwrap_or(Partitioner::IfKeyed(KeyHash::Crc32)));
+        let (key, partitioner) = (record.key, self.partitioner());
         let index = match (destination.placement, partitioner.partition(key, topic.partitions)) {
             (Placement::Partition(index), _) => index,
             _ if record.whole_table => {
@@ -139,6 +138,38 @@ impl Outbox {
             listing.add(number, true);
         }
         Ok(())
+    }
+
+    /// The same for a run's first records, as long as a key places each in a batch that has room for it.
+    /// Gives how many it has taken.
+    #[inline(never)]
+    pub fn append_keyed(&mut self, destination: Destination, run: Run) -> usize {
+        let TopicSlots { first, partitions, size_limit, .. } = self.topics[destination.topic];
+        let (most, most_records) = (self.batch_bytes.min(size_limit), self.producer.batch_records);
+        let hash = match (destination.placement, self.partitioner().hash()) {
+            (Placement::Partition(_), _) | (_, None) => return 0,
+            (_, Some(hash)) => hash,
+        };
+        let (slots, mut taken) = (&mut self.slots[first..], 0);
+        for (joined, key_length) in run.joined() {
+            let index = hash.partition(&joined[..key_length], partitions) as usize;
+            let open = &mut slots[index].open;
+            if key_length == 0
+                || Some(open.records()) == most_records
+                || !open.try_push_joined(most, joined, key_length)
+            {
+                break;
+            }
+            if let Some(listing) = &mut self.listing {
+                listing.add(first + index, true);
+            }
+            taken += 1;
+        }
+        taken
+    }
+
+    fn partitioner(&self) -> Partitioner {
+        self.producer.partitioner.unwrap_or(Partitioner::IfKeyed(KeyHash::Crc32))
     }
 
     /// For a record that may close a batch, open one, or make it grow.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use rowcast_change::TableId;
-use rowcast_monitor::Counts;
+use rowcast_monitor::{Board, Counts};
 use rustc_hash::FxHashMap;
 
 #[derive(Default)]
@@ -18,6 +18,13 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    /// Takes a change's time. The transaction's first shows how far the job lags.
+    pub fn reach(&mut self, time: i64, board: &Board) {
+        if self.latest_time.replace(time).is_none() {
+            board.readings().begin(time);
+        }
+    }
+
     pub fn of(&mut self, table: TableId, name: impl FnOnce() -> Arc<str>) -> &mut Counts {
         let place = match self.last {
             Some((last, place)) if last == table => place,

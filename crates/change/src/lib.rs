@@ -17,7 +17,7 @@ pub use calendar::{DAY, Moment, parse_time};
 pub use cell::{Cell, Date, NotFinite, Span};
 pub use expression::{Expression, Expressions};
 pub use nesting::{leaves, members, paths};
-pub use number::{Number, is_decimal};
+pub use number::{Number, is_decimal, starts_with_decimal};
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
 pub use table::{

@@ -200,9 +200,44 @@ pub fn is_decimal(text: &[u8]) -> bool {
     }
 }
 
+/// The same, for the first so many bytes. Up to eight are judged at once, whatever their digits.
+#[inline(always)]
+pub fn starts_with_decimal(bytes: &[u8], length: usize) -> bool {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    if let Some(&word) = bytes.first_chunk().filter(|_| (1..=8).contains(&length)) {
+        // Digits become their values. A carry can only make a later digit look like none.
+        let values = u64::from_le_bytes(word) ^ (ONES * u64::from(b'0'));
+        let others =
+            (values.wrapping_add(ONES * 0x76) | values) & (ONES * 0x80) >> (64 - 8 * length);
+        let whole = (others.trailing_zeros() as usize / 8).min(length);
+        let has_fraction =
+            others & others.wrapping_sub(1) == 0 && whole + 1 < length && word[whole % 8] == b'.';
+        if (others == 0 || has_fraction) && (whole == 1 || (whole > 1 && word[0] != b'0')) {
+            return true;
+        }
+    }
+    bytes.get(..length).is_some_and(is_decimal)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_start_is_a_decimal_exactly_if_it_is_one_alone() {
+        let (mut rng, mut found) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..200_000 {
+            let bytes: [u8; 10] = std::array::from_fn(|_| match rng.u8(..12) {
+                0 => rng.u8(..),
+                _ => *rng.choice(b"00019999..-/:").unwrap(),
+            });
+            let length = rng.usize(..12);
+            let expected = bytes.get(..length).is_some_and(is_decimal);
+            assert_eq!(starts_with_decimal(&bytes, length), expected, "{bytes:?} {length}");
+            found += usize::from(expected);
+        }
+        assert!(found > 10_000);
+    }
 
     fn text(number: Option<Number>) -> String {
         let mut text = String::new();

@@ -24,7 +24,7 @@ pub use avro::{
 };
 pub use clock::Clock;
 pub use dialect::{Dialect, JOURNAL_FIELDS, UpdateImages};
-pub use encoder::{Record, Scratch, TableEncoder};
+pub use encoder::{Record, Run, Scratch, TableEncoder};
 pub use envelope::{Envelope, Shape, Titles};
 pub use header::Header;
 pub use large_values::LargeValues;

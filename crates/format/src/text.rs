@@ -32,19 +32,30 @@ static PAIRS: [[u8; 2]; 256] = {
 #[inline]
 pub fn write_text(cell: Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
     match cell {
-        Cell::Integer(value) => write_integer(value, out),
+        Cell::Integer(value) => write_integer(value, None, out),
         _ => write(cell, batch, Lettering::default(), out),
     }
 }
 
+/// The same, and the zero byte that ends it in a key.
 #[inline(always)]
-fn write_integer(value: i64, out: &mut Vec<u8>) {
-    append::<{ 1 + DIGITS }>(
+pub(crate) fn write_key_part(cell: &Cell, batch: &ChangeBatch, out: &mut Vec<u8>) {
+    if let &Cell::Integer(value) = cell {
+        return write_integer(value, Some(0), out);
+    }
+    write_text(*cell, batch, out);
+    out.push(0);
+}
+
+#[inline(always)]
+fn write_integer(value: i64, end: Option<u8>, out: &mut Vec<u8>) {
+    append::<{ 2 + DIGITS }>(
         out,
         #[inline(always)]
         |room| {
             room.any((value < 0).then_some(b'-'));
             room.digits(value.unsigned_abs(), 1);
+            room.any(end);
         },
     );
 }
@@ -53,7 +64,7 @@ pub(crate) fn write(cell: Cell, batch: &ChangeBatch, lettering: Lettering, out: 
     match cell {
         Cell::Absent | Cell::Unchanged | Cell::Null | Cell::Group => {}
         Cell::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-        Cell::Integer(value) => write_integer(value, out),
+        Cell::Integer(value) => write_integer(value, None, out),
         Cell::Float32(value) if value.is_finite() => {
             in_memory(serde_json::to_writer(out, &value));
         }
@@ -114,7 +125,12 @@ fn spell_any_moment(cell: &Cell, lettering: &Lettering, bytes: &mut [u8; MOMENT]
 }
 
 #[inline(always)]
-fn put_moment(cell: &Cell, lettering: &Lettering, is_bare: bool, room: &mut Room<MOMENT>) {
+pub(crate) fn put_moment<const SIZE: usize>(
+    cell: &Cell,
+    lettering: &Lettering,
+    is_bare: bool,
+    room: &mut Room<SIZE>,
+) {
     if let Cell::Date(date) | Cell::Timestamp(date, _) | Cell::Instant(date, _) = *cell {
         put_date(date, is_bare, room);
     }
@@ -135,7 +151,7 @@ fn put_moment(cell: &Cell, lettering: &Lettering, is_bare: bool, room: &mut Room
 }
 
 #[inline(always)]
-fn put_date(date: Date, is_bare: bool, room: &mut Room<MOMENT>) {
+pub(crate) fn put_date<const SIZE: usize>(date: Date, is_bare: bool, room: &mut Room<SIZE>) {
     match date.year {
         year @ 0..=9999 => {
             room.put(pair(year as u32 / 100));
@@ -152,6 +168,12 @@ fn put_date(date: Date, is_bare: bool, room: &mut Room<MOMENT>) {
     }
 }
 
+/// Whether its year has four digits.
+#[inline(always)]
+pub(crate) fn is_usual(date: Date) -> bool {
+    matches!(date.year, 0..=9999)
+}
+
 #[cold]
 fn far_year(year: i32) -> ([u8; 11], usize) {
     let mut text = Cursor::new([0; 11]);
@@ -160,12 +182,12 @@ fn far_year(year: i32) -> ([u8; 11], usize) {
 }
 
 #[inline(always)]
-fn put_time(
+fn put_time<const SIZE: usize>(
     microseconds: u64,
     with_fraction: bool,
     iso8601_precision: Option<u8>,
     is_bare: bool,
-    room: &mut Room<MOMENT>,
+    room: &mut Room<SIZE>,
 ) {
     let (seconds, fraction) =
         ((microseconds / 1_000_000) as u32, (microseconds % 1_000_000) as u32);

@@ -4,10 +4,12 @@
 //! decimal's text and a date's digits without looking at them.
 
 use bytes::BufMut;
-use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span, Texts, is_decimal};
+use rowcast_change::{Cell, ChangeBatch, DAY, Date, NotFinite, Span, Texts, starts_with_decimal};
 
 /// Each of a copybook's arrays of groups takes two.
 const DEEPEST: usize = 40;
+/// A tag, a length and a block of text. One check that so much is left serves all that a common cell reads.
+const WINDOW: usize = 37;
 const NOT_FINITE: [NotFinite; 3] =
     [NotFinite::NaN, NotFinite::Infinity, NotFinite::NegativeInfinity];
 
@@ -57,7 +59,7 @@ fn write_date(tag: u8, date: Date, out: &mut Vec<u8>) {
     out.extend_from_slice(&[tag, a, b, c, d, date.month, date.day]);
 }
 
-/// Takes a row.
+/// Takes a row. Bytes that follow it make that quicker.
 #[inline(always)]
 pub fn read_cells(body: &mut &[u8], batch: &mut ChangeBatch) -> Option<Span> {
     read_nested(body, 0, 0, batch)
@@ -75,13 +77,13 @@ fn read_nested(
     let count = Some(read_count(body)?).filter(|count| count + owed <= body.len())?;
     let row = batch.add_nulls(count);
     let (cells, texts) = batch.open_row(row);
-    match read_common(body, cells, texts)? {
+    match read_common(body, cells, texts, depth)? {
         0 => Some(row),
         left => read_rest(body, [depth, owed], row, left, batch).map(|()| row),
     }
 }
 
-/// Takes the row's last so many cells, of which the first is of a rarer kind.
+/// Takes the row's last so many cells, of which the first is of a rarer kind or near the end.
 #[inline(never)]
 fn read_rest(
     body: &mut &[u8],
@@ -91,9 +93,18 @@ fn read_rest(
     batch: &mut ChangeBatch,
 ) -> Option<()> {
     while left > 0 {
+        if body.len() < WINDOW {
+            let (mut block, (cells, texts)) = ([0; 2 * WINDOW], batch.open_row(row));
+            block[..body.len()].copy_from_slice(body);
+            let mut padded = &block[..];
+            left = read_common(&mut padded, &mut cells[row.length() - left..], texts, depth)?;
+            *body = body.get(block.len() - padded.len()..)?;
+            if left == 0 {
+                break;
+            }
+        }
         let mut inner = |body: &mut _| read_nested(body, depth + 1, owed + left - 1, batch);
         let cell = match *body.split_off_first()? {
-            b'-' if depth == 0 => Cell::Absent,
             b'=' if depth == 0 => Cell::Unchanged,
             b'f' => Cell::Float32(f32::from_be_bytes(take(body)?)),
             b'g' => Cell::Float64(f64::from_be_bytes(take(body)?)),
@@ -111,39 +122,41 @@ fn read_rest(
         let (cells, texts) = batch.open_row(row);
         let (own, later) = cells[row.length() - left..].split_first_mut()?;
         *own = cell;
-        left = read_common(body, later, texts)?;
+        left = read_common(body, later, texts, depth)?;
     }
     Some(())
 }
 
-/// Stops before a cell of a rarer kind, and gives how many it has left.
+/// Stops before a cell of a rarer kind, or one that has no whole window. Gives how many it has left.
 // Apart, so that this loop has the registers to itself.
 #[inline(never)]
-fn read_common(rest: &mut &[u8], cells: &mut [Cell], mut texts: Texts) -> Option<usize> {
-    let (mut body, mut cells, mut left) = (*rest, cells.iter_mut(), 0);
-    while let Some(cell) = cells.next() {
-        let (tag, mut value) = body.split_first()?;
+fn read_common(
+    rest: &mut &[u8],
+    cells: &mut [Cell],
+    mut texts: Texts,
+    depth: usize,
+) -> Option<usize> {
+    let (mut body, mut cells) = (*rest, cells);
+    while let [cell, ..] = cells
+        && let Some(&[tag, ..]) = body.first_chunk::<WINDOW>()
+    {
+        let mut value = &body[1..];
         match tag {
             b'n' => {}
-            b's' => *cell = Cell::Text(read_text(&mut value, &mut texts)?.0),
+            b'-' if depth == 0 => *cell = Cell::Absent,
+            b's' => *cell = Cell::Text(read_text(&mut value, &mut texts, |_, _| true)?),
             b'i' => *cell = Cell::Integer(i64::from_be_bytes(take(&mut value)?)),
             b'b' => *cell = Cell::Boolean(take(&mut value)? != [0]),
-            b'p' => {
-                let (span, text) = read_text(&mut value, &mut texts)?;
-                *cell = Cell::Decimal(is_decimal(text).then_some(span)?);
-            }
+            b'p' => *cell = Cell::Decimal(read_text(&mut value, &mut texts, starts_with_decimal)?),
             b'd' => *cell = Cell::Date(read_date(&mut value)?),
             b'm' => *cell = Cell::Timestamp(read_date(&mut value)?, read_time(&mut value)?),
             b'z' => *cell = Cell::Instant(read_date(&mut value)?, read_time(&mut value)?),
-            _ => {
-                left = 1 + cells.len();
-                break;
-            }
+            _ => break,
         }
-        body = value;
+        (body, cells) = (value, &mut cells[1..]);
     }
     *rest = body;
-    Some(left)
+    Some(cells.len())
 }
 
 #[inline(always)]
@@ -159,9 +172,14 @@ fn read_count(body: &mut &[u8]) -> Option<usize> {
 }
 
 #[inline(always)]
-fn read_text<'a>(body: &mut &'a [u8], texts: &mut Texts) -> Option<(Span, &'a [u8])> {
+fn read_text(
+    body: &mut &[u8],
+    texts: &mut Texts,
+    is_sound: impl FnOnce(&[u8], usize) -> bool,
+) -> Option<Span> {
     let length = read_count(body)?;
-    Some((texts.add_start(body, length)?, body.split_off(..length)?))
+    let span = texts.add_start(body, length).filter(|_| is_sound(body, length))?;
+    body.split_off(..length).map(|_| span)
 }
 
 #[inline(always)]

@@ -6,12 +6,15 @@
 use std::sync::Arc;
 
 use bytes::Buf;
-use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Operation, Position, Table, TableId};
+use rowcast_change::{
+    Change, ChangeBatch, Event, LogPlace, Operation, Position, Span, Table, TableId,
+};
 use rowcast_fault::{Fault, Result};
+use rowcast_short::crc32c;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Frame, Kind,
+    Frame, Kind, LENGTH_BYTES,
     cells::{read_cells, take},
     writer::{HAS_AFTER, HAS_BEFORE, OPERATIONS},
 };
@@ -20,12 +23,49 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct FrameDecoder {
     widths: FxHashMap<TableId, usize>,
-    /// The last change's table and its width, unless a layout has come since.
-    latest: Option<(TableId, usize)>,
+    /// That of the last change, unless a layout has come since.
+    latest: Option<Sort>,
     begun: Option<(u64, i64, u64)>,
     user: String,
     /// The body of the frame that places the next change. A read may end between the two.
     placed: Vec<u8>,
+}
+
+/// What a change's frame says before its rows, and what that was found to mean.
+#[derive(Debug, Clone, Copy)]
+struct Sort {
+    table: TableId,
+    code_and_images: [u8; 2],
+    operation: Operation,
+    width: usize,
+}
+
+impl Sort {
+    #[inline(always)]
+    fn is(&self, table: TableId, code_and_images: [u8; 2]) -> bool {
+        self.table == table && self.code_and_images == code_and_images
+    }
+
+    /// The old and the new.
+    #[inline(always)]
+    fn read_rows(&self, body: &mut &[u8], batch: &mut ChangeBatch) -> Option<[Option<Span>; 2]> {
+        let ([_, images], mut before, mut after) = (self.code_and_images, None, None);
+        if images & HAS_BEFORE != 0 {
+            before = Some(read_cells(body, batch).filter(|row| row.length() == self.width)?);
+        }
+        if images & HAS_AFTER != 0 {
+            after = Some(read_cells(body, batch).filter(|row| row.length() == self.width)?);
+        }
+        Some([before, after])
+    }
+}
+
+/// Takes a change's table, its ordinal, and its operation's code and its images.
+#[inline(always)]
+fn read_start(body: &mut &[u8]) -> Option<(TableId, u64, [u8; 2])> {
+    let mut start = body.split_off(..14)?;
+    let table = u32::from_be_bytes(take(&mut start)?);
+    Some((table, u64::from_be_bytes(take(&mut start)?), take(&mut start)?))
 }
 
 impl FrameDecoder {
@@ -38,7 +78,9 @@ impl FrameDecoder {
         let event = match kind {
             Kind::Layout => return self.layout(body).map(|table| Some(Event::Layout(table))),
             Kind::Change => {
-                return self.change(body, batch).map(|change| Some(Event::Change(change)));
+                return self
+                    .change(body, body.len(), batch)
+                    .map(|change| Some(Event::Change(change)));
             }
             Kind::Begin if self.begin(body).is_some() => return Ok(None),
             Kind::Boundary => {
@@ -58,6 +100,7 @@ impl FrameDecoder {
                 Some(Event::CopyReached(table, place.into()))
             }),
             Kind::CopyFinished => body.try_get_u32().ok().map(Event::CopyFinished),
+            Kind::Skip => return Ok(None),
             Kind::Begin | Kind::Message => None,
         };
         event.filter(|_| body.is_empty()).map(Some).ok_or_else(|| malformed(kind))
@@ -85,19 +128,64 @@ impl FrameDecoder {
         str::from_utf8(body).ok().map(|user| user.clone_into(&mut self.user))
     }
 
-    /// The same, for the body of a change's frame.
+    /// The same, for a change's frame whose body is the first so many of these bytes. The others make it quicker.
     // Inlined, so that a change is put together where it will stay.
     #[inline(always)]
-    pub fn change(&mut self, body: &[u8], batch: &mut ChangeBatch) -> Result<Change> {
-        self.read_change(body, batch).ok_or_else(|| malformed(Kind::Change))
+    pub fn change(
+        &mut self,
+        bytes: &[u8],
+        length: usize,
+        batch: &mut ChangeBatch,
+    ) -> Result<Change> {
+        self.read_change(bytes, length, batch).ok_or_else(|| malformed(Kind::Change))
+    }
+
+    /// Takes the first frame, if it is whole and sound, and a change with the table, the operation and the
+    /// images of the one just decoded. Gives its checksum and its rows. Any other frame is left for [`Self::decode`].
+    #[inline(always)]
+    pub fn next_alike(
+        &self,
+        bytes: &mut &[u8],
+        batch: &mut ChangeBatch,
+    ) -> Option<(u32, [Option<Span>; 2])> {
+        let (sort, mut rest) = (self.latest.as_ref()?, *bytes);
+        let (length, [kind]) = (u32::from_be_bytes(take(&mut rest)?) as usize, take(&mut rest)?);
+        let (table, _, code_and_images) = read_start(&mut rest)?;
+        (kind == Kind::Change as u8 && sort.is(table, code_and_images)).then_some(())?;
+        let (covered, later) = bytes.split_at_checked(LENGTH_BYTES + 1 + length)?;
+        let checksum = u32::from_be_bytes(*later.first_chunk()?);
+        (crc32c(covered) == checksum).then_some(())?;
+        let rows = sort.read_rows(&mut rest, batch).filter(|_| rest.len() == later.len())?;
+        *bytes = &later[size_of_val(&checksum)..];
+        Some((checksum, rows))
     }
 
     #[inline(always)]
-    fn read_change(&mut self, mut body: &[u8], batch: &mut ChangeBatch) -> Option<Change> {
+    fn read_change(
+        &mut self,
+        bytes: &[u8],
+        length: usize,
+        batch: &mut ChangeBatch,
+    ) -> Option<Change> {
+        let mut rest = bytes;
+        let (table, ordinal, code_and_images) = read_start(&mut rest)?;
+        let sort = match self.latest {
+            Some(sort) if sort.is(table, code_and_images) => sort,
+            _ => self.sort(table, code_and_images)?,
+        };
+        let ([before, after], operation) = (sort.read_rows(&mut rest, batch)?, sort.operation);
+        let log = if self.placed.is_empty() { LogPlace::default() } else { self.place(batch)? };
+        let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
         let (commit, time, transaction) = self.begun?;
-        let (table, ordinal) =
-            (u32::from_be_bytes(take(&mut body)?), u64::from_be_bytes(take(&mut body)?));
-        let [code, images] = take(&mut body)?;
+        let position = Position { commit, ordinal };
+        let change =
+            Change { table, operation, time, transaction, user, position, log, before, after };
+        (bytes.len() - rest.len() == length).then_some(change)
+    }
+
+    #[inline(never)]
+    fn sort(&mut self, table: TableId, code_and_images: [u8; 2]) -> Option<Sort> {
+        let [code, images] = code_and_images;
         let &(_, operation) = OPERATIONS.iter().find(|(known, _)| *known == code)?;
         let is_sound = match operation {
             Operation::Insert | Operation::Copy => images == HAS_AFTER,
@@ -105,24 +193,9 @@ impl FrameDecoder {
             Operation::Delete => images == HAS_BEFORE,
             Operation::Truncate => images == 0,
         };
-        let width = match self.latest {
-            _ if !is_sound => return None,
-            Some((latest, width)) if latest == table => width,
-            _ => self.latest.insert((table, *self.widths.get(&table)?)).1,
-        };
-        let (mut before, mut after) = (None, None);
-        if images & HAS_BEFORE != 0 {
-            before = Some(read_cells(&mut body, batch).filter(|row| row.length() == width)?);
-        }
-        if images & HAS_AFTER != 0 {
-            after = Some(read_cells(&mut body, batch).filter(|row| row.length() == width)?);
-        }
-        let log = if self.placed.is_empty() { LogPlace::default() } else { self.place(batch)? };
-        let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
-        let position = Position { commit, ordinal };
-        let change =
-            Change { table, operation, time, transaction, user, position, log, before, after };
-        body.is_empty().then_some(change)
+        let width = *self.widths.get(&table)?;
+        self.latest = is_sound.then_some(Sort { table, code_and_images, operation, width });
+        self.latest
     }
 
     fn place(&mut self, batch: &mut ChangeBatch) -> Option<LogPlace> {

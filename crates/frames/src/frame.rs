@@ -3,6 +3,7 @@
 //! Invariant: the checksum covers the length too, so damage anywhere is noticed.
 
 use rowcast_fault::{Fault, Result};
+use rowcast_short::crc32c;
 
 /// What a file, and each side of a connection, starts with. The last byte is the version.
 pub const PREAMBLE: &[u8; 8] = b"ROWCAST\x01";
@@ -33,6 +34,8 @@ pub enum Kind {
     CopyReached = b'P',
     /// Their end.
     CopyFinished = b'F',
+    /// How far a search for layouts may jump.
+    Skip = b'K',
     /// A message between the two sides of a connection.
     Message = b'M',
 }
@@ -53,7 +56,7 @@ impl<'a> Frame<'a> {
     #[inline(always)]
     pub fn check(bytes: &'a [u8]) -> Result<Self> {
         match bytes.split_last_chunk() {
-            Some((covered, &last)) if u32::from_be_bytes(last) == crc32c::crc32c(covered) => {
+            Some((covered, &last)) if u32::from_be_bytes(last) == crc32c(covered) => {
                 Self::trusted(bytes)
             }
             _ => Err(Fault::fatal("a frame's checksum is wrong")),
@@ -77,6 +80,7 @@ impl<'a> Frame<'a> {
             CopyStarted,
             CopyReached,
             CopyFinished,
+            Skip,
             Message,
         ];
         match known.iter().find(|&&known| known as u8 == *kind) {
@@ -104,7 +108,7 @@ pub fn write_frame(kind: Kind, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>
     body(out);
     let length = (out.len() - start - LENGTH_BYTES - 1) as u32;
     out[start..start + LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
-    out.extend(crc32c::crc32c(&out[start..]).to_be_bytes());
+    out.extend(crc32c(&out[start..]).to_be_bytes());
 }
 
 /// Whether these first bytes are ours. Fails if they are, but of a later version.

@@ -6,11 +6,13 @@
 mod cells;
 mod decoder;
 mod frame;
+mod skip;
 mod writer;
 
 pub use cells::{read_cells, write_cells};
 pub use decoder::FrameDecoder;
 pub use frame::{Frame, Kind, LENGTH_BYTES, PREAMBLE, check_preamble, frame_length, write_frame};
+pub use skip::{SKIP_BYTES, mark_skippable, skippable};
 pub use writer::FrameWriter;
 
 #[cfg(test)]

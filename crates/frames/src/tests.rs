@@ -120,6 +120,40 @@ fn any_damaged_byte_is_noticed_and_none_panics_even_past_the_checksum() {
 }
 
 #[test]
+fn a_row_is_read_the_same_whatever_follows_it_and_not_at_all_if_it_is_cut() {
+    let batch = sample();
+    for event in &batch.events {
+        let Event::Change(Change { after: Some(row), .. }) = event else { continue };
+        for width in 0..=row.length() {
+            let mut bytes = Vec::new();
+            write_cells(&batch.cells(*row)[..width], &batch, &mut bytes);
+            for following in 0..50 {
+                let (padded, mut read) =
+                    ([&bytes[..], &vec![b'n'; following]].concat(), ChangeBatch::default());
+                let (mut rest, mut written) = (&padded[..], Vec::new());
+                let found = read_cells(&mut rest, &mut read).unwrap();
+                write_cells(read.cells(found), &read, &mut written);
+                assert_eq!((&written, rest.len()), (&bytes, following));
+            }
+            for length in 0..bytes.len() {
+                assert_eq!(read_cells(&mut &bytes[..length], &mut ChangeBatch::default()), None);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_hint_of_version_1_is_what_we_write_and_gives_no_event() {
+    let golden = include_bytes!("../golden/skip-1.bin");
+    let (mut few, mut many) = (vec![7; 100], vec![7; 0x10203]);
+    [&mut few, &mut many].into_iter().for_each(mark_skippable);
+    assert_eq!((few.len(), many.len()), (100, 0x10203 + SKIP_BYTES));
+    assert_eq!((many.first_chunk(), skippable(golden)), (Some(golden), Some(0x10203)));
+    let hinted = [&PREAMBLE[..], golden, &GOLDEN[PREAMBLE.len()..]].concat();
+    assert_eq!(write(&read(&hinted, |bytes| Frame::check(bytes)).unwrap()), GOLDEN);
+}
+
+#[test]
 fn a_decimal_that_would_break_json_is_refused() {
     for text in ["1,\"a\":2", "01", "1.", ".5", "-", "1e5"] {
         let mut batch = ChangeBatch::default();

@@ -28,6 +28,15 @@ pub enum Partitioner {
 }
 
 impl Partitioner {
+    /// What places a key that is not empty, if anything does.
+    pub fn hash(self) -> Option<KeyHash> {
+        match self {
+            Self::Always(hash) | Self::IfKeyed(hash) => Some(hash),
+            Self::IfNotEmpty => Some(KeyHash::Crc32),
+            Self::Random | Self::RoundRobin => None,
+        }
+    }
+
     /// `None` leaves the choice free.
     #[inline(always)]
     pub fn partition(self, key: Option<&[u8]>, partitions: u32) -> Option<u32> {
@@ -72,6 +81,14 @@ mod tests {
                 [Crc32, Murmur2, Fnv1a].map(|hash| hash.partition(key.as_bytes(), 12)),
                 expected
             );
+        }
+    }
+
+    #[test]
+    fn a_partitioners_hash_places_a_key_as_it_does() {
+        for partitioner in [Always(Fnv1a), IfKeyed(Murmur2), IfNotEmpty, Random, RoundRobin] {
+            let by_hash = partitioner.hash().map(|hash| hash.partition(b"kafka", 12));
+            assert_eq!(by_hash, partitioner.partition(Some(b"kafka"), 12));
         }
     }
 

@@ -6,7 +6,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::{BufMut, Bytes};
-use rowcast_short::{VARINT, append};
+use rowcast_short::{ShortVarint, VARINT, append};
 
 use crate::{Codec, Compression};
 
@@ -18,6 +18,9 @@ pub(crate) const CHECKSUM_END: usize = 21;
 pub(crate) const TRANSACTIONAL: u16 = 0x10;
 /// The most that comes before a record's key.
 const RECORD_HEAD: usize = 3 * VARINT + 2;
+const ATTRIBUTES: u8 = 0;
+const TIMESTAMP_DELTA: u8 = 0;
+const SHORT_KEY: usize = 32;
 
 /// Who writes, as the transaction coordinator numbered them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -94,31 +97,82 @@ impl BatchBuilder {
         headers: &[u8],
     ) -> bool {
         let body = self.body_length(key, value, headers);
-        // No record takes as much beyond its body, even while it is being written.
-        let fits = self.records > 0
-            && self.bytes.len() + body + RECORD_HEAD <= most_length.min(self.bytes.capacity());
+        let fits = self.has_room(body, most_length);
         if fits {
             self.write(body, key, value, headers);
         }
         fits
     }
 
+    /// The same, for a key of so many bytes with the value after it. A short key needs no copy of its own.
+    #[inline(always)]
+    pub fn try_push_joined(
+        &mut self,
+        most_length: usize,
+        joined: &[u8],
+        key_length: usize,
+    ) -> bool {
+        let (key, value) = joined.split_at(key_length);
+        let Some(block) = joined.first_chunk::<SHORT_KEY>().filter(|_| key_length <= SHORT_KEY)
+        else {
+            return self.try_push(most_length, Some(key), Some(value), &[]);
+        };
+        let (Some(offset), Some(length)) =
+            (ShortVarint::new(self.records as usize), ShortVarint::new(value.len()))
+        else {
+            return self.try_push(most_length, Some(key), Some(value), &[]);
+        };
+        let body = 4 + offset.length() + length.length() + joined.len();
+        let Some(size) = ShortVarint::new(body) else {
+            return self.try_push(most_length, Some(key), Some(value), &[]);
+        };
+        let fits = self.has_room(body, most_length);
+        if fits {
+            append::<{ 9 + SHORT_KEY }>(
+                &mut self.bytes,
+                #[inline(always)]
+                |room| {
+                    room.short_varint(size);
+                    room.put([ATTRIBUTES, TIMESTAMP_DELTA]);
+                    room.short_varint(offset);
+                    room.put([key_length as u8 * 2]);
+                    room.start_of(*block, key_length);
+                    room.short_varint(length);
+                },
+            );
+            self.bytes.extend_from_slice(value);
+            self.bytes.push(0);
+            self.records += 1;
+        }
+        fits
+    }
+
+    #[inline(always)]
+    fn has_room(&self, body: usize, most_length: usize) -> bool {
+        // No record takes as much beyond its body, even while it is being written.
+        self.records > 0
+            && self.bytes.len() + body + RECORD_HEAD <= most_length.min(self.bytes.capacity())
+    }
+
     #[inline(always)]
     fn write(&mut self, body: usize, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
         let length = |field: Option<&[u8]>| field.map_or(-1, |bytes| bytes.len() as i64);
-        let (attributes, timestamp_delta) = (0, 0);
         append::<RECORD_HEAD>(
             &mut self.bytes,
             #[inline(always)]
             |room| {
                 room.varint(body as i64);
-                room.put([attributes, timestamp_delta]);
+                room.put([ATTRIBUTES, TIMESTAMP_DELTA]);
                 room.varint(self.records.into());
                 room.varint(length(key));
             },
         );
         self.bytes.extend_from_slice(key.unwrap_or_default());
-        append::<VARINT>(&mut self.bytes, |room| room.varint(length(value)));
+        append::<VARINT>(
+            &mut self.bytes,
+            #[inline(always)]
+            |room| room.varint(length(value)),
+        );
         self.bytes.extend_from_slice(value.unwrap_or_default());
         match headers {
             [] => self.bytes.push(0),
@@ -179,7 +233,7 @@ impl BatchBuilder {
         header.put_i16(identity.epoch);
         header.put_i32(sequence);
         header.put_i32(self.records);
-        let checksum = crc32c::crc32c(&self.bytes[CHECKSUM_END..]);
+        let checksum = crc_fast::crc32_iscsi(&self.bytes[CHECKSUM_END..]);
         self.bytes[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
         self.bytes.into()
     }
@@ -196,6 +250,25 @@ mod tests {
     use kafka_protocol::records::RecordBatchDecoder;
 
     use super::*;
+
+    #[test]
+    fn a_joined_record_is_written_like_any_other() {
+        let (mut rng, mut joined, mut apart) =
+            (fastrand::Rng::with_seed(1), BatchBuilder::default(), BatchBuilder::default());
+        assert!(!joined.try_push_joined(usize::MAX, &[0; 40], 1));
+        joined.reserve(16 << 20);
+        [&mut joined, &mut apart].into_iter().for_each(|batch| batch.push(None, None));
+        // The offsets and the lengths pass each size at which a varint grows.
+        for length in (0..200).chain(8130..8250).cycle().take(1000).chain([50; 8000]) {
+            let bytes = Vec::from_iter((0..length).map(|_| rng.u8(..)));
+            let (key, value) = bytes.split_at(rng.usize(..=length.min(40)));
+            apart.push(Some(key), Some(value));
+            assert!(!joined.try_push_joined(apart.length() - 1, &bytes, key.len()));
+            assert!(joined.try_push_joined(usize::MAX, &bytes, key.len()));
+        }
+        assert_eq!(joined.records, apart.records);
+        assert!(joined.bytes == apart.bytes);
+    }
 
     #[test]
     fn random_batches_have_the_promised_length_and_read_back_elsewhere() {

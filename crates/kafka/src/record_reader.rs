@@ -56,7 +56,8 @@ pub(crate) fn committed_records(fetched: &Fetched) -> Result<(Vec<Record>, Optio
         // The broker may cut the last batch short.
         let Some(batch) = rest.split_off(..PREFIX_LENGTH + length) else { break };
         if batch.len() < HEADER_LENGTH
-            || (&batch[CHECKSUM_END - 4..]).get_u32() != crc32c::crc32c(&batch[CHECKSUM_END..])
+            || (&batch[CHECKSUM_END - 4..]).get_u32()
+                != crc_fast::crc32_iscsi(&batch[CHECKSUM_END..])
         {
             return Err(damaged(base_offset));
         }
@@ -147,7 +148,7 @@ mod tests {
             .to_vec();
         bytes[..8].copy_from_slice(&offset.to_be_bytes());
         bytes[CHECKSUM_END + 1] |= if control { CONTROL as u8 } else { 0 };
-        let checksum = crc32c::crc32c(&bytes[CHECKSUM_END..]);
+        let checksum = crc_fast::crc32_iscsi(&bytes[CHECKSUM_END..]);
         bytes[CHECKSUM_END - 4..CHECKSUM_END].copy_from_slice(&checksum.to_be_bytes());
         bytes
     }

@@ -66,15 +66,15 @@ impl Counts {
         self.copied + self.inserts + self.updates + self.deletes + self.truncates
     }
 
-    /// Adds one change.
-    pub fn count(&mut self, operation: Operation) {
+    /// Adds so many changes.
+    pub fn count(&mut self, operation: Operation, changes: u64) {
         *match operation {
             Operation::Copy => &mut self.copied,
             Operation::Insert => &mut self.inserts,
             Operation::Update => &mut self.updates,
             Operation::Delete => &mut self.deletes,
             Operation::Truncate => &mut self.truncates,
-        } += 1;
+        } += changes;
     }
 
     pub(crate) fn by_operation(&self) -> [(&'static str, u64); 5] {

@@ -5,11 +5,13 @@
 //! to it. A piece is stored at its full width, though only its start may be kept. So a room must be as
 //! large as its pieces' widths, or adding one panics.
 
+mod checksum;
 mod numbers;
 
 use std::mem::MaybeUninit;
 
-pub use numbers::{DIGITS, VARINT, append_decimal};
+pub use checksum::crc32c;
+pub use numbers::{DIGITS, ShortVarint, VARINT, append_decimal};
 
 /// So many bytes, filled from the front.
 pub struct Room<'a, const SIZE: usize> {

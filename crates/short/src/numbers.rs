@@ -8,13 +8,49 @@ pub const VARINT: usize = 10;
 pub const DIGITS: usize = 20;
 const EIGHT_DIGITS: u64 = 100_000_000;
 
+/// A count as a varint of one byte or two, whose length is known before it is written.
+#[derive(Clone, Copy)]
+pub struct ShortVarint(u16, usize);
+
+impl ShortVarint {
+    /// `None` if it needs more.
+    #[inline(always)]
+    pub fn new(count: usize) -> Option<Self> {
+        match count {
+            ..0x40 => Some(Self(count as u16 * 2, 1)),
+            0x40..0x2000 => Some(Self((count + (count & !0x3f)) as u16 * 2 | 0x80, 2)),
+            _ => None,
+        }
+    }
+
+    /// In bytes.
+    #[inline(always)]
+    pub fn length(self) -> usize {
+        self.1
+    }
+}
+
 impl<const SIZE: usize> Room<'_, SIZE> {
+    /// Adds one.
+    #[inline(always)]
+    pub fn short_varint(&mut self, varint: ShortVarint) {
+        self.start_of(varint.0.to_le_bytes(), varint.1);
+    }
+
     /// Adds a zigzag varint, as Avro and Kafka's records have them.
     #[inline(always)]
     pub fn varint(&mut self, value: i64) {
         let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+        let more = |shift: u32| (rest >> shift) as u8 | 0x80;
+        match rest {
+            ..0x80 => return self.put([rest as u8]),
+            0x80..0x4000 => return self.put([more(0), (rest >> 7) as u8]),
+            0x4000..0x20_0000 => return self.put([more(0), more(7), (rest >> 14) as u8]),
+            _ => self.put([more(0), more(7), more(14)]),
+        }
+        rest >>= 21;
         // Counted, so that it is unrolled and needs no checks.
-        for _ in 1..VARINT {
+        for _ in 4..VARINT {
             if rest < 0x80 {
                 break;
             }
@@ -97,6 +133,25 @@ mod tests {
                 let mut out = vec![b'x'];
                 append::<DIGITS>(&mut out, |room| room.digits(value, least));
                 assert_eq!(str::from_utf8(&out), Ok(&*format!("x{value:0least$}")));
+            }
+        }
+    }
+
+    #[test]
+    fn a_varint_of_any_length_reads_back_and_a_short_one_is_the_same() {
+        let edges = (0..63).flat_map(|power| [(1_i64 << power) - 1, 1 << power]);
+        for value in edges.chain(0..0x2100).flat_map(|value| [value, !value]) {
+            let (mut out, mut short) = (Vec::new(), Vec::new());
+            append::<VARINT>(&mut out, |room| room.varint(value));
+            let read = out.iter().rev().fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f));
+            assert_eq!((read >> 1) as i64 ^ -((read & 1) as i64), value);
+            assert_eq!(out.iter().position(|byte| byte & 0x80 == 0), Some(out.len() - 1));
+            assert!(value == 0 || out.last() != Some(&0));
+            let found = usize::try_from(value).ok().and_then(ShortVarint::new);
+            assert_eq!(found.is_some(), value >= 0 && out.len() <= 2);
+            if let Some(found) = found {
+                append::<2>(&mut short, |room| room.short_varint(found));
+                assert_eq!((short, found.length()), (out.clone(), out.len()));
             }
         }
     }

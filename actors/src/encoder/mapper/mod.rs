@@ -48,6 +48,15 @@ pub(super) enum Step {
 }
 
 impl Step {
+    /// Its change, if that takes this route under the table's key.
+    #[inline(always)]
+    pub fn plain_change(&self, wanted: usize) -> Option<&Change> {
+        match self {
+            Self::Write { route, change, key: None } if *route == wanted => Some(change),
+            _ => None,
+        }
+    }
+
     /// Its route and its change, if it is for a record.
     pub fn routed(&self) -> Option<(usize, &Change)> {
         match self {
@@ -246,7 +255,10 @@ impl Mapper {
             (Routing::Script(_), None) => {}
         }
         known.straight = known.route.filter(|&route| {
-            known.usual.is_none() && known.routes_of_events.is_none() && !self.root_keys.has(route)
+            is_data
+                && known.usual.is_none()
+                && known.routes_of_events.is_none()
+                && !self.root_keys.has(route)
         });
         self.tables.insert(table.id, known);
         Ok(())
@@ -270,29 +282,18 @@ impl Mapper {
         self.exceptions.is_some() && change.table == EXCEPTIONS.id
     }
 
-    /// Appends a change's records, all or none, and tells whether there were any.
+    /// The route of a change that is written as it is. Its table's next changes take it too, but for a truncate.
     #[inline(always)]
-    pub(super) fn map(
-        &mut self,
-        change: &Change,
-        commit: u64,
-        batch: &mut ChangeBatch,
-        steps: &mut Vec<Step>,
-    ) -> Result<bool> {
-        if let Some(Known { straight: Some(route), last_commit, .. }) =
-            self.tables.get_mut(&change.table)
-            && self.sieves.is_idle()
-            && change.operation != Operation::Truncate
-        {
-            *last_commit = Some(commit);
-            steps.push(Step::Write { route: *route, change: *change, key: None });
-            return Ok(true);
-        }
-        self.map_any(change, commit, batch, steps)
+    pub(super) fn straight_route(&mut self, change: &Change, commit: u64) -> Option<usize> {
+        (self.sieves.is_idle() && change.operation != Operation::Truncate).then_some(())?;
+        let known = self.tables.get_mut(&change.table)?;
+        known.last_commit = Some(commit);
+        known.straight
     }
 
+    /// Appends a change's records, all or none, and tells whether there were any.
     #[inline(never)]
-    fn map_any(
+    pub(super) fn map(
         &mut self,
         change: &Change,
         commit: u64,

@@ -31,6 +31,10 @@ pub(super) struct Columns {
 struct Summary {
     column: usize,
     kind: Kind,
+    /// The least and the most that it takes.
+    integers: (i64, i64),
+    /// Whether it takes dates and times, with the marks between their parts.
+    has_usual_moments: bool,
     null: Option<u8>,
     branch: u8,
     /// 1 in a union, and otherwise 0.
@@ -42,8 +46,7 @@ enum Kind {
     String,
     /// Its texts lose their trailing spaces.
     Stripped,
-    Int,
-    Long,
+    Integer,
     Boolean,
     Other,
 }
@@ -53,23 +56,38 @@ impl Columns {
         let kind = match slot.form {
             Form::String if lettering.strip_trailing_spaces => Kind::Stripped,
             Form::String => Kind::String,
-            Form::Int => Kind::Int,
-            Form::Long => Kind::Long,
+            Form::Int | Form::Long => Kind::Integer,
             Form::Boolean => Kind::Boolean,
             _ => Kind::Other,
         };
         let (null, value) = (slot.branches.null, slot.branches.value);
         let (branch, branch_length) = (value.unwrap_or(0), value.is_some());
-        self.summaries.push(Summary { column, kind, null, branch, branch_length });
+        let integers = match slot.form {
+            Form::Int => (i32::MIN.into(), i32::MAX.into()),
+            Form::Long => (i64::MIN, i64::MAX),
+            _ => (1, 0),
+        };
+        let has_usual_moments = matches!(slot.form, Form::String) && !lettering.has_bare_digits;
+        self.summaries.push(Summary {
+            column,
+            kind,
+            integers,
+            has_usual_moments,
+            null,
+            branch,
+            branch_length,
+        });
         self.slots.push(slot);
     }
 
+    /// Tells whether it has seen on the way that none of the row's cells is unchanged.
     #[inline(always)]
-    pub fn write(&self, row: &[Cell], message: &Message, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write(&self, row: &[Cell], message: &Message, out: &mut Vec<u8>) -> Result<bool> {
         let lettering = &message.shape.style.lettering;
         match write_plain(&self.summaries, row, message.batch, lettering, out) {
-            0 => Ok(()),
-            left => self.write_rest(self.slots.len() - left, row, message, out),
+            // No column has two fields.
+            0 => Ok(self.summaries.len() == row.len()),
+            left => self.write_rest(self.slots.len() - left, row, message, out).map(|()| false),
         }
     }
 
@@ -143,8 +161,8 @@ impl Summary {
         lettering: &Lettering,
         room: &mut Room<ROOM>,
     ) -> Option<()> {
-        match (cell, self.kind) {
-            (&(Cell::Text(span) | Cell::Decimal(span)), Kind::String) => {
+        match *cell {
+            Cell::Text(span) | Cell::Decimal(span) if self.kind == Kind::String => {
                 let (start, length) = (span.start(), span.length());
                 if length <= SHORT
                     && let Some(block) = block_at::<SHORT>(texts, start)
@@ -158,31 +176,58 @@ impl Summary {
                     self.put_text(texts.get(start..start + length)?, room)
                 }
             }
-            (&(Cell::Text(span) | Cell::Decimal(span)), Kind::Stripped) => {
+            Cell::Text(span) | Cell::Decimal(span) if self.kind == Kind::Stripped => {
                 self.put_text(lettering.text(batch.text(span)).as_bytes(), room)
             }
-            (&Cell::Integer(value), kind @ (Kind::Long | Kind::Int))
-                if kind == Kind::Long || i32::try_from(value).is_ok() =>
-            {
+            Cell::Integer(value) if (self.integers.0..=self.integers.1).contains(&value) => {
                 room.part(|part| self.put_long(value, part))
             }
-            (Cell::Null | Cell::Absent, _) => {
+            Cell::Null | Cell::Absent => {
                 let null = self.null?;
                 room.part::<1>(|part| part.put([null]))
             }
-            (&Cell::Boolean(value), Kind::Boolean) => room.part::<2>(|part| {
+            Cell::Boolean(value) if self.kind == Kind::Boolean => room.part::<2>(|part| {
                 self.put_branch(part);
                 part.put([value.into()]);
             }),
-            (
-                Cell::Date(_) | Cell::Time(_) | Cell::Timestamp(..) | Cell::Instant(..),
-                Kind::String | Kind::Stripped,
-            ) => room.part::<{ 2 + MOMENT }>(|part| {
-                self.put_branch(part);
-                part.sized(|part| part.lend(|bytes| text::spell_moment(cell, lettering, bytes)));
-            }),
+            Cell::Date(date) if self.has_usual_moments && text::is_usual(date) => self.put_moment(
+                room,
+                #[inline(always)]
+                |part| text::put_date(date, false, part),
+            ),
+            Cell::Timestamp(date, _) | Cell::Instant(date, _)
+                if self.has_usual_moments && text::is_usual(date) =>
+            {
+                self.put_moment(
+                    room,
+                    #[inline(always)]
+                    |part| text::put_moment(cell, lettering, false, part),
+                )
+            }
+            Cell::Date(_) | Cell::Time(_) | Cell::Timestamp(..) | Cell::Instant(..)
+                if matches!(self.kind, Kind::String | Kind::Stripped) =>
+            {
+                self.put_moment(room, |part| {
+                    part.lend(|bytes| text::spell_moment(cell, lettering, bytes))
+                })
+            }
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    fn put_moment(
+        &self,
+        room: &mut Room<ROOM>,
+        spell: impl FnOnce(&mut Room<{ 2 + MOMENT }>),
+    ) -> Option<()> {
+        room.part(
+            #[inline(always)]
+            |part| {
+                self.put_branch(part);
+                part.sized(spell);
+            },
+        )
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ use rowcast_short::append;
 use super::{
     Container, Head,
     columns::Columns,
+    mould::{Gap, Mould},
     value::{Branches, END_OF_ARRAY, write_bytes, write_long},
 };
 use crate::{
@@ -48,6 +49,7 @@ pub struct AvroWriter {
     /// No other writer has it.
     number: u64,
     container: Option<Container>,
+    has_moulds: bool,
     /// The first steps, as far as they make a [`Head`]; and the others.
     head: Vec<Step>,
     steps: Vec<Step>,
@@ -72,6 +74,11 @@ impl AvroWriter {
             }
             _ => false,
         });
+        let has_moulds = container.is_none()
+            && steps.iter().all(|step| match step {
+                Step::Header(header, _) | Step::Number(header, _) => Head::may_hold(*header),
+                _ => true,
+            });
         let shared = steps.iter().take_while(|step| match step {
             Step::Header(header, _) | Step::Number(header, _) => Head::may_hold(*header),
             step => matches!(step, Step::Constant(_)),
@@ -79,7 +86,14 @@ impl AvroWriter {
         let head =
             steps.drain(..Some(shared.count()).filter(|&count| count > 1).unwrap_or(0)).collect();
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        Self { number: COUNT.fetch_add(1, Relaxed), container, head, steps, field_names }
+        Self {
+            number: COUNT.fetch_add(1, Relaxed),
+            container,
+            has_moulds,
+            head,
+            steps,
+            field_names,
+        }
     }
 
     #[inline(always)]
@@ -95,13 +109,50 @@ impl AvroWriter {
             out.extend_from_slice(head.of(self.number, message, write)?);
         }
         match &self.steps[..] {
-            [Step::Columns(columns)] => columns.write(message.row(), message, out)?,
+            [Step::Columns(columns)] => drop(columns.write(message.row(), message, out)?),
             steps => self.take_steps(steps, message.row(), message, out)?,
         }
         if let Some(container) = &self.container {
             container.enclose(start, out);
         }
         Ok(())
+    }
+
+    /// For the messages that differ from this one in their rows alone. `out` is left as it is.
+    #[inline(never)]
+    pub(crate) fn mould(&self, message: &Message, out: &mut Vec<u8>) -> Option<Mould<'_>> {
+        let start = out.len();
+        let mould = self.cast(message, out);
+        out.truncate(start);
+        mould
+    }
+
+    /// Whether no field but the columns differs between the changes of a transaction.
+    pub(crate) fn has_moulds(&self) -> bool {
+        self.has_moulds
+    }
+
+    fn cast(&self, message: &Message, out: &mut Vec<u8>) -> Option<Mould<'_>> {
+        let (start, mut gaps) = (out.len(), [None, None]);
+        let mut free = gaps.iter_mut();
+        (self.has_moulds && message.unchanged().next().is_none()).then_some(())?;
+        for step in self.head.iter().chain(&self.steps) {
+            let (columns, image) = match step {
+                Step::Columns(columns) => (columns, Image::Row),
+                Step::Image(image, branches, steps) if message.image(*image).is_some() => {
+                    let [Step::Columns(columns)] = &steps[..] else { return None };
+                    branches.start_value(out);
+                    (columns, *image)
+                }
+                _ => {
+                    self.take_steps(std::slice::from_ref(step), &[], message, out).ok()?;
+                    continue;
+                }
+            };
+            let is_old = image == Image::Before || message.after.is_none();
+            *free.next()? = Some((out.len() - start, Gap { columns, is_old }));
+        }
+        Mould::new(&out[start..], gaps)
     }
 
     fn take_steps(
@@ -113,7 +164,7 @@ impl AvroWriter {
     ) -> Result<()> {
         for step in steps {
             match step {
-                Step::Columns(columns) => columns.write(row, message, out)?,
+                Step::Columns(columns) => drop(columns.write(row, message, out)?),
                 Step::Constant(bytes) => out.extend_from_slice(bytes),
                 Step::Header(header, branches) => write_header(*header, *branches, message, out),
                 Step::Number(header, branches) => write_number(*header, *branches, message, out),
@@ -121,7 +172,7 @@ impl AvroWriter {
                     Some(row) => {
                         branches.start_value(out);
                         match &steps[..] {
-                            [Step::Columns(columns)] => columns.write(row, message, out)?,
+                            [Step::Columns(columns)] => drop(columns.write(row, message, out)?),
                             _ => self.take_steps(steps, row, message, out)?,
                         }
                     }

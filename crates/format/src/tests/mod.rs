@@ -11,6 +11,7 @@ use crate::*;
 
 mod existing_schemas;
 mod heads;
+mod runs;
 mod styles;
 
 /// 2025-03-04 09:15:30.123456 UTC.

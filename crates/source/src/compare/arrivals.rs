@@ -12,6 +12,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use crc_fast::{CrcAlgorithm::Crc32Iscsi, Digest};
 use rowcast_fault::{Fault, Result};
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +63,9 @@ impl<R: Read> Read for Summing<R> {
         let (count, mut first) =
             (self.0.read(buffer)?, crc32fast::Hasher::new_with_initial(self.1[0]));
         first.update(&buffer[..count]);
-        self.1 = [first.finalize(), crc32c::crc32c_append(self.1[1], &buffer[..count])];
+        let mut second = Digest::new_with_init_state(Crc32Iscsi, (!self.1[1]).into());
+        second.update(&buffer[..count]);
+        self.1 = [first.finalize(), second.finalize() as u32];
         Ok(count)
     }
 }

@@ -54,9 +54,10 @@ impl<'a> Entry<'a> {
 }
 
 fn checksum(seed: u32, number: u32, length: usize, packed: &[u8]) -> u32 {
-    [seed, number, length as u32]
-        .iter()
-        .fold(crc32c::crc32c(packed), |sum, word| crc32c::crc32c_append(sum, &word.to_be_bytes()))
+    let mut sum = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
+    sum.update(packed);
+    sum.update([seed, number, length as u32].map(u32::to_be_bytes).as_flattened());
+    sum.finalize() as u32
 }
 
 pub(super) struct EntryWriter {

@@ -5,6 +5,8 @@
 
 mod framed;
 mod lines;
+mod numbering;
+mod skim;
 
 use std::{
     fs::File,
@@ -25,6 +27,11 @@ use crate::{
 };
 
 const READ_BYTES: usize = 128 << 10;
+/// Each trip to the reading thread wakes two threads, so it takes as many steps as fill a batch this far.
+/// What a byte becomes varies tenfold, and a much larger batch would not be kept for its next use.
+const BATCH_BYTES: usize = 640 << 10;
+const STEP_BYTES: usize = 16 << 10;
+const MOST_BYTES: usize = 1 << 20;
 
 /// A job's capture file.
 #[derive(Debug, Clone)]
@@ -181,9 +188,13 @@ impl Source for FileSource {
 
 impl Reading {
     fn fill(&mut self, batch: &mut ChangeBatch) {
-        let mut bytes = 0;
-        while bytes < READ_BYTES && self.fault.is_none() && self.flow != Flow::Finished {
-            match self.step(batch, READ_BYTES - bytes) {
+        let (mut bytes, mark) = (0, batch.mark());
+        while bytes < MOST_BYTES
+            && batch.growth(mark) + size_of_val(&batch.events[..]) < BATCH_BYTES
+            && self.fault.is_none()
+            && self.flow != Flow::Finished
+        {
+            match self.step(batch) {
                 Ok(length) => bytes += length,
                 Err(fault) => self.fault = Some(fault),
             }
@@ -198,10 +209,10 @@ impl Reading {
         }
     }
 
-    fn step(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
+    fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let (start, mark) = (batch.events.len(), batch.mark());
         let length = match self.resumed.is_none() && self.held.is_empty() {
-            true => self.events.read_many(batch, wanted)?,
+            true => self.events.read_many(batch, STEP_BYTES)?,
             false => self.events.read(batch)?,
         };
         match batch.events[start..].last() {

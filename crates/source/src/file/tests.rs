@@ -2,8 +2,8 @@
 
 use std::{fs, path::Path};
 
-use rowcast_change::{Cell, Operation};
-use rowcast_frames::{FrameWriter, PREAMBLE};
+use rowcast_change::{Cell, Change, ColumnType, LogPlace, Operation};
+use rowcast_frames::{FrameWriter, Kind, PREAMBLE, frame_length, mark_skippable, write_frame};
 
 use super::*;
 
@@ -222,4 +222,106 @@ fn a_layout_is_found_at_the_start_wherever_it_lies_in_the_buffer() {
         assert_eq!(names, ["a", "b", "c"], "after {padding} bytes");
     }
     fs::remove_file(path).unwrap();
+}
+
+/// A layout, and one transaction in which most changes are like the one before.
+fn statements(name: &str, rows: u64) -> Vec<u8> {
+    let (mut batch, mut rng) = (ChangeBatch::default(), fastrand::Rng::with_seed(1));
+    let columns = [("id", ColumnType::Integer64), ("note", ColumnType::Text)];
+    let layout = |id| Table { id, ..Table::sample(&format!("{name}{id}"), &columns, &[0]) };
+    batch.events.extend([0, 1].map(|id| Event::Layout(layout(id).into())));
+    let (mut table, mut images, mut user) = (0, 0, None);
+    for row in 0..rows {
+        match rng.u8(..12) {
+            0 => table ^= 1,
+            1 => images = rng.usize(..4),
+            2 => user = Some(batch.add_text(&format!("user {row}"))),
+            _ => {}
+        }
+        let note = Cell::Text(batch.add_text(&"é".repeat(rng.usize(..20))));
+        let cells = Some(batch.add_cells(&[Cell::Integer(row as i64), note]));
+        let (operation, before, after) = [
+            (Operation::Insert, None, cells),
+            (Operation::Update, None, cells),
+            (Operation::Update, cells, cells),
+            (Operation::Delete, cells, None),
+        ][images];
+        let log =
+            LogPlace { own: row, facts: cells.filter(|_| row % 7 == 3), ..LogPlace::default() };
+        let change = Change { before, after, user, log, ..Change::new(table, operation) };
+        batch.events.push(Event::Change(change));
+    }
+    batch.events.push(Event::Boundary(Position::at(1)));
+    as_frames(&batch)
+}
+
+/// Each event whole, with the frames taken so many bytes at a time; and the fault.
+fn read_by(bytes: &[u8], wanted: usize) -> (Vec<String>, Option<Fault>) {
+    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
+    fs::write(&path, bytes).unwrap();
+    let ((mut events, _), mut batch) = (open(path.clone()).unwrap(), ChangeBatch::default());
+    fs::remove_file(path).unwrap();
+    let fault = loop {
+        match events.read_many(&mut batch, wanted) {
+            Ok(1..) => {}
+            end => break end.err(),
+        }
+    };
+    let shown = batch.events.iter().map(|event| {
+        let mut frames = Vec::new();
+        FrameWriter::default().write(event, &batch, &mut frames);
+        frames.escape_ascii().to_string()
+    });
+    (shown.collect(), fault)
+}
+
+#[test]
+fn many_frames_at_once_give_what_they_give_one_by_one_even_if_one_is_damaged() {
+    let bytes = statements("t", 3000);
+    let whole = read_by(&bytes, 1);
+    assert_eq!((whole.0.len(), &whole.1), (3003, &None));
+    for wanted in [100, STEP_BYTES, bytes.len()] {
+        assert!(read_by(&bytes, wanted) == whole, "by {wanted}");
+    }
+    let (bytes, mut start) = (statements("t", 25), PREAMBLE.len());
+    while let Some(length) = frame_length(&bytes[start..]).unwrap() {
+        for at in start..start + length {
+            let mut damaged = bytes.clone();
+            damaged[at] ^= 1 << (at % 8);
+            // As from a writer that is wrong.
+            let mut summed = damaged.clone();
+            let sum = crc_fast::crc32_iscsi(&summed[start..start + length - 4]);
+            summed[start + length - 4..start + length].copy_from_slice(&sum.to_be_bytes());
+            assert!(read_by(&damaged, STEP_BYTES).1.is_some(), "byte {at}");
+            for bytes in [damaged, summed] {
+                assert_eq!(read_by(&bytes, STEP_BYTES), read_by(&bytes, 1), "byte {at}");
+            }
+        }
+        start += length;
+    }
+}
+
+#[test]
+fn hints_change_no_event_and_the_start_reads_nothing_that_they_pass_over() {
+    let tables_of = |bytes: &[u8]| {
+        let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
+        fs::write(&path, bytes).unwrap();
+        let (_, tables) = open(path.clone()).unwrap();
+        fs::remove_file(path).unwrap();
+        String::from_iter(tables.iter().map(|table| &*table.name.table))
+    };
+    let [first, second] = ["a", "b"].map(|name| statements(name, 9).split_off(PREAMBLE.len()));
+    let mut filler = Vec::new();
+    write_frame(Kind::Cursor, &mut filler, |out| out.resize(READ_BYTES / 3, b' '));
+    let file = |middle: &[u8]| [&PREAMBLE[..], &first, &middle.repeat(4), &second, middle].concat();
+    let (mut hinted, mut garbage) = (filler.clone(), vec![0xff; filler.len()]);
+    [&mut hinted, &mut garbage].into_iter().for_each(mark_skippable);
+    assert!(hinted.len() > filler.len());
+    assert!(read_by(&file(&hinted), STEP_BYTES) == read_by(&file(&filler), STEP_BYTES));
+    for middle in [&filler, &hinted, &garbage] {
+        assert_eq!(tables_of(&file(middle)), "a0a1b0b1");
+    }
+    hinted[6] ^= 1;
+    assert_eq!(tables_of(&file(&hinted)), "a0a1");
+    assert!(read_by(&file(&hinted), STEP_BYTES).1.unwrap().to_string().contains("checksum"));
 }

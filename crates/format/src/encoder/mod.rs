@@ -4,8 +4,12 @@
 //! under the old key and an insert under the new one; otherwise the old row would live on in a
 //! compacted topic. The same holds for a message that has no room for the old key.
 
+mod run;
+
 use rowcast_change::{Cell, Change, ChangeBatch, Operation, Span, Table};
 use rowcast_fault::{Fault, Result};
+
+pub use run::Run;
 
 use crate::{
     AvroWriter, Clock, Dialect, Format, Shape, UpdateImages,
@@ -44,6 +48,7 @@ pub struct Scratch {
     formatted_key: Vec<u8>,
     value: Vec<u8>,
     both_rows: Vec<Cell>,
+    records: Vec<run::Bounds>,
 }
 
 impl Scratch {
@@ -176,7 +181,8 @@ impl TableEncoder {
         scratch: &mut Scratch,
         mut emit: impl FnMut(Record) -> Result<()>,
     ) -> Result<()> {
-        let Scratch { clock, head, old_key, new_key, formatted_key, value, both_rows } = scratch;
+        let Scratch { clock, head, old_key, new_key, formatted_key, value, both_rows, .. } =
+            scratch;
         let style = &self.shape.style;
         clock.set(change.time, style.lettering)?;
         let before = change.before.map(|row| batch.cells(row));
@@ -285,17 +291,27 @@ impl TableEncoder {
         batch: &ChangeBatch,
         out: &'a mut Vec<u8>,
     ) -> Result<Option<&'a [u8]>> {
-        let table = self.table();
-        let Some(row) = row.filter(|_| !table.key.is_empty()) else { return Ok(None) };
+        let Some(row) = row.filter(|_| !self.table().key.is_empty()) else { return Ok(None) };
         out.clear();
-        for &index in &table.key {
-            if matches!(row[index], Cell::Absent | Cell::Unchanged) {
-                return Err(unsent_key(table, index));
-            }
-            text::write_text(row[index], batch, out);
-            out.push(0);
-        }
+        self.append_key(row, batch, out).map_err(|column| unsent_key(self.table(), column))?;
         Ok(Some(out))
+    }
+
+    /// Fails with a column that the row lacks.
+    #[inline(always)]
+    fn append_key(
+        &self,
+        row: &[Cell],
+        batch: &ChangeBatch,
+        out: &mut Vec<u8>,
+    ) -> Result<(), usize> {
+        for &index in &self.table().key {
+            match &row[index] {
+                Cell::Absent | Cell::Unchanged => return Err(index),
+                cell => text::write_key_part(cell, batch, out),
+            }
+        }
+        Ok(())
     }
 
     /// A change's table and key, for a message.

@@ -2,7 +2,9 @@
 //!
 //! Invariant: records arrive in the order of their steps, however many workers encode them.
 
-use std::{ops::Range, sync::Arc};
+mod shares;
+
+use std::sync::Arc;
 
 use rowcast_change::{ChangeBatch, Operation};
 use rowcast_fault::{Fault, Result};
@@ -79,23 +81,6 @@ pub(super) struct Sinks {
     pub dead_letters: Option<DeadLetters>,
 }
 
-/// A worker's records.
-#[derive(Default)]
-struct Share {
-    bytes: Vec<u8>,
-    records: Vec<Shared>,
-    /// The steps that could not be encoded, in order.
-    failures: Vec<(usize, Fault)>,
-}
-
-struct Shared {
-    step: usize,
-    key: Option<Range<usize>>,
-    value: Option<Range<usize>>,
-    whole_table: bool,
-    headers: Range<usize>,
-}
-
 impl Sinks {
     pub fn new(outbox: Outbox) -> Self {
         let (encoders, routes, scratch, files, lines) = Default::default();
@@ -127,7 +112,10 @@ impl Sinks {
         }
         let (encoders, mut scratch, mut bytes) =
             (self.encoders.clone(), std::mem::take(&mut self.scratch), 0);
-        for step in steps {
+        let mut rest = steps;
+        loop {
+            bytes += self.write_run(&mut rest, batch, &encoders, &mut scratch.0)?;
+            let Some(step) = rest.split_off_first() else { break };
             self.begin(step, batch);
             match step {
                 Step::Write { route, change, .. }
@@ -145,6 +133,40 @@ impl Sinks {
         }
         scratch.shrink();
         self.scratch = scratch;
+        Ok(bytes)
+    }
+
+    /// Takes the first steps, as long as several in a row give one record each to one topic. Gives their size.
+    #[inline(always)]
+    fn write_run(
+        &mut self,
+        steps: &mut &[Step],
+        batch: &ChangeBatch,
+        encoders: &[Arc<RouteEncoder>],
+        scratch: &mut Scratch,
+    ) -> Result<usize> {
+        let mut bytes = 0;
+        while let [first @ Step::Write { route, key: None, .. }, second, ..] = *steps
+            && second.plain_change(*route).is_some()
+            && let Destination::Topic(topic) = self.routes[*route].destination
+            && let changes = steps.iter().map_while(|step| step.plain_change(*route))
+            && let mut run = encoders[*route].plain.encode_run(changes, batch, scratch)
+            && let Some(taken @ [_, ..]) = steps.split_off(..run.count())
+        {
+            // No transaction ends among them, or there would be a step for that.
+            self.begin(first, batch);
+            bytes += run.size();
+            loop {
+                if matches!(self.routes[*route].key, RouteKey::Row) {
+                    run.skip(self.outbox.append_keyed(topic, run));
+                }
+                let Some(record) = run.take_first() else { break };
+                let step = &taken[taken.len() - run.count() - 1];
+                self.put(step, record).or_else(|fault| {
+                    self.set_aside(step, batch, placed(fault, step, batch, encoders))
+                })?;
+            }
+        }
         Ok(bytes)
     }
 
@@ -209,58 +231,17 @@ impl Sinks {
             }
         }
     }
+}
 
-    async fn write_shared(
-        &mut self,
-        steps: &[Step],
-        batch: &mut ChangeBatch,
-        workers: &[Worker<Room>],
-    ) -> Result<usize> {
-        let (lent, parts) =
-            (Arc::new(std::mem::take(batch)), steps.chunks(steps.len().div_ceil(workers.len())));
-        let mut answers = Vec::new();
-        for (part, worker) in parts.clone().zip(workers) {
-            let (part, batch, encoders) = (part.to_vec(), lent.clone(), self.encoders.clone());
-            answers.push(
-                worker.begin(move |scratch| encode_share(&part, &batch, &encoders, scratch)).await,
-            );
+/// Names the table and the key, for a record that was refused after it had been encoded.
+#[cold]
+fn placed(fault: Fault, step: &Step, batch: &ChangeBatch, encoders: &[Arc<RouteEncoder>]) -> Fault {
+    match step {
+        Step::Write { route, change, .. }
+        | Step::Event { route, event: rowcast_debezium::Event { change, .. } } => {
+            fault.at(encoders[*route].plain.place_of(change, batch))
         }
-        let mut total = 0;
-        for (part, answer) in parts.zip(answers) {
-            let Share { bytes, records, failures } = answer.await?;
-            let (mut records, mut failures) =
-                (records.into_iter().peekable(), failures.into_iter().peekable());
-            for (index, step) in part.iter().enumerate() {
-                self.begin(step, &lent);
-                let mut outcome = Ok(());
-                while let Some(Shared { key, value, whole_table, headers, .. }) =
-                    records.next_if(|record| record.step == index)
-                {
-                    let record = Record {
-                        key: key.map(|range| &bytes[range]),
-                        value: value.map(|range| &bytes[range]),
-                        whole_table,
-                        headers: &bytes[headers],
-                    };
-                    outcome = outcome.and_then(|()| self.put(step, record));
-                }
-                let outcome = outcome.map_err(|fault| match step {
-                    Step::Write { route, change, .. }
-                    | Step::Event { route, event: rowcast_debezium::Event { change, .. } } => {
-                        fault.at(self.encoders[*route].plain.place_of(change, &lent))
-                    }
-                    _ => fault,
-                });
-                let failure = failures.next_if(|(failed, _)| *failed == index);
-                outcome
-                    .and(failure.map_or(Ok(()), |(_, fault)| Err(fault)))
-                    .or_else(|fault| self.set_aside(step, &lent, fault))?;
-            }
-            total += bytes.len();
-        }
-        *batch = Arc::into_inner(lent)
-            .ok_or_else(|| Fault::fatal("a worker kept its batch; this is a bug in Rowcast"))?;
-        Ok(total)
+        _ => fault,
     }
 }
 
@@ -288,39 +269,4 @@ fn encode(
         }
         Step::Boundary(_) => Ok(()),
     }
-}
-
-fn encode_share(
-    steps: &[Step],
-    batch: &ChangeBatch,
-    encoders: &[Arc<RouteEncoder>],
-    scratch: &mut Room,
-) -> Share {
-    let mut share = Share {
-        bytes: Vec::with_capacity(steps.len() * 256),
-        records: Vec::with_capacity(steps.len()),
-        failures: Vec::new(),
-    };
-    for (index, step) in steps.iter().enumerate() {
-        let encoded = encode(step, batch, encoders, scratch, |record| {
-            let [key, value] = [record.key, record.value].map(|part| {
-                let start = share.bytes.len();
-                share.bytes.extend_from_slice(part?);
-                Some(start..share.bytes.len())
-            });
-            let headers = share.bytes.len()..share.bytes.len() + record.headers.len();
-            share.bytes.extend_from_slice(record.headers);
-            share.records.push(Shared {
-                step: index,
-                key,
-                value,
-                whole_table: record.whole_table,
-                headers,
-            });
-            Ok(())
-        });
-        share.failures.extend(encoded.err().map(|fault| (index, fault)));
-    }
-    scratch.shrink();
-    share
 }

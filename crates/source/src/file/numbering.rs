@@ -1,0 +1,156 @@
+//! Turns a file's frames into events.
+//!
+//! Invariant: positions are the file's own, counted here. Those that the recorded source gave may
+//! repeat or go back, as when two recordings are put in one file. So are tables' ids, since each
+//! run of a recording job numbers them anew.
+
+use std::sync::Arc;
+
+use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Position, Table, TableId, TableName};
+use rowcast_fault::Result;
+use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES};
+use rustc_hash::FxHashMap;
+
+use super::place;
+
+const MOST_UNSUMMED: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Numbering {
+    decoder: FrameDecoder,
+    /// Starts and ends of transactions.
+    places: u64,
+    checksum: crc32fast::Hasher,
+    /// Frames' checksums that are yet to be added to that, since it is slow on four bytes at a time.
+    unsummed: Vec<[u8; 4]>,
+    position: Position,
+    ids: FxHashMap<TableName, TableId>,
+    /// By the id in the file, and by our own.
+    recorded: FxHashMap<TableId, Arc<Table>>,
+    announced: FxHashMap<TableId, Arc<Table>>,
+    /// Both ids of the last change's table, unless a layout has come since.
+    latest: Option<(TableId, TableId)>,
+}
+
+impl Numbering {
+    /// Gives a table its id, unless it has one.
+    pub fn introduce(&mut self, table: &Table) -> Option<Arc<Table>> {
+        (!self.ids.contains_key(&table.name)).then(|| self.renumber(table))
+    }
+
+    pub fn is_inside_transaction(&self) -> bool {
+        self.position.ordinal > 0
+    }
+
+    /// Takes the frame that is the first so many bytes, and perhaps up to `more` bytes of others. Gives their length.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        bytes: &[u8],
+        length: usize,
+        more: usize,
+        batch: &mut ChangeBatch,
+    ) -> Result<usize> {
+        let (own, later) = bytes.split_at(length);
+        let frame = Frame::check(own)?;
+        if frame.kind != Kind::Change {
+            return self.take_other(own, batch).map(|()| length);
+        }
+        self.note(frame.checksum);
+        let change = self.decoder.change(&bytes[LENGTH_BYTES + 1..], frame.body.len(), batch)?;
+        if self.position.ordinal == 0 {
+            self.next_place()?;
+        }
+        let position = Position { ordinal: self.position.ordinal + 1, ..self.position };
+        self.position.ordinal = position.ordinal;
+        let table = match self.latest {
+            Some((recorded, own)) if recorded == change.table => own,
+            _ => self.announce(change.table, batch),
+        };
+        batch.events.push(Event::Change(Change { table, position, ..change }));
+        let later = &later[..later.len().min(more)];
+        match later.get(LENGTH_BYTES) == Some(&(Kind::Change as u8)) {
+            true => Ok(length + self.take_alike(later, batch)),
+            false => Ok(length),
+        }
+    }
+
+    /// Takes the changes that differ from the batch's last in their rows alone. Gives their length.
+    #[inline(never)]
+    fn take_alike(&mut self, bytes: &[u8], batch: &mut ChangeBatch) -> usize {
+        let Some(&Event::Change(last)) = batch.events.last() else { return 0 };
+        let (model, mut rest) = (Change { log: LogPlace::default(), ..last }, bytes);
+        while let Some((checksum, [before, after])) = self.decoder.next_alike(&mut rest, batch) {
+            self.unsummed.push(checksum.to_be_bytes());
+            self.position.ordinal += 1;
+            let position = Position { ordinal: self.position.ordinal, ..model.position };
+            batch.events.push(Event::Change(Change { position, before, after, ..model }));
+        }
+        bytes.len() - rest.len()
+    }
+
+    #[inline(never)]
+    fn take_other(&mut self, checked: &[u8], batch: &mut ChangeBatch) -> Result<()> {
+        let frame = Frame::trusted(checked)?;
+        // Where the hints fall depends on the recording's pace.
+        if frame.kind != Kind::Skip {
+            self.note(frame.checksum);
+        }
+        match self.decoder.decode(frame, batch)? {
+            Some(Event::Boundary(_)) => {
+                self.next_place()?;
+                batch.events.push(Event::Boundary(self.position));
+            }
+            Some(Event::Layout(table)) => {
+                let own = self.renumber(&table);
+                self.recorded.insert(table.id, own);
+                self.latest = None;
+            }
+            // A file's copied rows are read like any others: there is nothing to copy again.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn note(&mut self, checksum: u32) {
+        if self.unsummed.len() >= MOST_UNSUMMED {
+            self.sum();
+        }
+        self.unsummed.push(checksum.to_be_bytes());
+    }
+
+    #[inline(never)]
+    fn sum(&mut self) {
+        self.checksum.update(self.unsummed.as_flattened());
+        self.unsummed.clear();
+    }
+
+    /// A transaction's first change has a place of its own, so that a position inside the file's
+    /// first transaction also tells which file it is of.
+    #[inline(never)]
+    fn next_place(&mut self) -> Result<()> {
+        self.places += 1;
+        self.sum();
+        self.position = Position::at(place(self.places, self.checksum.clone().finalize())?);
+        Ok(())
+    }
+
+    fn renumber(&mut self, table: &Table) -> Arc<Table> {
+        let next = self.ids.len() as TableId;
+        Arc::new(Table { id: *self.ids.entry(table.name.clone()).or_insert(next), ..table.clone() })
+    }
+
+    /// Gives our id for the file's, and the table's layout first if that is new.
+    #[inline(never)]
+    fn announce(&mut self, recorded: TableId, batch: &mut ChangeBatch) -> TableId {
+        // The decoder has checked that a layout came first.
+        let table = &self.recorded[&recorded];
+        if !self.announced.get(&table.id).is_some_and(|known| Arc::ptr_eq(known, table)) {
+            self.announced.insert(table.id, table.clone());
+            batch.events.push(Event::Layout(table.clone()));
+        }
+        self.latest = Some((recorded, table.id));
+        table.id
+    }
+}
