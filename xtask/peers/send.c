@@ -23,10 +23,10 @@ static const char *const SETTINGS[][2] = {
     {"compression.type", "none"},
     {"partitioner", "consistent_random"},
     /* For throughput: full batches, a queue that keeps five in flight for each partition, and no
-     * report of what went well. */
+     * report of what went well. The broker is slower with batches of the default's 1 MB. */
     {"linger.ms", "100"},
     {"batch.num.messages", "10000"},
-    {"batch.size", "1000000"},
+    {"batch.size", "262144"},
     {"queue.buffering.max.messages", "500000"},
     {"delivery.report.only.error", "true"},
 };
