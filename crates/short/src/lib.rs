@@ -1,5 +1,5 @@
 //! Appends short values with one check for room, and no call. Most values are a few bytes, and a
-//! vector's own methods spend more on each piece than on its bytes.
+//! vector's own methods spend more on each piece than on its bytes. The same holds for their checksum.
 //!
 //! Invariant: a room's first `length` bytes have been written, and nothing but bytes is ever written
 //! to it. A piece is stored at its full width, though only its start may be kept. So a room must be as

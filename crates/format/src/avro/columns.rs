@@ -33,7 +33,7 @@ struct Summary {
     kind: Kind,
     /// The least and the most that it takes.
     integers: (i64, i64),
-    /// Whether it takes dates and times, with the marks between their parts.
+    /// Whether it takes dates and times, in Db2's form, which is compiled with every place known.
     has_usual_moments: bool,
     null: Option<u8>,
     branch: u8,
@@ -67,7 +67,8 @@ impl Columns {
             Form::Long => (i64::MIN, i64::MAX),
             _ => (1, 0),
         };
-        let has_usual_moments = matches!(slot.form, Form::String) && !lettering.has_bare_digits;
+        let has_usual_moments = matches!(slot.form, Form::String)
+            && (lettering.iso8601_precision, lettering.has_bare_digits) == (None, false);
         self.summaries.push(Summary {
             column,
             kind,
@@ -201,7 +202,7 @@ impl Summary {
                 self.put_moment(
                     room,
                     #[inline(always)]
-                    |part| text::put_moment(cell, lettering, false, part),
+                    |part| text::put_moment(cell, &Lettering::default(), false, part),
                 )
             }
             Cell::Date(_) | Cell::Time(_) | Cell::Timestamp(..) | Cell::Instant(..)
