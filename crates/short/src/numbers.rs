@@ -18,7 +18,7 @@ impl ShortVarint {
     pub fn new(count: usize) -> Option<Self> {
         match count {
             ..0x40 => Some(Self(count as u16 * 2, 1)),
-            0x40..0x2000 => Some(Self((count + (count & !0x3f)) as u16 * 2 | 0x80, 2)),
+            0x40..0x2000 => Some(Self(((count + (count & !0x3f)) as u16 * 2) | 0x80, 2)),
             _ => None,
         }
     }

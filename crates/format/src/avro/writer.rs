@@ -49,6 +49,7 @@ pub struct AvroWriter {
     /// No other writer has it.
     number: u64,
     container: Option<Container>,
+    /// Whether no field but the columns differs between the changes of a statement.
     has_moulds: bool,
     /// The first steps, as far as they make a [`Head`]; and the others.
     head: Vec<Step>,
@@ -125,11 +126,6 @@ impl AvroWriter {
         let mould = self.cast(message, out);
         out.truncate(start);
         mould
-    }
-
-    /// Whether no field but the columns differs between the changes of a transaction.
-    pub(crate) fn has_moulds(&self) -> bool {
-        self.has_moulds
     }
 
     fn cast(&self, message: &Message, out: &mut Vec<u8>) -> Option<Mould<'_>> {

@@ -78,8 +78,9 @@ impl TableEncoder {
             && !self.shape.style.has_old_columns()
             && !matches!(self.writer, Writer::Raw(_));
         let mut next = changes.next().filter(|_| is_plain);
+        let mut tries_moulds = true;
         while let Some(change) = next.filter(|_| scratch.value.len() < MOST_BYTES) {
-            next = self.append_alike(change, &mut changes, batch, scratch);
+            next = self.append_alike(change, &mut changes, &mut tries_moulds, batch, scratch);
         }
         Run { bytes: &scratch.value, records: &scratch.records }
     }
@@ -90,6 +91,7 @@ impl TableEncoder {
         &self,
         change: &'a Change,
         later: &mut impl Iterator<Item = &'a Change>,
+        tries_moulds: &mut bool,
         batch: &ChangeBatch,
         Scratch { clock, head, old_key, value: out, records, .. }: &mut Scratch,
     ) -> Option<&'a Change> {
@@ -114,11 +116,14 @@ impl TableEncoder {
 
         let next = later.next()?;
         if let Writer::Avro(writer) = &self.writer
-            && writer.has_moulds()
+            && *tries_moulds
             && are_alike(change, next)
-            && let Some(mould) = writer.mould(&message, out)
         {
-            return self.fill((&mould, &message), next, later, old_key, out, records);
+            if let Some(mould) = writer.mould(&message, out) {
+                return self.fill((&mould, &message), next, later, old_key, out, records);
+            }
+            // The cause is mostly the schema, and each try costs as much as a record.
+            *tries_moulds = false;
         }
         Some(next)
     }
