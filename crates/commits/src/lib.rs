@@ -8,6 +8,7 @@ mod assembly;
 mod bookmark;
 mod entry;
 mod listing;
+mod packed;
 mod parts;
 mod piece;
 mod stream;

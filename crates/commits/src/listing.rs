@@ -3,17 +3,25 @@
 //! Invariant: a partition's records are noted in the order in which they reach it, so the n-th one
 //! noted is at the n-th offset that it was given.
 
-use crate::{Piece, StreamState};
+use std::{iter::Chain, option};
+
+use crate::{
+    Piece, StreamState,
+    packed::{Packed, Unpacked},
+};
 
 /// Marks a further copy of a record that goes to every partition.
 pub(crate) const UNLISTED: u32 = 1 << 31;
+
+/// Here a piece's `records` counts the unlisted too.
+pub(crate) type Pieces<'a> = Chain<Unpacked<'a>, option::IntoIter<Piece>>;
 
 /// The records since the last commit.
 #[derive(Debug, Default)]
 pub struct Listing {
     pub(crate) records: Vec<u32>,
-    /// Here `records` counts the unlisted too.
-    pub(crate) pieces: Vec<Piece>,
+    earlier: Packed,
+    latest: Option<Piece>,
     present: Piece,
     is_open: bool,
 }
@@ -53,19 +61,23 @@ impl Listing {
 
     #[inline]
     fn piece(&mut self) -> &mut Piece {
-        if !self.is_open || self.pieces.is_empty() {
-            self.pieces.push(Piece { resumed: self.is_open, unfinished: true, ..self.present });
-            self.is_open = true;
+        let resumed = std::mem::replace(&mut self.is_open, true);
+        if !resumed && let Some(ended) = self.latest.take() {
+            self.earlier.push(ended);
         }
-        let last = self.pieces.len() - 1;
-        &mut self.pieces[last]
+        self.latest.get_or_insert_with(|| Piece { resumed, unfinished: true, ..self.present })
+    }
+
+    pub(crate) fn pieces(&self) -> Pieces<'_> {
+        self.earlier.unpack().chain(self.latest)
     }
 
     /// Gives what it has, and goes on with the next commit.
     pub fn take(&mut self) -> Self {
         let next = Self {
             records: Vec::with_capacity(self.records.len()),
-            pieces: Vec::with_capacity(self.pieces.len()),
+            earlier: self.earlier.successor(),
+            latest: None,
             ..*self
         };
         std::mem::replace(self, next)

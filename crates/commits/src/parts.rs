@@ -8,7 +8,10 @@ use std::{collections::HashMap, iter::Flatten, ops::Range, vec};
 use rowcast_fault::{Fault, Result};
 use rowcast_kafka::Partition;
 
-use crate::{Listing, Part, Piece, Place, listing::UNLISTED};
+use crate::{
+    Listing, Part, Piece, Place,
+    listing::{Pieces, UNLISTED},
+};
 
 /// The most that each takes in JSON; a place's topic is counted apart.
 const RECORD_BYTES: usize = 5;
@@ -23,7 +26,7 @@ pub(crate) struct Parts<'a> {
     records: &'a [u32],
     /// The next piece, or what the last part has left of it; and those after it.
     piece: Option<Piece>,
-    later: &'a [Piece],
+    later: Pieces<'a>,
     cursors: Vec<Option<Cursor>>,
     number: u32,
     most_bytes: usize,
@@ -49,8 +52,8 @@ impl<'a> Parts<'a> {
             cursors[number] =
                 Some(Cursor { partition, offsets: ranges.into_iter().flatten(), place: None });
         }
-        let mut later = &listing.pieces[..];
-        let (piece, most_bytes) = (later.split_off_first().copied(), most_bytes.max(1));
+        let mut later = listing.pieces();
+        let (piece, most_bytes) = (later.next(), most_bytes.max(1));
         Self { records: &listing.records, piece, later, cursors, number: 0, most_bytes }
     }
 
@@ -84,7 +87,7 @@ impl<'a> Parts<'a> {
             let piece = Piece { records, ..whole };
             bytes += piece.bytes_after(part.transactions.last());
             part.transactions.push(piece);
-            self.piece = self.later.split_off_first().copied();
+            self.piece = self.later.next();
         }
         if self.cursors.iter_mut().flatten().any(|cursor| cursor.offsets.next().is_some()) {
             return Err(unknown());

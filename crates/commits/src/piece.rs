@@ -24,10 +24,10 @@ pub struct Piece {
     pub abandoned: bool,
 }
 
-type Stored = (u32, i64, i64, u8);
+pub(crate) type Stored = (u32, i64, i64, u8);
 
 impl Piece {
-    fn stored(&self, last: &Self) -> Stored {
+    pub(crate) fn stored(&self, last: &Self) -> Stored {
         let flags = [self.resumed, self.unfinished, self.snapshot, self.abandoned]
             .into_iter()
             .rfold(0, |flags, flag| flags << 1 | u8::from(flag));
@@ -37,6 +37,13 @@ impl Piece {
             self.time.wrapping_sub(last.time),
             flags,
         )
+    }
+
+    /// The one that was stored after this.
+    pub(crate) fn followed_by(&self, (records, id, time, flags): Stored) -> Self {
+        let [resumed, unfinished, snapshot, abandoned] = [1, 2, 4, 8].map(|bit| flags & bit != 0);
+        let (id, time) = (self.id.wrapping_add_signed(id), self.time.wrapping_add(time));
+        Self { id, time, records, resumed, unfinished, snapshot, abandoned }
     }
 
     /// The most that it takes after another.
@@ -64,18 +71,8 @@ pub(crate) fn deserialize<'a, D: Deserializer<'a>>(
 ) -> Result<Vec<Piece>, D::Error> {
     let mut last = Piece::default();
     let pieces =
-        Vec::<Stored>::deserialize(deserializer)?.into_iter().map(|(records, id, time, flags)| {
-            let [resumed, unfinished, snapshot, abandoned] =
-                [1, 2, 4, 8].map(|bit| flags & bit != 0);
-            last = Piece {
-                id: last.id.wrapping_add_signed(id),
-                time: last.time.wrapping_add(time),
-                records,
-                resumed,
-                unfinished,
-                snapshot,
-                abandoned,
-            };
+        Vec::<Stored>::deserialize(deserializer)?.into_iter().map(|stored @ (.., flags)| {
+            last = last.followed_by(stored);
             if flags < 16 { Ok(last) } else { Err(D::Error::custom("unknown flags")) }
         });
     pieces.collect()
