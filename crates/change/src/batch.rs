@@ -4,7 +4,13 @@
 
 use std::sync::Arc;
 
+use rowcast_short::prefetch_after;
+
 use crate::{Cell, Number, Position, Span, Table, TableId};
+
+/// About what a row's cells take, and its texts.
+const USUAL_ROW: usize = 12 * size_of::<Cell>();
+const USUAL_TEXTS: usize = 64;
 
 /// What happened to a row or table. It is part of the library's API.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -189,6 +195,9 @@ impl ChangeBatch {
     #[inline]
     pub fn add_nulls(&mut self, count: usize) -> Span {
         let start = self.cells.len();
+        prefetch_after::<USUAL_ROW>(&self.cells);
+        prefetch_after::<USUAL_TEXTS>(self.text.as_bytes());
+        prefetch_after::<{ size_of::<Event>() }>(&self.events);
         self.cells.extend(std::iter::repeat_n(Cell::Null, count));
         Span::new(start, self.cells.len())
     }

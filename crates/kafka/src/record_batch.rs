@@ -6,7 +6,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::{BufMut, Bytes};
-use rowcast_short::{ShortVarint, VARINT, append};
+use rowcast_short::{ShortVarint, VARINT, append, prefetch_after};
 
 use crate::{Codec, Compression};
 
@@ -21,6 +21,7 @@ const RECORD_HEAD: usize = 3 * VARINT + 2;
 const ATTRIBUTES: u8 = 0;
 const TIMESTAMP_DELTA: u8 = 0;
 const SHORT_KEY: usize = 32;
+const USUAL_RECORD: usize = 192;
 
 /// Who writes, as the transaction coordinator numbered them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -128,6 +129,7 @@ impl BatchBuilder {
         };
         let fits = self.has_room(body, most_length);
         if fits {
+            prefetch_after::<USUAL_RECORD>(&self.bytes);
             append::<{ 9 + SHORT_KEY }>(
                 &mut self.bytes,
                 #[inline(always)]

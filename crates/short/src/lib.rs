@@ -1,5 +1,6 @@
 //! Appends short values with one check for room, and no call. Most values are a few bytes, and a
-//! vector's own methods spend more on each piece than on its bytes. The same holds for their checksum.
+//! vector's own methods spend more on each piece than on its bytes. The same holds for their checksum,
+//! and for the wait until their memory is in the cache.
 //!
 //! Invariant: a room's first `length` bytes have been written, and nothing but bytes is ever written
 //! to it. A piece is stored at its full width, though only its start may be kept. So a room must be as
@@ -7,11 +8,13 @@
 
 mod checksum;
 mod numbers;
+mod prefetch;
 
 use std::mem::MaybeUninit;
 
 pub use checksum::crc32c;
 pub use numbers::{DIGITS, ShortVarint, VARINT, append_decimal};
+pub use prefetch::prefetch_after;
 
 /// So many bytes, filled from the front.
 pub struct Room<'a, const SIZE: usize> {
