@@ -100,8 +100,8 @@ impl FrameDecoder {
                 Some(Event::CopyReached(table, place.into()))
             }),
             Kind::CopyFinished => body.try_get_u32().ok().map(Event::CopyFinished),
-            Kind::Skip => return Ok(None),
-            Kind::Begin | Kind::Message => None,
+            Kind::Skip if body.len() == size_of::<u32>() => return Ok(None),
+            Kind::Begin | Kind::Skip | Kind::Message => None,
         };
         event.filter(|_| body.is_empty()).map(Some).ok_or_else(|| malformed(kind))
     }

@@ -1,6 +1,6 @@
 //! The frame that lets a reader list a file's tables without reading its changes.
 //!
-//! Invariant: it is only a hint. A file gives the same events and positions without it.
+//! Invariant: a file gives the same events and positions without it. One that hides a table is refused.
 
 use crate::{Frame, Kind, write_frame};
 

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use rowcast_change::{ChangeBatch, Table};
+use rowcast_change::{ChangeBatch, Event, Table};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{LENGTH_BYTES, PREAMBLE, frame_length};
 
@@ -17,6 +17,8 @@ use super::{Events, numbering::Numbering, skim::next_layout, unreadable};
 pub(super) struct Framed {
     file: BufReader<File>,
     offset: u64,
+    /// The file's length when its tables were listed.
+    listed_to: u64,
     /// One that the buffer did not hold whole.
     frame: Vec<u8>,
     numbering: Numbering,
@@ -26,46 +28,50 @@ impl Framed {
     /// Also gives each table's first layout.
     pub fn new(mut file: BufReader<File>) -> io::Result<(Self, Vec<Arc<Table>>)> {
         let (offset, mut numbering) = (PREAMBLE.len() as u64, Numbering::default());
+        let listed_to = file.seek(SeekFrom::End(0))?;
         file.seek(SeekFrom::Start(offset))?;
         let layouts = std::iter::from_fn(|| next_layout(&mut file));
         let tables = layouts.filter_map(|table| numbering.introduce(&table)).collect();
         file.seek(SeekFrom::Start(offset))?;
-        Ok((Self { file, offset, frame: Vec::new(), numbering }, tables))
+        Ok((Self { file, offset, listed_to, frame: Vec::new(), numbering }, tables))
     }
 
-    /// Takes frames until it has reached this offset, or the file's end.
-    fn take_until(&mut self, end: u64, batch: &mut ChangeBatch) -> Result<()> {
-        while self.offset < end {
-            let (start, mut rest) = (self.offset, self.file.buffer());
-            while self.offset < end
-                && let Some(length) = frame_length(rest)?.filter(|&length| length <= rest.len())
-            {
-                let more = ((end - self.offset) as usize).saturating_sub(length);
-                let taken = self.numbering.take(rest, length, more, batch)?;
-                (self.offset, rest) = (self.offset + taken as u64, &rest[taken..]);
-            }
-            self.file.consume((self.offset - start) as usize);
-            if self.offset < end && !self.take_unbuffered(batch)? {
+    /// Takes frames until it has reached this offset, a transaction's end, or one that the buffer does not hold whole.
+    fn take_buffered(&mut self, end: u64, batch: &mut ChangeBatch) -> Result<()> {
+        let (start, mut rest) = (self.offset, self.file.buffer());
+        while self.offset < end
+            && let Some(length) = whole_frame(rest)
+        {
+            let more = ((end - self.offset) as usize).saturating_sub(length);
+            let taken = self.numbering.take(rest, length, more, self.is_listed(length), batch)?;
+            (self.offset, rest) = (self.offset + taken as u64, &rest[taken..]);
+            if matches!(batch.events.last(), Some(Event::Boundary(_))) {
                 break;
             }
         }
+        self.file.consume((self.offset - start) as usize);
         Ok(())
     }
 
-    /// Tells whether the file had another frame.
+    /// Whether the next frame, of this length, was there when the tables were listed.
+    fn is_listed(&self, length: usize) -> bool {
+        self.offset + length as u64 <= self.listed_to
+    }
+
+    /// Takes one frame, unless the file has ended.
     #[cold]
-    fn take_unbuffered(&mut self, batch: &mut ChangeBatch) -> Result<bool> {
+    fn take_unbuffered(&mut self, batch: &mut ChangeBatch) -> Result<()> {
         self.frame.clear();
         self.gather(LENGTH_BYTES)?;
         match frame_length(&self.frame)? {
             None if self.frame.is_empty() && self.numbering.is_inside_transaction() => {
                 Err(Fault::fatal("the file ends inside a transaction"))
             }
-            None if self.frame.is_empty() => Ok(false),
+            None if self.frame.is_empty() => Ok(()),
             Some(length) if self.gather(length)? => {
-                self.numbering.take(&self.frame, length, 0, batch)?;
+                self.numbering.take(&self.frame, length, 0, self.is_listed(length), batch)?;
                 self.offset += length as u64;
-                Ok(true)
+                Ok(())
             }
             _ => Err(Fault::fatal("the file ends inside a frame")),
         }
@@ -79,6 +85,12 @@ impl Framed {
     }
 }
 
+/// The first frame's length, if all of it is there.
+#[inline(always)]
+fn whole_frame(bytes: &[u8]) -> Option<usize> {
+    frame_length(bytes).ok()?.filter(|&length| length <= bytes.len())
+}
+
 impl Events for Framed {
     fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         self.read_many(batch, 1)
@@ -86,7 +98,11 @@ impl Events for Framed {
 
     fn read_many(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
         let start = self.offset;
-        self.take_until(start + wanted as u64, batch).map_err(|fault| {
+        let taken = match whole_frame(self.file.buffer()) {
+            Some(_) => self.take_buffered(start + wanted as u64, batch),
+            None => self.take_unbuffered(batch),
+        };
+        taken.map_err(|fault| {
             let fix = "it is cut or damaged, or still being written; copy it again, and the job goes on from here";
             fault.at(format!("offset {}", self.offset)).with_fix(fix)
         })?;

@@ -30,6 +30,8 @@ const READ_BYTES: usize = 128 << 10;
 /// Each trip to the reading thread wakes two threads, so it takes as many steps as fill a batch this far.
 /// What a byte becomes varies tenfold, and a much larger batch would not be kept for its next use.
 const BATCH_BYTES: usize = 640 << 10;
+/// So much more, to reach the end of a transaction.
+const SLACK_BYTES: usize = 192 << 10;
 const STEP_BYTES: usize = 16 << 10;
 const MOST_BYTES: usize = 1 << 20;
 
@@ -45,7 +47,7 @@ trait Events: Send {
     /// Appends the next events, and gives how many bytes they took; 0 at the end of the file.
     fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize>;
 
-    /// The same, again and again until they have taken so many bytes.
+    /// The same, again and again until they have taken so many bytes. It may stop sooner.
     fn read_many(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
         let mut bytes = 0;
         while bytes < wanted
@@ -141,14 +143,7 @@ impl Source for FileSource {
     async fn survey(&mut self) -> Result<(Self::Survey, Vec<Arc<Table>>)> {
         let (path, name) = (self.0.path.clone(), self.0.path.display().to_string());
         let (events, tables) = off_thread(|| open(path)).await?.map_err(|fault| fault.at(&name))?;
-        let reading = Some(Reading {
-            events,
-            resumed: None,
-            reached: Position::default(),
-            held: FxHashMap::default(),
-            flow: Flow::Between,
-            fault: None,
-        });
+        let reading = Some(Reading::new(events));
         Ok((
             FileCapture { reading, name, tables: tables.iter().map(|table| table.id).collect() },
             tables,
@@ -187,25 +182,29 @@ impl Source for FileSource {
 }
 
 impl Reading {
+    fn new(events: Box<dyn Events>) -> Self {
+        let (resumed, reached, held, fault) = Default::default();
+        Self { events, resumed, reached, held, flow: Flow::Between, fault }
+    }
+
+    /// Ends between transactions if it can: half a one would keep the whole ones before it from being
+    /// committed, should a fault follow.
     fn fill(&mut self, batch: &mut ChangeBatch) {
         let (mut bytes, mark) = (0, batch.mark());
-        while bytes < MOST_BYTES
-            && batch.growth(mark) + size_of_val(&batch.events[..]) < BATCH_BYTES
-            && self.fault.is_none()
-            && self.flow != Flow::Finished
-        {
+        while self.fault.is_none() && self.flow != Flow::Finished {
+            let slack = if self.flow == Flow::Inside { SLACK_BYTES } else { 0 };
+            let size = batch.growth(mark) + size_of_val(&batch.events[..]);
+            if bytes >= MOST_BYTES + slack || size >= BATCH_BYTES + slack {
+                break;
+            }
             match self.step(batch) {
                 Ok(length) => bytes += length,
                 Err(fault) => self.fault = Some(fault),
             }
         }
-        // Half a transaction would keep the whole ones before it from being committed.
-        if let Some(last) = self
-            .fault
-            .as_ref()
-            .and(batch.events.iter().rposition(|event| matches!(event, Event::Boundary(_))))
-        {
-            batch.events.truncate(last + 1);
+        if self.fault.is_some() {
+            let last = batch.events.iter().rposition(|event| matches!(event, Event::Boundary(_)));
+            batch.events.truncate(last.map_or(0, |last| last + 1));
         }
     }
 

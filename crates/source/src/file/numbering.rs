@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Position, Table, TableId, TableName};
-use rowcast_fault::Result;
+use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES};
 use rustc_hash::FxHashMap;
 
@@ -43,18 +43,20 @@ impl Numbering {
     }
 
     /// Takes the frame that is the first so many bytes, and perhaps up to `more` bytes of others. Gives their length.
+    /// `is_listed` tells that a layout there must be of a table that was introduced.
     #[inline(always)]
     pub fn take(
         &mut self,
         bytes: &[u8],
         length: usize,
         more: usize,
+        is_listed: bool,
         batch: &mut ChangeBatch,
     ) -> Result<usize> {
         let (own, later) = bytes.split_at(length);
         let frame = Frame::check(own)?;
         if frame.kind != Kind::Change {
-            return self.take_other(own, batch).map(|()| length);
+            return self.take_other(own, is_listed, batch).map(|()| length);
         }
         self.note(frame.checksum);
         let change = self.decoder.change(&bytes[LENGTH_BYTES + 1..], frame.body.len(), batch)?;
@@ -90,7 +92,12 @@ impl Numbering {
     }
 
     #[inline(never)]
-    fn take_other(&mut self, checked: &[u8], batch: &mut ChangeBatch) -> Result<()> {
+    fn take_other(
+        &mut self,
+        checked: &[u8],
+        is_listed: bool,
+        batch: &mut ChangeBatch,
+    ) -> Result<()> {
         let frame = Frame::trusted(checked)?;
         // Where the hints fall depends on the recording's pace.
         if frame.kind != Kind::Skip {
@@ -100,6 +107,13 @@ impl Numbering {
             Some(Event::Boundary(_)) => {
                 self.next_place()?;
                 batch.events.push(Event::Boundary(self.position));
+            }
+            // The job was planned, and its subjects named, for the tables that were listed.
+            Some(Event::Layout(table)) if is_listed && !self.ids.contains_key(&table.name) => {
+                return Err(Fault::fatal(format!(
+                    "a Skip frame hides table {}, as when a recording is cut and another put after it",
+                    table.name
+                )));
             }
             Some(Event::Layout(table)) => {
                 let own = self.renumber(&table);

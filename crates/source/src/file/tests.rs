@@ -1,6 +1,6 @@
 //! Capture files: as people save them, resumed, and damaged.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use rowcast_change::{Cell, Change, ColumnType, LogPlace, Operation};
 use rowcast_frames::{FrameWriter, Kind, PREAMBLE, frame_length, mark_skippable, write_frame};
@@ -13,20 +13,40 @@ const LINES: [&str; 3] = [
     r#"{"object_name":"SHOP.STOCK","timestamp":"2025-03-04-09.15.30.000000","change_op":"D","before_image":{"SKU":"é","PRICE":null}}"#,
 ];
 
-/// All that is read, and what ended it.
-fn read(bytes: &[u8], resumed: Option<Position>) -> (ChangeBatch, Option<String>) {
+/// Opens a file of these bytes, which is then deleted.
+fn opened(bytes: &[u8]) -> Result<Opened> {
     let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
     fs::write(&path, bytes).unwrap();
-    let (opened, mut batch) = (open(path.clone()), ChangeBatch::default());
-    fs::remove_file(Path::new(&path)).unwrap();
-    let fault = opened.and_then(|(events, _)| {
-        let (reached, held) = Default::default();
-        let mut reading =
-            Reading { events, resumed, reached, held, flow: Flow::Between, fault: None };
-        reading.fill(&mut batch);
-        reading.fault.map_or(Ok(()), Err)
+    let opened = open(path.clone());
+    fs::remove_file(path).unwrap();
+    opened
+}
+
+/// Every batch that is read, and what ended them.
+fn batches(bytes: &[u8], resumed: Option<Position>) -> (Vec<ChangeBatch>, Option<String>) {
+    let (runtime, mut all) =
+        (tokio::runtime::Builder::new_current_thread().build().unwrap(), Vec::new());
+    let read: Result<()> = runtime.block_on(async {
+        let reading = Some(Reading { resumed, ..Reading::new(opened(bytes)?.0) });
+        let mut capture = FileCapture { reading, name: "file".into(), tables: Vec::new() };
+        loop {
+            let mut batch = ChangeBatch::default();
+            let flow = capture.read(&mut batch).await?;
+            all.push(batch);
+            if flow == Flow::Finished {
+                return Ok(());
+            }
+        }
     });
-    (batch, fault.err().map(|fault| fault.to_string()))
+    (all, read.err().map(|fault| fault.to_string().trim_start_matches("file: ").to_owned()))
+}
+
+/// The same, of a file that one batch holds.
+fn read(bytes: &[u8], resumed: Option<Position>) -> (ChangeBatch, Option<String>) {
+    let (mut all, fault) = batches(bytes, resumed);
+    all.retain(|batch| !batch.events.is_empty());
+    assert!(all.len() <= 1);
+    (all.pop().unwrap_or_default(), fault)
 }
 
 /// Without positions, which are each file's own.
@@ -211,17 +231,14 @@ fn a_column_that_is_only_ever_unchanged_stays_so() {
 #[test]
 fn a_layout_is_found_at_the_start_wherever_it_lies_in_the_buffer() {
     let layout = |id, name| Event::Layout(Table { id, ..Table::sample(name, &[], &[]) }.into());
-    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
     for padding in (READ_BYTES - 300..READ_BYTES + 20).chain([0, 3 * READ_BYTES]) {
         let mut batch = ChangeBatch::default();
         let cursor = Event::Cursor(batch.add_text(&" ".repeat(padding)));
         batch.events = vec![layout(1, "a"), cursor, layout(2, "b"), layout(3, "c")];
-        fs::write(&path, as_frames(&batch)).unwrap();
-        let (_, tables) = open(path.clone()).unwrap();
+        let (_, tables) = opened(&as_frames(&batch)).unwrap();
         let names = Vec::from_iter(tables.iter().map(|table| &*table.name.table));
         assert_eq!(names, ["a", "b", "c"], "after {padding} bytes");
     }
-    fs::remove_file(path).unwrap();
 }
 
 /// A layout, and one transaction in which most changes are like the one before.
@@ -257,10 +274,7 @@ fn statements(name: &str, rows: u64) -> Vec<u8> {
 
 /// Each event whole, with the frames taken so many bytes at a time; and the fault.
 fn read_by(bytes: &[u8], wanted: usize) -> (Vec<String>, Option<Fault>) {
-    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
-    fs::write(&path, bytes).unwrap();
-    let ((mut events, _), mut batch) = (open(path.clone()).unwrap(), ChangeBatch::default());
-    fs::remove_file(path).unwrap();
+    let ((mut events, _), mut batch) = (opened(bytes).unwrap(), ChangeBatch::default());
     let fault = loop {
         match events.read_many(&mut batch, wanted) {
             Ok(1..) => {}
@@ -304,11 +318,7 @@ fn many_frames_at_once_give_what_they_give_one_by_one_even_if_one_is_damaged() {
 #[test]
 fn hints_change_no_event_and_the_start_reads_nothing_that_they_pass_over() {
     let tables_of = |bytes: &[u8]| {
-        let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
-        fs::write(&path, bytes).unwrap();
-        let (_, tables) = open(path.clone()).unwrap();
-        fs::remove_file(path).unwrap();
-        String::from_iter(tables.iter().map(|table| &*table.name.table))
+        String::from_iter(opened(bytes).unwrap().1.iter().map(|table| &*table.name.table))
     };
     let [first, second] = ["a", "b"].map(|name| statements(name, 9).split_off(PREAMBLE.len()));
     let mut filler = Vec::new();
@@ -324,4 +334,47 @@ fn hints_change_no_event_and_the_start_reads_nothing_that_they_pass_over() {
     hinted[6] ^= 1;
     assert_eq!(tables_of(&file(&hinted)), "a0a1");
     assert!(read_by(&file(&hinted), STEP_BYTES).1.unwrap().to_string().contains("checksum"));
+}
+
+#[test]
+fn a_hint_that_hides_a_table_or_has_no_length_is_refused() {
+    let [first, second] = ["a", "b"].map(|name| statements(name, 9).split_off(PREAMBLE.len()));
+    let fault = |hint: &[u8], after: &[u8]| {
+        let mut frame = Vec::new();
+        write_frame(Kind::Skip, &mut frame, |out| out.extend(hint));
+        read(&[&PREAMBLE[..], &first, &frame, after].concat(), None).1
+    };
+    for length in [7, second.len() as u32, u32::MAX].map(u32::to_be_bytes) {
+        assert!(fault(&length, &second).unwrap().contains("hides table"));
+        assert_eq!(fault(&length, &first), None);
+    }
+    assert!(fault(&[0; 8], &first).unwrap().contains("a Skip frame is malformed"));
+}
+
+#[test]
+fn a_table_that_is_appended_after_the_start_is_read() {
+    let path = std::env::temp_dir().join(format!("rowcast-capture-{:016x}", fastrand::u64(..)));
+    let (first, second) = (statements("a", 9), statements("b", 9).split_off(PREAMBLE.len()));
+    fs::write(&path, &first).unwrap();
+    let ((mut events, _), mut batch) = (open(path.clone()).unwrap(), ChangeBatch::default());
+    fs::write(&path, [first, second].concat()).unwrap();
+    while events.read(&mut batch).unwrap() > 0 {}
+    fs::remove_file(path).unwrap();
+    assert_eq!(changes(&batch).len(), 18);
+}
+
+#[test]
+fn wherever_a_long_file_is_cut_its_batches_hold_just_the_whole_transactions_before_that() {
+    let transaction = statements("t", 300).split_off(PREAMBLE.len());
+    let count = MOST_BYTES / transaction.len();
+    let bytes = [&PREAMBLE[..], &transaction.repeat(count)].concat();
+    for whole in 0..count {
+        let (all, fault) =
+            batches(&bytes[..PREAMBLE.len() + (whole + 1) * transaction.len() - 1], None);
+        assert!(fault.unwrap().contains("ends inside a frame"));
+        assert!(all.len() > 2 || whole < count - 1);
+        assert_eq!(all.iter().map(|batch| changes(batch).len()).sum::<usize>(), whole * 300);
+        let mut ends = all.iter().filter_map(|batch| batch.events.last());
+        assert!(ends.all(|last| matches!(last, Event::Boundary(_))), "after {whole}");
+    }
 }
