@@ -114,17 +114,14 @@ impl BatchBuilder {
         key_length: usize,
     ) -> bool {
         let (key, value) = joined.split_at(key_length);
-        let Some(block) = joined.first_chunk::<SHORT_KEY>().filter(|_| key_length <= SHORT_KEY)
-        else {
-            return self.try_push(most_length, Some(key), Some(value), &[]);
+        let short = || {
+            let block = joined.first_chunk::<SHORT_KEY>().filter(|_| key_length <= SHORT_KEY)?;
+            let offset = ShortVarint::new(self.records as usize)?;
+            let length = ShortVarint::new(value.len())?;
+            let body = 4 + offset.length() + length.length() + joined.len();
+            Some((block, body, [ShortVarint::new(body)?, offset, length]))
         };
-        let (Some(offset), Some(length)) =
-            (ShortVarint::new(self.records as usize), ShortVarint::new(value.len()))
-        else {
-            return self.try_push(most_length, Some(key), Some(value), &[]);
-        };
-        let body = 4 + offset.length() + length.length() + joined.len();
-        let Some(size) = ShortVarint::new(body) else {
+        let Some((block, body, [size, offset, length])) = short() else {
             return self.try_push(most_length, Some(key), Some(value), &[]);
         };
         let fits = self.has_room(body, most_length);

@@ -146,12 +146,12 @@ impl Sinks {
         scratch: &mut Scratch,
     ) -> Result<usize> {
         let mut bytes = 0;
-        while let [first @ Step::Write { route, key: None, .. }, second, ..] = *steps
+        while let [Step::Write { route, key: None, .. }, second, ..] = *steps
             && second.plain_change(*route).is_some()
             && let Destination::Topic(topic) = self.routes[*route].destination
             && let changes = steps.iter().map_while(|step| step.plain_change(*route))
             && let mut run = encoders[*route].plain.encode_run(changes, batch, scratch)
-            && let Some(taken @ [_, ..]) = steps.split_off(..run.count())
+            && let Some(taken @ [first, ..]) = steps.split_off(..run.count())
         {
             // No transaction ends among them, or there would be a step for that.
             self.begin(first, batch);
@@ -166,6 +166,8 @@ impl Sinks {
                     self.set_aside(step, batch, placed(fault, step, batch, encoders))
                 })?;
             }
+            // A piece that only ends their transaction is described by the last.
+            self.begin(&taken[taken.len() - 1], batch);
         }
         Ok(bytes)
     }
