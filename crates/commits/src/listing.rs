@@ -65,7 +65,7 @@ impl Listing {
         if !resumed && let Some(ended) = self.latest.take() {
             self.earlier.push(ended);
         }
-        self.latest.get_or_insert_with(|| Piece { resumed, unfinished: true, ..self.present })
+        self.latest.get_or_insert(Piece { resumed, unfinished: true, ..self.present })
     }
 
     pub(crate) fn pieces(&self) -> Pieces<'_> {
