@@ -44,7 +44,7 @@ impl<D: Decode> Stage for Decoder<D> {
         let footprint = frames.footprint();
         self.frames.give(frames, footprint);
         report_copy(&batch, &self.control);
-        let charge = self.budget.charge(batch.footprint());
+        let charge = self.budget.charge_ahead(batch.footprint());
         place.post(ToEncoder::Changes(batch, charge));
         Ok(())
     }

@@ -89,7 +89,7 @@ impl<C: Capture + 'static> Reader<C> {
             flow = self.capture.read(&mut frames).await?;
             self.is_outdated.update(|was| was || flow == Flow::Outdated);
             if !frames.is_empty() {
-                let charge = self.budget.charge(frames.footprint());
+                let charge = self.budget.charge_ahead(frames.footprint());
                 place.post(Captured::Frames(
                     std::mem::replace(&mut frames, self.pool.take()),
                     charge,

@@ -82,6 +82,8 @@ pub(crate) struct Filling {
     steps: Vec<Step>,
     /// How many changes have steps.
     rows: usize,
+    /// The size of the records that the present batch of changes has given.
+    encoded: usize,
     first_wait: Option<Instant>,
     is_last: bool,
 }
@@ -98,6 +100,7 @@ impl Stage for Encoder {
                 self.encode(&events, &mut batch).await?;
                 batch.events = events;
                 let footprint = batch.footprint();
+                self.budget.note_growth(footprint, std::mem::take(&mut self.filling.encoded));
                 self.pool.give(batch, footprint);
             }
             ToEncoder::BarrierWanted => self.filling.cutter.want(),
@@ -254,6 +257,7 @@ impl Encoder {
         let written = sinks.write(&filling.steps, batch, &self.workers).await;
         self.dispatch.print(sinks).await?;
         let bytes = written?;
+        filling.encoded += bytes;
         filling.steps.clear();
         batch.rewind(mark);
         if filling.cutter.is_inside() {

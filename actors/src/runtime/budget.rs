@@ -2,7 +2,7 @@
 //!
 //! Invariant: only the reader waits for it. Later stages charge what they hold without asking,
 //! since they must run for anything to be freed. So the pipeline holds at most the limit plus what
-//! is made of the few reads already under way, and a change larger than the limit passes alone.
+//! the few reads already under way become beyond their forecast, and a change larger than the limit passes alone.
 
 use std::{
     sync::{
@@ -22,6 +22,8 @@ const SLOW_COMMIT: Duration = Duration::from_secs(5);
 struct Shared {
     limit: AtomicUsize,
     used: AtomicUsize,
+    /// How many times its own size the latest batch of changes took as records, and at least 1.
+    growth: AtomicUsize,
     freed: Notify,
 }
 
@@ -36,7 +38,12 @@ pub(crate) struct Charge {
 
 impl Budget {
     pub fn new() -> Self {
-        Self(Arc::new(Shared { limit: FIRST.into(), used: 0.into(), freed: Notify::new() }))
+        Self(Arc::new(Shared {
+            limit: FIRST.into(),
+            used: 0.into(),
+            growth: 1.into(),
+            freed: Notify::new(),
+        }))
     }
 
     /// For a recovery, whose cause may have been a transaction too slow to drain.
@@ -70,6 +77,15 @@ impl Budget {
         Charge { budget: self.clone(), bytes }
     }
 
+    /// For what is yet to be encoded. With its schema, a record may be ten times its row.
+    pub fn charge_ahead(&self, bytes: usize) -> Charge {
+        self.charge(bytes.max(bytes.saturating_mul(self.0.growth.load(Relaxed)).min(MOST)))
+    }
+
+    pub fn note_growth(&self, changes: usize, records: usize) {
+        self.0.growth.store((records / changes.max(1)).max(1), Relaxed);
+    }
+
     /// A commit has to drain whatever the budget let in. Behind a quota or a thin line, a full
     /// budget could outlast the transaction's time-out at every attempt, so it follows the pace.
     pub fn adapt(&self, commit_took: Duration) {
@@ -100,6 +116,18 @@ mod tests {
         assert!(room.as_mut().poll(context).is_pending());
         drop(charge);
         assert!(room.poll(context).is_ready());
+    }
+
+    #[test]
+    fn changes_are_charged_as_the_records_that_the_latest_became() {
+        let budget = Budget::new();
+        let charged = |records, bytes| {
+            budget.note_growth(1000, records);
+            budget.charge_ahead(bytes).bytes
+        };
+        assert_eq!([0, 1999, 7000].map(|records| charged(records, 100)), [100, 100, 700]);
+        assert_eq!([2000, 2 * MOST].map(|bytes| charged(usize::MAX, bytes)), [MOST, 2 * MOST]);
+        assert_eq!(budget.level(), 0.0);
     }
 
     #[test]
