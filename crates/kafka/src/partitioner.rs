@@ -40,14 +40,12 @@ impl Partitioner {
     /// `None` leaves the choice free.
     #[inline(always)]
     pub fn partition(self, key: Option<&[u8]>, partitions: u32) -> Option<u32> {
-        match self {
-            Self::Always(hash) => Some(hash.partition(key.unwrap_or_default(), partitions)),
-            Self::IfKeyed(hash) => Some(hash.partition(key?, partitions)),
-            Self::IfNotEmpty => {
-                Some(KeyHash::Crc32.partition(key.filter(|key| !key.is_empty())?, partitions))
-            }
-            Self::Random | Self::RoundRobin => None,
-        }
+        let key = match self {
+            Self::Always(_) => key.unwrap_or_default(),
+            Self::IfNotEmpty => key.filter(|key| !key.is_empty())?,
+            _ => key?,
+        };
+        Some(self.hash()?.partition(key, partitions))
     }
 }
 
@@ -85,11 +83,10 @@ mod tests {
     }
 
     #[test]
-    fn a_partitioners_hash_places_a_key_as_it_does() {
-        for partitioner in [Always(Fnv1a), IfKeyed(Murmur2), IfNotEmpty, Random, RoundRobin] {
-            let by_hash = partitioner.hash().map(|hash| hash.partition(b"kafka", 12));
-            assert_eq!(by_hash, partitioner.partition(Some(b"kafka"), 12));
-        }
+    fn each_partitioner_places_a_key_by_its_own_hash_or_leaves_it_free() {
+        let all = [Always(Fnv1a), IfKeyed(Murmur2), IfNotEmpty, Random, RoundRobin];
+        let found = all.map(|partitioner| partitioner.partition(Some(b"kafka"), 12));
+        assert_eq!(found, [Some(5), Some(4), Some(11), None, None]);
     }
 
     #[test]

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use bytes::{Buf, Bytes};
+use integer_encoding::VarInt;
 use rowcast_fault::{Fault, Result};
 
 use crate::{
@@ -117,15 +118,8 @@ fn field<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 }
 
 fn varint(rest: &mut &[u8]) -> Option<i64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *rest.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some((value >> 1) as i64 ^ -((value & 1) as i64));
-        }
-    }
-    None
+    let (value, length) = i64::decode_var(rest)?;
+    rest.split_off(..length).map(|_| value)
 }
 
 fn damaged(offset: i64) -> Fault {
@@ -183,6 +177,13 @@ mod tests {
         let records = builder.seal(Stamp::Anonymous, compression, 0).repeat(10).into();
         let fetched = Fetched { stable_offset: 10, aborted: Vec::new(), records };
         assert_eq!(committed_records(&fetched).unwrap().0.len(), 2);
+    }
+
+    #[test]
+    fn a_varint_that_is_cut_or_past_64_bits_is_refused() {
+        let with_tenth = |byte| varint(&mut &[&[0xff; 9][..], &[byte, 0]].concat()[..]);
+        assert_eq!([1, 2, 0x81].map(with_tenth), [Some(i64::MIN), None, None]);
+        assert_eq!(varint(&mut &[0x80][..]), None);
     }
 
     #[test]

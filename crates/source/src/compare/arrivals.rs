@@ -56,16 +56,23 @@ impl Look {
 }
 
 /// Passes bytes on, and sums them in two ways.
-pub(super) struct Summing<R>(pub R, pub [u32; 2]);
+pub(super) struct Summing<R>(R, crc32fast::Hasher, Digest);
+
+impl<R> Summing<R> {
+    pub fn new(input: R) -> Self {
+        Self(input, crc32fast::Hasher::new(), Digest::new(Crc32Iscsi))
+    }
+
+    pub fn finish(self) -> [u32; 2] {
+        [self.1.finalize(), self.2.finalize() as u32]
+    }
+}
 
 impl<R: Read> Read for Summing<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (count, mut first) =
-            (self.0.read(buffer)?, crc32fast::Hasher::new_with_initial(self.1[0]));
-        first.update(&buffer[..count]);
-        let mut second = Digest::new_with_init_state(Crc32Iscsi, (!self.1[1]).into());
-        second.update(&buffer[..count]);
-        self.1 = [first.finalize(), second.finalize() as u32];
+        let count = self.0.read(buffer)?;
+        self.1.update(&buffer[..count]);
+        self.2.update(&buffer[..count]);
         Ok(count)
     }
 }
@@ -73,9 +80,9 @@ impl<R: Read> Read for Summing<R> {
 /// Of so many bytes at a file's start.
 fn checksum(path: &Path, length: u64) -> Result<[u32; 2]> {
     let mut start =
-        Summing(File::open(path).map_err(|error| unreadable(path, error))?.take(length), [0; 2]);
+        Summing::new(File::open(path).map_err(|error| unreadable(path, error))?.take(length));
     io::copy(&mut start, &mut io::sink()).map_err(|error| unreadable(path, error))?;
-    Ok(start.1)
+    Ok(start.finish())
 }
 
 /// A file that is ready.

@@ -58,9 +58,8 @@ impl Preparer<'_> {
         };
         let earlier = Earlier::open(self.generations, old, &manifest)?;
         let mut writer = self.generations.create(&manifest).map_err(unwritable)?;
-        let mut input = Summing(
+        let mut input = Summing::new(
             File::open(&arrival.path).map_err(|error| unreadable(&arrival.path, error))?,
-            [0; 2],
         );
         let name = arrival.path.display().to_string();
         let rows = settings.data_set.open(&name, &mut input, Some(arrival.look.size))?;
@@ -91,7 +90,11 @@ impl Preparer<'_> {
             .others
             .iter()
             .cloned()
-            .chain([Taken { name: arrival.name.clone(), look: arrival.look, checksum: input.1 }])
+            .chain([Taken {
+                name: arrival.name.clone(),
+                look: arrival.look,
+                checksum: input.finish(),
+            }])
             .collect();
         self.generations.publish(&manifest, writer).map_err(unwritable)?;
         tracing::info!(

@@ -92,18 +92,17 @@ fn whole_frame(bytes: &[u8]) -> Option<usize> {
 }
 
 impl Events for Framed {
-    fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
-        self.read_many(batch, 1)
-    }
-
-    fn read_many(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
+    fn read(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
         let start = self.offset;
         let taken = match whole_frame(self.file.buffer()) {
             Some(_) => self.take_buffered(start + wanted as u64, batch),
             None => self.take_unbuffered(batch),
         };
         taken.map_err(|fault| {
-            let fix = "it is cut or damaged, or still being written; copy it again, and the job goes on from here";
+            let fix = match self.numbering.has_met_hidden_table {
+                true => "read each recording as a file of its own",
+                false => "it is cut or damaged, or still being written; copy it again, and the job goes on from here",
+            };
             fault.at(format!("offset {}", self.offset)).with_fix(fix)
         })?;
         Ok((self.offset - start) as usize)

@@ -122,7 +122,19 @@ impl Lines {
 }
 
 impl Events for Lines {
-    fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
+    fn read(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
+        let mut bytes = 0;
+        while bytes < wanted
+            && let length @ 1.. = self.read_line(batch)?
+        {
+            bytes += length;
+        }
+        Ok(bytes)
+    }
+}
+
+impl Lines {
+    fn read_line(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         if self.text.number == self.sound_lines {
             return self.fault.clone().map_or(Ok(0), Err);
         }

@@ -44,19 +44,9 @@ pub struct FileSettings {
 
 /// Either kind of file, from its start.
 trait Events: Send {
-    /// Appends the next events, and gives how many bytes they took; 0 at the end of the file.
-    fn read(&mut self, batch: &mut ChangeBatch) -> Result<usize>;
-
-    /// The same, again and again until they have taken so many bytes. It may stop sooner.
-    fn read_many(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize> {
-        let mut bytes = 0;
-        while bytes < wanted
-            && let length @ 1.. = self.read(batch)?
-        {
-            bytes += length;
-        }
-        Ok(bytes)
-    }
+    /// Appends the events of whole frames or lines, and goes on for no longer than until they have taken
+    /// so many bytes. Gives how many they took; 0 at the end of the file.
+    fn read(&mut self, batch: &mut ChangeBatch, wanted: usize) -> Result<usize>;
 }
 
 /// The place after so many transactions or lines, whose checksum this is.
@@ -210,10 +200,8 @@ impl Reading {
 
     fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let (start, mark) = (batch.events.len(), batch.mark());
-        let length = match self.resumed.is_none() && self.held.is_empty() {
-            true => self.events.read_many(batch, STEP_BYTES)?,
-            false => self.events.read(batch)?,
-        };
+        let wanted = if self.resumed.is_none() && self.held.is_empty() { STEP_BYTES } else { 1 };
+        let length = self.events.read(batch, wanted)?;
         match batch.events[start..].last() {
             _ if length == 0 => self.flow = Flow::Finished,
             Some(Event::Boundary(_)) => self.flow = Flow::Between,

@@ -30,6 +30,8 @@ pub(super) struct Numbering {
     announced: FxHashMap<TableId, Arc<Table>>,
     /// Both ids of the last change's table, unless a layout has come since.
     latest: Option<(TableId, TableId)>,
+    /// The one fault that another copy of the file would not mend.
+    pub has_met_hidden_table: bool,
 }
 
 impl Numbering {
@@ -110,6 +112,7 @@ impl Numbering {
             }
             // The job was planned, and its subjects named, for the tables that were listed.
             Some(Event::Layout(table)) if is_listed && !self.ids.contains_key(&table.name) => {
+                self.has_met_hidden_table = true;
                 return Err(Fault::fatal(format!(
                     "a Skip frame hides table {}, as when a recording is cut and another put after it",
                     table.name

@@ -276,7 +276,7 @@ fn statements(name: &str, rows: u64) -> Vec<u8> {
 fn read_by(bytes: &[u8], wanted: usize) -> (Vec<String>, Option<Fault>) {
     let ((mut events, _), mut batch) = (opened(bytes).unwrap(), ChangeBatch::default());
     let fault = loop {
-        match events.read_many(&mut batch, wanted) {
+        match events.read(&mut batch, wanted) {
             Ok(1..) => {}
             end => break end.err(),
         }
@@ -345,7 +345,8 @@ fn a_hint_that_hides_a_table_or_has_no_length_is_refused() {
         read(&[&PREAMBLE[..], &first, &frame, after].concat(), None).1
     };
     for length in [7, second.len() as u32, u32::MAX].map(u32::to_be_bytes) {
-        assert!(fault(&length, &second).unwrap().contains("hides table"));
+        let message = fault(&length, &second).unwrap();
+        assert!(message.contains("hides table") && message.ends_with("a file of its own"));
         assert_eq!(fault(&length, &first), None);
     }
     assert!(fault(&[0; 8], &first).unwrap().contains("a Skip frame is malformed"));
@@ -358,7 +359,7 @@ fn a_table_that_is_appended_after_the_start_is_read() {
     fs::write(&path, &first).unwrap();
     let ((mut events, _), mut batch) = (open(path.clone()).unwrap(), ChangeBatch::default());
     fs::write(&path, [first, second].concat()).unwrap();
-    while events.read(&mut batch).unwrap() > 0 {}
+    while events.read(&mut batch, 1).unwrap() > 0 {}
     fs::remove_file(path).unwrap();
     assert_eq!(changes(&batch).len(), 18);
 }
