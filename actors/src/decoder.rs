@@ -52,14 +52,14 @@ impl<D: Decode> Stage for Decoder<D> {
 
 fn report_copy(batch: &ChangeBatch, control: &Control) {
     let progress = &mut control.board.readings().copy;
+    let copied = |event: &Event| match event.changes() {
+        Some((first, count)) if first.operation == Operation::Copy => count as u64,
+        _ => 0,
+    };
     for (index, event) in batch.events.iter().enumerate() {
+        progress.rows += copied(event);
         match (event, batch.events.get(index + 1)) {
-            (Event::Change(change), _) => {
-                progress.rows += u64::from(change.operation == Operation::Copy)
-            }
-            (Event::Layout(table), Some(Event::Change(next)))
-                if next.operation == Operation::Copy =>
-            {
+            (Event::Layout(table), Some(next)) if copied(next) > 0 => {
                 progress.table = Some(table.name.to_string());
             }
             (Event::CopyFinished(_), _) => progress.table = None,

@@ -34,6 +34,7 @@ mod property_files;
 mod public_data_sets;
 mod publisher;
 mod record_scripts;
+mod recorded_statements;
 mod release;
 mod rest_proxy;
 mod sasl;

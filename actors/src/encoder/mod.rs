@@ -8,6 +8,7 @@ mod dead_letters;
 mod dispatch;
 mod exit;
 mod files;
+mod intake;
 mod mapper;
 mod outbox;
 mod printer;
@@ -28,7 +29,7 @@ pub(crate) use dispatch::Dispatch;
 pub(crate) use mapper::Mapper;
 use mapper::Step;
 pub(crate) use router::Router;
-use rowcast_change::{Change, ChangeBatch, Event, Mark, Progress};
+use rowcast_change::{ChangeBatch, Event, Mark, Progress, Series};
 use rowcast_fault::{Fault, Result};
 use rowcast_monitor::Board;
 pub(crate) use sinks::Room;
@@ -80,6 +81,8 @@ pub(crate) struct Filling {
     cutter: Cutter,
     tally: Tally,
     steps: Vec<Step>,
+    /// Changes that follow the steps, and their route. A flush comes before any other is taken.
+    series: Option<(usize, Series)>,
     /// How many changes have steps.
     rows: usize,
     /// The size of the records that the present batch of changes has given.
@@ -118,45 +121,29 @@ impl Encoder {
     async fn encode(&mut self, events: &[Event], batch: &mut ChangeBatch) -> Result<()> {
         let (last_boundary, mark) =
             (events.iter().rposition(|event| matches!(event, Event::Boundary(_))), batch.mark());
-        let most_steps = if self.workers.is_empty() && self.dispatch.has_only_topics() {
-            MOST_STEPS
-        } else {
-            MOST_SHARED_STEPS
-        };
-        let mut index = 0;
-        while let Some(event) = events.get(index) {
-            let Filling { number, cutter, tally, steps, rows, .. } = &mut self.filling;
+        let most_steps = if self.encodes_runs() { MOST_STEPS } else { MOST_SHARED_STEPS };
+        // What is left of the series at this index, once some of it has been taken.
+        let (mut index, mut rest) = (0, None);
+        while let Some(mut event) = events.get(index) {
+            let Filling { cutter, steps, .. } = &mut self.filling;
+            let (room, part) = (most_steps.saturating_sub(steps.len()), &mut None);
             match event {
-                Event::Change(change)
-                    if let Some(route) = self.mapper.straight_route(change, *number) =>
-                {
-                    let rows_left =
-                        self.rows_in_flight.map_or(usize::MAX, |most| most.saturating_sub(*rows));
-                    let room = most_steps.saturating_sub(steps.len()).min(rows_left);
-                    let later = &events[index + 1..events.len().min(index + room.max(1))];
-                    index += self.take_straight(route, change, later);
+                Event::Change(change) => {
+                    match self.take_changes(change, &events[index + 1..], room, batch) {
+                        Ok(followers) => index += followers,
+                        Err(fault) => return self.refuse(fault, batch, mark).await,
+                    }
+                    event = &events[index];
                 }
-                Event::Change(change) => match self.mapper.map(change, *number, batch, steps) {
-                    Ok(is_written) => {
-                        cutter.change(0);
-                        tally.reach(change.time, &self.board);
-                        let counts = tally.of(change.table, || self.mapper.name_of(change.table));
-                        match self.mapper.is_exception(change) {
-                            true => counts.rejected += 1,
-                            false => counts.count(change.operation, 1),
-                        }
-                        counts.skipped += u64::from(!is_written);
-                        *rows += usize::from(is_written);
-                    }
-                    Err(fault) => {
-                        self.flush(batch, mark).await?;
-                        return if self.mapper.carries_any() {
-                            Err(fault)
-                        } else {
-                            self.finish(Some(fault)).await
-                        };
-                    }
-                },
+                Event::Series(whole) => {
+                    let series = rest.as_ref().unwrap_or(whole);
+                    let count = match self.take_series(series, room, batch) {
+                        Ok(count) => count,
+                        Err(fault) => return self.refuse(fault, batch, mark).await,
+                    };
+                    event = part.insert(Event::Change(series.get(count - 1)));
+                    rest = series.after(count);
+                }
                 Event::Boundary(position) => {
                     cutter.boundary();
                     // After a start inside a transaction, the source may pass earlier ends again.
@@ -192,7 +179,7 @@ impl Encoder {
                 | Event::CopyReached(..)
                 | Event::CopyFinished(_) => {}
             }
-            if self.progress.advance(&events[index], batch) {
+            if self.progress.advance(event, batch) {
                 self.filling.cutter.moved();
             }
             if Some(index) == last_boundary && self.filling.cutter.is_due() {
@@ -201,41 +188,26 @@ impl Encoder {
             } else if self.rows_in_flight.is_some_and(|most| self.filling.rows >= most) {
                 self.flush(batch, mark).await?;
                 self.wait_for_kafka().await?;
-            } else if self.filling.steps.len() >= most_steps || batch.growth(mark) >= MOST_GROWTH {
+            } else if self.filling.series.is_some()
+                || self.filling.steps.len() >= most_steps
+                || batch.growth(mark) >= MOST_GROWTH
+            {
                 self.flush(batch, mark).await?;
             }
-            index += 1;
+            index += usize::from(rest.is_none());
         }
         self.flush(batch, mark).await
     }
 
-    /// Takes a change that is written as it is, and the like that follow it. Gives how many those are.
-    /// Their positions do not fall, so the last one's stands for all.
-    #[inline(never)]
-    fn take_straight(&mut self, route: usize, first: &Change, later: &[Event]) -> usize {
-        let Filling { cutter, tally, steps, rows, .. } = &mut self.filling;
-        let (mut last, mut count) = (first, 0);
-        while let Some(Event::Change(next)) = later.get(count)
-            && next.table == first.table
-            && next.operation == first.operation
-            && next.position >= last.position
-        {
-            (last, count) = (next, count + 1);
-        }
-        let step = |change: &Change| Step::Write { route, change: *change, key: None };
-        steps.push(step(first));
-        for event in &later[..count] {
-            if let Event::Change(change) = event {
-                steps.push(step(change));
-            }
-        }
-        cutter.change(0);
-        tally.reach(first.time, &self.board);
-        tally.reach(last.time, &self.board);
-        let counts = tally.of(first.table, || self.mapper.name_of(first.table));
-        counts.count(first.operation, 1 + count as u64);
-        *rows += 1 + count;
-        count
+    /// Whether it encodes on this thread, and only for topics.
+    fn encodes_runs(&self) -> bool {
+        self.workers.is_empty() && self.dispatch.has_only_topics()
+    }
+
+    /// Ends at a change that cannot be mapped.
+    async fn refuse(&mut self, fault: Fault, batch: &mut ChangeBatch, mark: Mark) -> Result<()> {
+        self.flush(batch, mark).await?;
+        if self.mapper.carries_any() { Err(fault) } else { self.finish(Some(fault)).await }
     }
 
     async fn wait_for_kafka(&mut self) -> Result<()> {
@@ -254,7 +226,8 @@ impl Encoder {
         }
         let (filling, sinks) = (&mut self.filling, &mut self.router.sinks);
         self.router.trimmer.trim(&mut filling.steps, batch);
-        let written = sinks.write(&filling.steps, batch, &self.workers).await;
+        let written =
+            sinks.write(&filling.steps, filling.series.take(), batch, &self.workers).await;
         self.dispatch.print(sinks).await?;
         let bytes = written?;
         filling.encoded += bytes;

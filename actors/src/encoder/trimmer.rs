@@ -28,6 +28,10 @@ impl Trimmer {
         Self { rules, ..Self::default() }
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.routes.is_empty()
+    }
+
     pub fn set_route(&mut self, route: usize, table: &Arc<Table>) {
         match self.rules.columns(table) {
             columns if columns.is_empty() => self.routes.remove(&route),

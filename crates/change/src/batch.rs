@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use rowcast_short::prefetch_after;
 
-use crate::{Cell, Number, Position, Span, Table, TableId};
+use crate::{Cell, Number, Position, Series, Span, Table, TableId};
 
 /// About what a row's cells take, and its texts.
-const USUAL_ROW: usize = 12 * size_of::<Cell>();
+pub(crate) const USUAL_ROW: usize = 12 * size_of::<Cell>();
 const USUAL_TEXTS: usize = 64;
 
 /// What happened to a row or table. It is part of the library's API.
@@ -114,6 +114,8 @@ pub enum Event {
     Layout(Arc<Table>),
     /// A change.
     Change(Change),
+    /// Several.
+    Series(Series),
     /// No source transaction is open, and every change before this position has been seen.
     Boundary(Position),
     /// What the source needs, besides the position, to go on from here: text, in its own words.
@@ -124,6 +126,24 @@ pub enum Event {
     CopyReached(TableId, String),
     /// That was the last of them.
     CopyFinished(TableId),
+}
+
+impl Event {
+    /// Its first change, and how many it has.
+    #[inline(always)]
+    pub fn changes(&self) -> Option<(&Change, usize)> {
+        match self {
+            Self::Change(change) => Some((change, 1)),
+            Self::Series(series) => Some((series.first(), series.count())),
+            _ => None,
+        }
+    }
+}
+
+impl From<Series> for Event {
+    fn from(series: Series) -> Self {
+        if series.count() == 1 { Self::Change(*series.first()) } else { Self::Series(series) }
+    }
 }
 
 /// Events, and the cells that they refer to.
@@ -162,6 +182,11 @@ impl ChangeBatch {
         Mark([self.cells.len(), self.text.len(), self.bytes.len()])
     }
 
+    #[inline(always)]
+    pub(crate) fn cell_count(&self) -> usize {
+        self.cells.len()
+    }
+
     /// How many bytes of values have been stored since.
     pub fn growth(&self, Mark([cells, text, bytes]): Mark) -> usize {
         (self.cells.len() - cells) * size_of::<Cell>() + self.text.len() - text + self.bytes.len()
@@ -197,7 +222,6 @@ impl ChangeBatch {
         let start = self.cells.len();
         prefetch_after::<USUAL_ROW>(&self.cells);
         prefetch_after::<USUAL_TEXTS>(self.text.as_bytes());
-        prefetch_after::<{ size_of::<Event>() }>(&self.events);
         self.cells.extend(std::iter::repeat_n(Cell::Null, count));
         Span::new(start, self.cells.len())
     }

@@ -20,6 +20,12 @@ impl Span {
         Self { end: self.start + length as u32, ..self }
     }
 
+    /// One as long, that starts so much later.
+    #[inline(always)]
+    pub(crate) fn later(self, distance: u32) -> Self {
+        Self { start: self.start + distance, end: self.end + distance }
+    }
+
     /// Takes off its first bytes, and gives them.
     #[inline]
     pub fn take_first(&mut self, length: usize) -> Self {

@@ -10,6 +10,7 @@ mod nesting;
 mod number;
 mod pattern;
 mod progress;
+mod series;
 mod table;
 
 pub use batch::{Change, ChangeBatch, Event, LogFact, LogPlace, Mark, Operation, Texts};
@@ -20,6 +21,7 @@ pub use nesting::{leaves, members, paths};
 pub use number::{Number, is_decimal, starts_with_decimal};
 pub use pattern::{TablePattern, TableSelection};
 pub use progress::{Position, Progress};
+pub use series::Series;
 pub use table::{
     Column, ColumnType, Dbms, Declared, Digits, Table, TableId, TableName, compatible_name,
 };

@@ -106,15 +106,12 @@ pub(crate) fn not_finite(value: f64) -> Cell {
 #[inline(never)]
 pub(crate) fn spell_moment(cell: &Cell, lettering: &Lettering, bytes: &mut [u8; MOMENT]) -> usize {
     // The commonest are compiled on their own, with every place known.
-    match (cell, lettering.has_bare_digits) {
-        (Cell::Date(Date { year: 0..=9999, .. }), false) => {
+    match *cell {
+        _ if lettering.has_bare_digits => spell_any_moment(cell, lettering, bytes),
+        Cell::Date(date) if is_usual(date) => fill(bytes, |room| put_date(date, false, room)),
+        Cell::Timestamp(date, _) | Cell::Instant(date, _) if is_usual(date) => {
             fill(bytes, |room| put_moment(cell, lettering, false, room))
         }
-        (
-            Cell::Timestamp(Date { year: 0..=9999, .. }, _)
-            | Cell::Instant(Date { year: 0..=9999, .. }, _),
-            false,
-        ) => fill(bytes, |room| put_moment(cell, lettering, false, room)),
         _ => spell_any_moment(cell, lettering, bytes),
     }
 }

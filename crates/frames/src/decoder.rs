@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Buf;
 use rowcast_change::{
-    Change, ChangeBatch, Event, LogPlace, Operation, Position, Span, Table, TableId,
+    Change, ChangeBatch, Event, LogPlace, Operation, Position, Series, Span, Table, TableId,
 };
 use rowcast_fault::{Fault, Result};
 use rowcast_short::crc32c;
@@ -57,6 +57,24 @@ impl Sort {
             after = Some(read_cells(body, batch).filter(|row| row.length() == self.width)?);
         }
         Some([before, after])
+    }
+
+    /// Stores the rows of the first frame, if it is a change of this sort. Gives its checksum, and what follows it.
+    #[inline(always)]
+    fn read_alike<'a>(
+        &self,
+        bytes: &'a [u8],
+        batch: &mut ChangeBatch,
+    ) -> Option<(&'a [u8; 4], &'a [u8])> {
+        let mut rest = bytes;
+        let (length, [kind]) = (u32::from_be_bytes(take(&mut rest)?) as usize, take(&mut rest)?);
+        let (table, _, code_and_images) = read_start(&mut rest)?;
+        (kind == Kind::Change as u8 && self.is(table, code_and_images)).then_some(())?;
+        let (covered, end) = bytes.split_at_checked(LENGTH_BYTES + 1 + length)?;
+        let (checksum, later) = end.split_first_chunk()?;
+        (crc32c(covered) == u32::from_be_bytes(*checksum)).then_some(())?;
+        self.read_rows(&mut rest, batch).filter(|_| rest.len() == end.len())?;
+        Some((checksum, later))
     }
 }
 
@@ -140,24 +158,24 @@ impl FrameDecoder {
         self.read_change(bytes, length, batch).ok_or_else(|| malformed(Kind::Change))
     }
 
-    /// Takes the first frame, if it is whole and sound, and a change with the table, the operation and the
-    /// images of the one just decoded. Gives its checksum and its rows. Any other frame is left for [`Self::decode`].
-    #[inline(always)]
-    pub fn next_alike(
+    /// Takes a series of the change just decoded, and adds those of the first frames that are like it, and whole
+    /// and sound. Appends their checksums, and gives their length. The next frame is left for [`Self::decode`].
+    #[inline(never)]
+    pub fn grow(
         &self,
-        bytes: &mut &[u8],
+        series: &mut Series,
+        bytes: &[u8],
+        checksums: &mut Vec<[u8; 4]>,
         batch: &mut ChangeBatch,
-    ) -> Option<(u32, [Option<Span>; 2])> {
-        let (sort, mut rest) = (self.latest.as_ref()?, *bytes);
-        let (length, [kind]) = (u32::from_be_bytes(take(&mut rest)?) as usize, take(&mut rest)?);
-        let (table, _, code_and_images) = read_start(&mut rest)?;
-        (kind == Kind::Change as u8 && sort.is(table, code_and_images)).then_some(())?;
-        let (covered, later) = bytes.split_at_checked(LENGTH_BYTES + 1 + length)?;
-        let checksum = u32::from_be_bytes(*later.first_chunk()?);
-        (crc32c(covered) == checksum).then_some(())?;
-        let rows = sort.read_rows(&mut rest, batch).filter(|_| rest.len() == later.len())?;
-        *bytes = &later[size_of_val(&checksum)..];
-        Some((checksum, rows))
+    ) -> usize {
+        let (Some(sort), mut rest) = (self.latest, bytes) else { return 0 };
+        while let Some((checksum, later)) = sort.read_alike(rest, batch)
+            && series.try_grow(batch)
+        {
+            checksums.push(*checksum);
+            rest = later;
+        }
+        bytes.len() - rest.len()
     }
 
     #[inline(always)]

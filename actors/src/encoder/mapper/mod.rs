@@ -48,6 +48,12 @@ pub(super) enum Step {
 }
 
 impl Step {
+    /// A change that takes this route under the table's key.
+    #[inline(always)]
+    pub fn plain(route: usize, change: Change) -> Self {
+        Self::Write { route, change, key: None }
+    }
+
     /// Its change, if that takes this route under the table's key.
     #[inline(always)]
     pub fn plain_change(&self, wanted: usize) -> Option<&Change> {

@@ -2,11 +2,12 @@
 //!
 //! Invariant: records arrive in the order of their steps, however many workers encode them.
 
+mod runs;
 mod shares;
 
 use std::sync::Arc;
 
-use rowcast_change::{ChangeBatch, Operation};
+use rowcast_change::{ChangeBatch, Operation, Series};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Record, Scratch, TableEncoder};
 
@@ -99,76 +100,59 @@ impl Sinks {
         self.files.keeps_frames() || self.outbox.listing.is_some()
     }
 
-    /// Gives the size of the records.
+    /// Gives the size of the records. A series, with its route, follows the steps.
     pub async fn write(
         &mut self,
-        steps: &[Step],
+        mut steps: &[Step],
+        series: Option<(usize, Series)>,
         batch: &mut ChangeBatch,
         workers: &[Worker<Room>],
     ) -> Result<usize> {
-        let shares = workers.len().min(steps.len() / LEAST_SHARE);
+        let (shares, mut bytes) = (workers.len().min(steps.len() / LEAST_SHARE), 0);
         if shares > 1 && !self.files.keeps_frames() {
-            return self.write_shared(steps, batch, &workers[..shares]).await;
+            bytes =
+                self.write_shared(std::mem::take(&mut steps), batch, &workers[..shares]).await?;
         }
-        let (encoders, mut scratch, mut bytes) =
-            (self.encoders.clone(), std::mem::take(&mut self.scratch), 0);
-        let mut rest = steps;
+        let (encoders, mut scratch) = (self.encoders.clone(), std::mem::take(&mut self.scratch));
         loop {
-            bytes += self.write_run(&mut rest, batch, &encoders, &mut scratch.0)?;
-            let Some(step) = rest.split_off_first() else { break };
-            self.begin(step, batch);
-            match step {
-                Step::Write { route, change, .. }
-                    if let Destination::File(slot) = &mut self.routes[*route].destination
-                        && slot.takes_frames() =>
-                {
-                    bytes += self.files.record(slot, *route, change, batch);
-                }
-                _ => encode(step, batch, &encoders, &mut scratch, |record| {
-                    bytes += record.value.map_or(0, <[u8]>::len);
-                    self.put(step, record)
-                })
-                .or_else(|fault| self.set_aside(step, batch, fault))?,
-            }
+            bytes += self.write_runs(&mut steps, batch, &encoders, &mut scratch.0)?;
+            let Some(step) = steps.split_off_first() else { break };
+            bytes += self.write_step(step, batch, &encoders, &mut scratch)?;
+        }
+        let (route, mut rest) = series.map_or((0, None), |(route, series)| (route, Some(series)));
+        loop {
+            bytes += self.write_serial_runs(route, &mut rest, batch, &encoders, &mut scratch.0)?;
+            let Some(series) = rest else { break };
+            let step = Step::plain(route, *series.first());
+            bytes += self.write_step(&step, batch, &encoders, &mut scratch)?;
+            rest = series.after(1);
         }
         scratch.shrink();
         self.scratch = scratch;
         Ok(bytes)
     }
 
-    /// Takes the first steps, as long as several in a row give one record each to one topic. Gives their size.
     #[inline(always)]
-    fn write_run(
+    fn write_step(
         &mut self,
-        steps: &mut &[Step],
+        step: &Step,
         batch: &ChangeBatch,
         encoders: &[Arc<RouteEncoder>],
-        scratch: &mut Scratch,
+        scratch: &mut Room,
     ) -> Result<usize> {
-        let mut bytes = 0;
-        while let [Step::Write { route, key: None, .. }, second, ..] = *steps
-            && second.plain_change(*route).is_some()
-            && let Destination::Topic(topic) = self.routes[*route].destination
-            && let changes = steps.iter().map_while(|step| step.plain_change(*route))
-            && let mut run = encoders[*route].plain.encode_run(changes, batch, scratch)
-            && let Some(taken @ [first, ..]) = steps.split_off(..run.count())
+        self.begin(step, batch);
+        if let Step::Write { route, change, .. } = step
+            && let Destination::File(slot) = &mut self.routes[*route].destination
+            && slot.takes_frames()
         {
-            // No transaction ends among them, or there would be a step for that.
-            self.begin(first, batch);
-            bytes += run.size();
-            loop {
-                if matches!(self.routes[*route].key, RouteKey::Row) {
-                    run.skip(self.outbox.append_keyed(topic, run));
-                }
-                let Some(record) = run.take_first() else { break };
-                let step = &taken[taken.len() - run.count() - 1];
-                self.put(step, record).or_else(|fault| {
-                    self.set_aside(step, batch, placed(fault, step, batch, encoders))
-                })?;
-            }
-            // A piece that only ends their transaction is described by the last.
-            self.begin(&taken[taken.len() - 1], batch);
+            return Ok(self.files.record(slot, *route, change, batch));
         }
+        let mut bytes = 0;
+        encode(step, batch, encoders, scratch, |record| {
+            bytes += record.value.map_or(0, <[u8]>::len);
+            self.put(step, record)
+        })
+        .or_else(|fault| self.set_aside(step, batch, fault))?;
         Ok(bytes)
     }
 

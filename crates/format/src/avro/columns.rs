@@ -5,7 +5,7 @@
 
 use rowcast_change::{Cell, ChangeBatch};
 use rowcast_fault::{Fault, Result};
-use rowcast_short::{Room, VARINT, append};
+use rowcast_short::{Room, VARINT, append, prefetch_after};
 
 use super::value::{Form, Slot};
 use crate::{
@@ -165,6 +165,7 @@ impl Summary {
         match *cell {
             Cell::Text(span) | Cell::Decimal(span) if self.kind == Kind::String => {
                 let (start, length) = (span.start(), span.length());
+                prefetch_after::<SHORT>(texts.get(..start)?);
                 if length <= SHORT
                     && let Some(block) = block_at::<SHORT>(texts, start)
                 {

@@ -4,13 +4,19 @@
 //! Invariant: a change gets the record that [`TableEncoder::encode`] gives it, or is left to that, as every
 //! change that fails is.
 
-use rowcast_change::{Cell, Change, ChangeBatch, Operation};
+use std::borrow::Borrow;
+
+use rowcast_change::{Cell, Change, ChangeBatch, Operation, Series};
 
 use super::{Scratch, TableEncoder, Writer};
-use crate::{Record, UpdateImages, avro::Mould, envelope::Message};
+use crate::{
+    Clock, Record, UpdateImages,
+    avro::{Head, Mould},
+    envelope::Message,
+};
 
 /// So few stay in the processor's nearest cache.
-const MOST_BYTES: usize = 16 << 10;
+const MOST_BYTES: usize = 24 << 10;
 
 /// Where a record's key starts, where its value does, and where that ends.
 pub(super) type Bounds = [usize; 3];
@@ -65,38 +71,83 @@ fn are_alike(one: &Change, other: &Change) -> bool {
 
 impl TableEncoder {
     /// Takes the first few changes, up to one that does not give exactly one plain record. That may be the first.
+    /// `changes` gives them by their index.
     #[inline(never)]
     pub fn encode_run<'a, 'b>(
         &self,
-        mut changes: impl Iterator<Item = &'a Change>,
+        changes: impl Fn(usize) -> Option<&'a Change>,
         batch: &ChangeBatch,
         scratch: &'b mut Scratch,
     ) -> Run<'b> {
-        scratch.value.clear();
-        scratch.records.clear();
+        let followers = |from, model: Change| {
+            let alike =
+                (from..).map_while(&changes).take_while(move |next| are_alike(&model, next));
+            alike.map(|change| rows(change, batch).map(Option::unwrap_or_default))
+        };
+        self.encode_many(&changes, followers, batch, scratch)
+    }
+
+    /// The same, for the first few of a series.
+    #[inline(never)]
+    pub fn encode_series<'b>(
+        &self,
+        series: &Series,
+        batch: &ChangeBatch,
+        scratch: &'b mut Scratch,
+    ) -> Run<'b> {
+        let changes = |index| (index < series.count()).then(|| series.get(index));
+        self.encode_many(changes, |from, _| series.rows(from, batch), batch, scratch)
+    }
+
+    /// `followers` gives the rows of the changes from an index on, as long as they are like the given one.
+    #[inline(always)]
+    fn encode_many<'a, 'b, C: Borrow<Change>, R: Iterator<Item = [&'a [Cell]; 2]>>(
+        &self,
+        changes: impl Fn(usize) -> Option<C>,
+        followers: impl Fn(usize, Change) -> R,
+        batch: &ChangeBatch,
+        Scratch { clock, head, old_key, value: out, records, .. }: &'b mut Scratch,
+    ) -> Run<'b> {
+        out.clear();
+        records.clear();
         let is_plain = self.key_writer.is_none()
             && !self.shape.style.has_old_columns()
             && !matches!(self.writer, Writer::Raw(_));
-        let mut next = changes.next().filter(|_| is_plain);
         let mut tries_moulds = true;
-        while let Some(change) = next.filter(|_| scratch.value.len() < MOST_BYTES) {
-            next = self.append_alike(change, &mut changes, &mut tries_moulds, batch, scratch);
+        while is_plain
+            && out.len() < MOST_BYTES
+            && let Some(change) = changes(records.len())
+            && let Some(message) = self.sole_message(change.borrow(), batch, clock)
+            && let Some(bounds) = self.append_record(&message, head, old_key, out)
+        {
+            records.push(bounds);
+            let followers = || followers(records.len(), *message.change);
+            if let Writer::Avro(writer) = &self.writer
+                && tries_moulds
+                && followers().next().is_some()
+            {
+                match writer.mould(&message, out) {
+                    Some(mould) => {
+                        self.fill((&mould, &message), followers(), old_key, out, records)
+                    }
+                    // The cause is mostly the schema, and each try costs as much as a record.
+                    None => tries_moulds = false,
+                }
+            }
         }
-        Run { bytes: &scratch.value, records: &scratch.records }
+        Run { bytes: out, records }
     }
 
-    /// Appends a change's record, and perhaps those of the like that follow. Gives the change to go on with.
+    /// The message of a change that has just one, unless its key has changed.
     #[inline(always)]
-    fn append_alike<'a>(
-        &self,
+    fn sole_message<'a>(
+        &'a self,
         change: &'a Change,
-        later: &mut impl Iterator<Item = &'a Change>,
-        tries_moulds: &mut bool,
-        batch: &ChangeBatch,
-        Scratch { clock, head, old_key, value: out, records, .. }: &mut Scratch,
-    ) -> Option<&'a Change> {
+        batch: &'a ChangeBatch,
+        clock: &'a mut Clock,
+    ) -> Option<Message<'a>> {
         let (shape, [before, after]) = (&self.shape, rows(change, batch));
-        let shown_before = match (change.operation, shape.style.update_images) {
+        let before = match (change.operation, shape.style.update_images) {
             (Operation::Truncate, _) => return None,
             (Operation::Update, _) if after.is_none() => return None,
             (Operation::Update, UpdateImages::After | UpdateImages::KeyChange) => None,
@@ -104,71 +155,72 @@ impl TableEncoder {
             _ => before,
         };
         clock.set(change.time, shape.style.lettering).ok()?;
-        let operation = Some(change.operation);
-        let message =
-            Message { shape, change, batch, clock, operation, before: shown_before, after };
-        let [start, middle] = self.append_steady_key([before, after], batch, old_key, out)?;
+        Some(Message {
+            shape,
+            change,
+            batch,
+            clock,
+            operation: Some(change.operation),
+            before,
+            after,
+        })
+    }
+
+    #[inline(always)]
+    fn append_record(
+        &self,
+        message: &Message,
+        head: &mut Head,
+        old_key: &mut Vec<u8>,
+        out: &mut Vec<u8>,
+    ) -> Option<Bounds> {
+        let [before, after] = rows(message.change, message.batch);
+        let keyed = (after.or(before)?, before.filter(|_| after.is_some()));
+        let [start, middle] = self.append_steady_key(keyed, message.batch, old_key, out)?;
         if !self.prefix.is_empty() {
             out.extend_from_slice(&self.prefix);
         }
-        self.writer.append(&message, head, out).ok()?;
-        records.push([start, middle, out.len()]);
-
-        let next = later.next()?;
-        if let Writer::Avro(writer) = &self.writer
-            && *tries_moulds
-            && are_alike(change, next)
-        {
-            if let Some(mould) = writer.mould(&message, out) {
-                return self.fill((&mould, &message), next, later, old_key, out, records);
-            }
-            // The cause is mostly the schema, and each try costs as much as a record.
-            *tries_moulds = false;
-        }
-        Some(next)
+        self.writer.append(message, head, out).ok()?;
+        Some([start, middle, out.len()])
     }
 
-    /// Takes changes that are like the model's. Gives the first that it has left.
+    /// Takes the rows of changes that are like the model's, up to one that the mould does not suit.
     #[inline(never)]
     fn fill<'a>(
         &self,
         (mould, model): (&Mould, &Message),
-        mut change: &'a Change,
-        later: &mut impl Iterator<Item = &'a Change>,
+        followers: impl Iterator<Item = [&'a [Cell]; 2]>,
         old_key: &mut Vec<u8>,
         out: &mut Vec<u8>,
         records: &mut Vec<Bounds>,
-    ) -> Option<&'a Change> {
-        loop {
-            let rows @ [before, after] = rows(change, model.batch);
-            let [start, middle] = self.append_steady_key(rows, model.batch, old_key, out)?;
-            if mould
-                .fill([before.unwrap_or_default(), after.unwrap_or_default()], model, out)
-                .is_none()
+    ) {
+        let (has_new, has_old) = (model.change.after.is_some(), model.change.before.is_some());
+        for rows in followers {
+            let keyed = (rows[usize::from(has_new)], (has_new && has_old).then_some(rows[0]));
+            let start = out.len();
+            if start < MOST_BYTES
+                && let Some([_, middle]) = self.append_steady_key(keyed, model.batch, old_key, out)
+                && mould.fill(rows, model, out).is_some()
             {
-                out.truncate(start);
-                return Some(change);
-            }
-            records.push([start, middle, out.len()]);
-            change = later.next().filter(|_| out.len() < MOST_BYTES)?;
-            if !are_alike(model.change, change) {
-                return Some(change);
+                records.push([start, middle, out.len()]);
+            } else {
+                return out.truncate(start);
             }
         }
     }
 
-    /// Appends a change's key, unless that has changed or was not sent. Gives its bounds.
+    /// Appends a row's key, unless that differs from the old row's or was not sent. Gives its bounds.
     #[inline(always)]
     fn append_steady_key(
         &self,
-        [before, after]: [Option<&[Cell]>; 2],
+        (row, old_row): (&[Cell], Option<&[Cell]>),
         batch: &ChangeBatch,
         old_key: &mut Vec<u8>,
         out: &mut Vec<u8>,
     ) -> Option<[usize; 2]> {
         let start = out.len();
-        self.append_key(after.or(before)?, batch, out).ok()?;
-        if let Some(old_row) = before.filter(|_| after.is_some()) {
+        self.append_key(row, batch, out).ok()?;
+        if let Some(old_row) = old_row {
             (self.key(Some(old_row), batch, old_key).ok()?.unwrap_or_default() == &out[start..])
                 .then_some(())?;
         }

@@ -1,5 +1,7 @@
 //! Many changes encoded at once, against the same changes one by one.
 
+use rowcast_change::Series;
+
 use super::*;
 
 fn random_style(rng: &mut Rng) -> Style {
@@ -49,12 +51,22 @@ fn random_encoder(rng: &mut Rng) -> TableEncoder {
 }
 
 /// Each mostly differs from the one before in its rows alone, and otherwise in one thing more.
-fn random_changes(rng: &mut Rng, width: usize, batch: &mut ChangeBatch) -> Vec<Change> {
+/// Each comes with the series that goes on from it.
+fn random_changes(
+    rng: &mut Rng,
+    width: usize,
+    batch: &mut ChangeBatch,
+) -> Vec<(Change, Option<Series>)> {
     let (mut change, mut has_both) = (Change::new(1, Operation::Insert), true);
     let users = ["a", "b"].map(|user| batch.add_text(user));
-    Vec::from_iter((0..200).map(|ordinal| {
+    let (mut all, mut alike_from) = (Vec::<(Change, Option<Series>)>::new(), 0);
+    for ordinal in 0..200 {
         use Operation::*;
-        match rng.u8(..40) {
+        let difference = rng.u8(..40);
+        if difference < 8 {
+            alike_from = all.len();
+        }
+        match difference {
             0 => change.time += 1,
             1 => change.transaction += 1,
             2 => change.position.commit += 1,
@@ -66,39 +78,45 @@ fn random_changes(rng: &mut Rng, width: usize, batch: &mut ChangeBatch) -> Vec<C
             _ => {}
         }
         let note = Cell::Text(batch.add_text(&"n".repeat(rng.usize(..6000) >> rng.u32(..12))));
-        let [before, after] = [Cell::Absent, Cell::Unchanged].map(|unsent| {
-            let mut row = [Cell::Integer(ordinal), note, Cell::Float64(0.5)];
-            let odd = [unsent, Cell::Null, Cell::Integer(-1), Cell::Integer(i64::MAX)];
-            if let Some(cell) = row.get_mut(rng.usize(..40)) {
-                *cell = odd[rng.usize(..4)];
-            }
-            Some(batch.add_cells(&row[..width]))
-        });
-        (change.before, change.after) = match change.operation {
-            Insert | Copy => (None, after),
-            Update => (before.filter(|_| has_both), after),
-            Delete => (before, None),
-            Truncate => (None, None),
-        };
+        let has_old = change.operation == Delete || (change.operation == Update && has_both);
+        let has_new = matches!(change.operation, Insert | Copy | Update);
+        [change.before, change.after] =
+            [(has_old, Cell::Absent), (has_new, Cell::Unchanged)].map(|(is_there, unsent)| {
+                let mut row = [Cell::Integer(ordinal), note, Cell::Float64(0.5)];
+                let odd = [unsent, Cell::Null, Cell::Integer(-1), Cell::Integer(i64::MAX)];
+                if let Some(cell) = row.get_mut(rng.usize(..40)) {
+                    *cell = odd[rng.usize(..4)];
+                }
+                is_there.then(|| batch.add_cells(&row[..width]))
+            });
         change.position.ordinal += 1;
-        change
-    }))
+        for series in all[alike_from..].iter_mut().flat_map(|(_, series)| series) {
+            assert!(series.try_grow(batch));
+        }
+        all.push((change, Series::new(change, batch)));
+    }
+    all
 }
 
 #[test]
 fn a_run_has_the_records_that_its_changes_give_alone() {
-    let (mut taken, mut left, mut scratch) = (0, 0, Scratch::default());
-    for seed in 0..400 {
+    let (mut taken, mut left, mut scratch) = ([0; 2], 0, Scratch::default());
+    for seed in 0..600 {
         let (mut rng, mut batch) = (Rng::with_seed(seed), ChangeBatch::default());
         let encoder = random_encoder(&mut rng);
         let changes = random_changes(&mut rng, encoder.table().columns.len().min(3), &mut batch);
         let mut rest = &changes[..];
-        while !rest.is_empty() {
-            let mut run = encoder.encode_run(rest.iter(), &batch, &mut scratch);
-            (taken, left) = (taken + run.count(), left + usize::from(run.count() == 0));
+        while let [(_, series), ..] = rest {
+            let series = series.filter(|_| rng.bool());
+            let mut run = match series {
+                Some(series) => encoder.encode_series(&series, &batch, &mut scratch),
+                None => encoder.encode_run(|index| Some(&rest.get(index)?.0), &batch, &mut scratch),
+            };
+            taken[usize::from(series.is_some())] += run.count();
+            left += usize::from(run.count() == 0);
             rest = &rest[usize::from(run.count() == 0)..];
             while let Some(record) = run.take_first() {
-                let (change, mut alone) = (rest.split_off_first().unwrap(), Vec::new());
+                let ((change, _), mut alone) = (rest.split_off_first().unwrap(), Vec::new());
                 let keep = |own: Record| {
                     alone.push((own.key == record.key, own.value == record.value, own.whole_table));
                     Ok(())
@@ -108,5 +126,5 @@ fn a_run_has_the_records_that_its_changes_give_alone() {
             }
         }
     }
-    assert!(taken > 30_000 && left > 10_000, "{taken} taken, {left} left");
+    assert!(taken[0].min(taken[1]) > 10_000 && left > 10_000, "{taken:?} taken, {left} left");
 }

@@ -30,6 +30,8 @@ const READ_BYTES: usize = 128 << 10;
 /// Each trip to the reading thread wakes two threads, so it takes as many steps as fill a batch this far.
 /// What a byte becomes varies tenfold, and a much larger batch would not be kept for its next use.
 const BATCH_BYTES: usize = 640 << 10;
+/// What each event counts for, and each change of a series too: however narrow its row, it becomes a record.
+const CHANGE_BYTES: usize = size_of::<Event>();
 /// So much more, to reach the end of a transaction.
 const SLACK_BYTES: usize = 192 << 10;
 const STEP_BYTES: usize = 16 << 10;
@@ -180,10 +182,10 @@ impl Reading {
     /// Ends between transactions if it can: half a one would keep the whole ones before it from being
     /// committed, should a fault follow.
     fn fill(&mut self, batch: &mut ChangeBatch) {
-        let (mut bytes, mark) = (0, batch.mark());
+        let (mut bytes, mut changes, mark) = (0, 0, batch.mark());
         while self.fault.is_none() && self.flow != Flow::Finished {
             let slack = if self.flow == Flow::Inside { SLACK_BYTES } else { 0 };
-            let size = batch.growth(mark) + size_of_val(&batch.events[..]);
+            let (size, start) = (batch.growth(mark) + changes * CHANGE_BYTES, batch.events.len());
             if bytes >= MOST_BYTES + slack || size >= BATCH_BYTES + slack {
                 break;
             }
@@ -191,6 +193,9 @@ impl Reading {
                 Ok(length) => bytes += length,
                 Err(fault) => self.fault = Some(fault),
             }
+            let added = batch.events.iter().skip(start);
+            changes +=
+                added.map(|event| event.changes().map_or(1, |(_, count)| count)).sum::<usize>();
         }
         if self.fault.is_some() {
             let last = batch.events.iter().rposition(|event| matches!(event, Event::Boundary(_)));
@@ -200,12 +205,13 @@ impl Reading {
 
     fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let (start, mark) = (batch.events.len(), batch.mark());
+        // Either is settled a frame or a line at a time.
         let wanted = if self.resumed.is_none() && self.held.is_empty() { STEP_BYTES } else { 1 };
         let length = self.events.read(batch, wanted)?;
         match batch.events[start..].last() {
             _ if length == 0 => self.flow = Flow::Finished,
             Some(Event::Boundary(_)) => self.flow = Flow::Between,
-            Some(Event::Change(_)) => self.flow = Flow::Inside,
+            Some(Event::Change(_) | Event::Series(_)) => self.flow = Flow::Inside,
             _ => {}
         }
         if let Some(resumed) = self.resumed {
@@ -237,6 +243,8 @@ impl Reading {
             let position = match event {
                 Event::Change(change) => change.position,
                 Event::Boundary(position) => *position,
+                // None comes of a single frame.
+                Event::Series(_) => return false,
                 Event::Layout(table) => {
                     self.held.insert(table.id, table.clone());
                     return true;

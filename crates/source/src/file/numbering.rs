@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rowcast_change::{Change, ChangeBatch, Event, LogPlace, Position, Table, TableId, TableName};
+use rowcast_change::{Change, ChangeBatch, Event, Position, Series, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES};
 use rustc_hash::FxHashMap;
@@ -71,26 +71,18 @@ impl Numbering {
             Some((recorded, own)) if recorded == change.table => own,
             _ => self.announce(change.table, batch),
         };
-        batch.events.push(Event::Change(Change { table, position, ..change }));
-        let later = &later[..later.len().min(more)];
-        match later.get(LENGTH_BYTES) == Some(&(Kind::Change as u8)) {
-            true => Ok(length + self.take_alike(later, batch)),
-            false => Ok(length),
+        let (change, later) =
+            (Change { table, position, ..change }, &later[..later.len().min(more)]);
+        if later.get(LENGTH_BYTES) == Some(&(Kind::Change as u8))
+            && let Some(mut series) = Series::new(change, batch)
+        {
+            let added = self.decoder.grow(&mut series, later, &mut self.unsummed, batch);
+            self.position.ordinal += series.count() as u64 - 1;
+            batch.events.push(series.into());
+            return Ok(length + added);
         }
-    }
-
-    /// Takes the changes that differ from the batch's last in their rows alone. Gives their length.
-    #[inline(never)]
-    fn take_alike(&mut self, bytes: &[u8], batch: &mut ChangeBatch) -> usize {
-        let Some(&Event::Change(last)) = batch.events.last() else { return 0 };
-        let (model, mut rest) = (Change { log: LogPlace::default(), ..last }, bytes);
-        while let Some((checksum, [before, after])) = self.decoder.next_alike(&mut rest, batch) {
-            self.unsummed.push(checksum.to_be_bytes());
-            self.position.ordinal += 1;
-            let position = Position { ordinal: self.position.ordinal, ..model.position };
-            batch.events.push(Event::Change(Change { position, before, after, ..model }));
-        }
-        bytes.len() - rest.len()
+        batch.events.push(Event::Change(change));
+        Ok(length)
     }
 
     #[inline(never)]

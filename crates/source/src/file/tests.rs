@@ -49,6 +49,15 @@ fn read(bytes: &[u8], resumed: Option<Position>) -> (ChangeBatch, Option<String>
     (all.pop().unwrap_or_default(), fault)
 }
 
+/// The events, with a series as its changes.
+fn one_by_one(batch: &ChangeBatch) -> Vec<Event> {
+    let apart = |event: &Event| match event {
+        Event::Series(series) => series.changes().map(Event::Change).collect(),
+        _ => vec![event.clone()],
+    };
+    batch.events.iter().flat_map(apart).collect()
+}
+
 /// Without positions, which are each file's own.
 fn changes(batch: &ChangeBatch) -> Vec<String> {
     let show = |&cell: &Cell| match cell {
@@ -56,9 +65,8 @@ fn changes(batch: &ChangeBatch) -> Vec<String> {
         Cell::Array(span) => format!("{:?}", batch.cells(span)),
         _ => format!("{cell:?}"),
     };
-    let changes = batch
-        .events
-        .iter()
+    let changes = one_by_one(batch)
+        .into_iter()
         .filter_map(|event| if let Event::Change(change) = event { Some(change) } else { None });
     let changes = changes.map(|change| {
         let rows = [change.before, change.after].map(|row| {
@@ -256,6 +264,8 @@ fn statements(name: &str, rows: u64) -> Vec<u8> {
             _ => {}
         }
         let note = Cell::Text(batch.add_text(&"é".repeat(rng.usize(..20))));
+        let note =
+            if row % 19 == 9 { Cell::Array(batch.add_cells(&[Cell::Null; 2])) } else { note };
         let cells = Some(batch.add_cells(&[Cell::Integer(row as i64), note]));
         let (operation, before, after) = [
             (Operation::Insert, None, cells),
@@ -281,9 +291,9 @@ fn read_by(bytes: &[u8], wanted: usize) -> (Vec<String>, Option<Fault>) {
             end => break end.err(),
         }
     };
-    let shown = batch.events.iter().map(|event| {
+    let shown = one_by_one(&batch).into_iter().map(|event| {
         let mut frames = Vec::new();
-        FrameWriter::default().write(event, &batch, &mut frames);
+        FrameWriter::default().write(&event, &batch, &mut frames);
         frames.escape_ascii().to_string()
     });
     (shown.collect(), fault)
@@ -313,6 +323,43 @@ fn many_frames_at_once_give_what_they_give_one_by_one_even_if_one_is_damaged() {
         }
         start += length;
     }
+}
+
+#[test]
+fn a_series_is_written_and_passed_like_its_changes_and_a_rerun_goes_on_inside_one() {
+    let bytes = statements("t", 120);
+    let mut whole = read(&bytes, None).0;
+    let (mut progress, mut done, mut series) = (Progress::default(), 0, 0);
+    let (all, together) = (changes(&whole), as_frames(&whole));
+    for event in &whole.events {
+        progress.advance(event, &whole);
+        let Some((_, count @ 1..)) = event.changes() else { continue };
+        (done, series) = (done + count, series + usize::from(count > 1));
+        let end = progress.position.unwrap();
+        assert_eq!(end.ordinal, done as u64);
+        for back in 0..count {
+            let resumed = Position { ordinal: end.ordinal - back as u64, ..end };
+            assert_eq!(changes(&read(&bytes, Some(resumed)).0), all[done - back..]);
+        }
+    }
+    assert!(series > 15, "only {series}");
+    whole.events = one_by_one(&whole);
+    assert!(together == as_frames(&whole));
+}
+
+#[test]
+fn narrow_rows_in_series_make_no_batch_of_more_changes() {
+    let mut batch = ChangeBatch::default();
+    let table = Table::sample("t", &[("flag", ColumnType::Boolean)], &[]);
+    let after = Some(batch.add_cells(&[Cell::Null]));
+    let change = Event::Change(Change { after, ..Change::new(table.id, Operation::Insert) });
+    batch.events.push(Event::Layout(table.into()));
+    batch.events.extend(vec![change; 30_000]);
+    batch.events.push(Event::Boundary(Position::at(1)));
+    let counts = batches(&as_frames(&batch), None).0.into_iter().map(|read| changes(&read).len());
+    let counts = Vec::from_iter(counts);
+    assert_eq!(counts.iter().sum::<usize>(), 30_000);
+    assert!(counts.iter().all(|&count| count < 8000), "{counts:?}");
 }
 
 #[test]
