@@ -62,8 +62,9 @@ impl Listing {
     #[inline]
     fn piece(&mut self) -> &mut Piece {
         let resumed = std::mem::replace(&mut self.is_open, true);
-        if !resumed && let Some(ended) = self.latest.take() {
+        if !resumed && let Some(ended) = &self.latest {
             self.earlier.push(ended);
+            self.latest = None;
         }
         self.latest.get_or_insert(Piece { resumed, unfinished: true, ..self.present })
     }

@@ -25,14 +25,15 @@ impl Packed {
         Self { varints: Vec::with_capacity(self.varints.len()), ..Self::default() }
     }
 
-    pub fn push(&mut self, piece: Piece) {
+    // By reference: a copy that was only just stored would have to be waited for.
+    pub fn push(&mut self, piece: &Piece) {
         let (records, id, time, flags) = piece.stored(&self.last);
         append::<{ 4 * VARINT }>(&mut self.varints, |room| {
             for number in [records.into(), id, time, flags.into()] {
                 room.varint(number);
             }
         });
-        self.last = piece;
+        self.last = *piece;
     }
 
     pub fn unpack(&self) -> Unpacked<'_> {
@@ -70,7 +71,7 @@ mod tests {
             snapshot: rng.bool(),
             abandoned: rng.bool(),
         }));
-        pieces.iter().for_each(|&piece| packed.push(piece));
+        pieces.iter().for_each(|piece| packed.push(piece));
         assert_eq!(Vec::from_iter(packed.unpack()), pieces);
     }
 
@@ -78,7 +79,7 @@ mod tests {
     fn a_transaction_that_closely_follows_another_takes_four_bytes() {
         let mut packed = Packed::default();
         for id in 0..100 {
-            packed.push(Piece { id, time: 50 * id.cast_signed(), records: 1, ..Piece::default() });
+            packed.push(&Piece { id, time: 50 * id.cast_signed(), records: 1, ..Piece::default() });
         }
         assert_eq!(packed.varints.len(), 400);
     }
