@@ -1,4 +1,4 @@
-//! A recording of statements that change many rows. Each is read as one series, which the encoder takes
+//! A recording of statements that change many rows. They are read as series, which the encoder takes
 //! whole, in parts or change by change, as the job's options allow.
 
 use serde_json::Value;
@@ -57,6 +57,10 @@ fn the_records_and_counts_are_the_same_however_a_series_is_taken() -> Result<()>
         let records = delivered(&world, &reading)?;
         assert!(*first.get_or_insert_with(|| records.clone()) == records, "{way}");
     }
+    let listed = json_lines(&world.replay(&reading).read()?)?;
+    let sizes = listed.split(|line| line["commit"] == true).filter(|lines| !lines.is_empty());
+    // Each has a line for its start, and a change of key has two records.
+    assert_eq!(Vec::from_iter(sizes.map(|lines| lines.len() - 1)), [400, 405, 407, 401, 80]);
     Ok(())
 }
 

@@ -83,7 +83,7 @@ pub(crate) struct Filling {
     steps: Vec<Step>,
     /// Changes that follow the steps, and their route. A flush comes before any other is taken.
     series: Option<(usize, Series)>,
-    /// How many changes have steps.
+    /// How many changes have records, since it last waited for Kafka.
     rows: usize,
     /// The size of the records that the present batch of changes has given.
     encoded: usize,

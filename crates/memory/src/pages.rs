@@ -1,7 +1,8 @@
 //! Blocks straight from the kernel, alone or many in one huge page. A huge page takes one fault where
 //! small ones take 512, and so many fewer entries in the processor's table of addresses.
 //!
-//! Invariant: a block is whole pages that no other block shares, so each can be given back alone.
+//! Invariant: a block is whole pages that no other block shares, so each can be given back alone. The
+//! kernel frees a part of a huge page only with the rest, or once it is short of memory.
 
 use std::ptr::null_mut;
 

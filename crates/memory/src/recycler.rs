@@ -175,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn a_busy_class_fills_huge_pages_whose_blocks_go_back_one_by_one() {
+    fn a_busy_class_is_laid_out_in_huge_pages_and_a_block_outlives_its_neighbours() {
         let (recycler, size) = (Recycler::empty(), LEAST_IN_HUGE_PAGES);
         let layout = Layout::from_size_align(size, 1).unwrap();
         // SAFETY: each block is used within its size, and only until it is given back.

@@ -205,9 +205,12 @@ impl Reading {
 
     fn step(&mut self, batch: &mut ChangeBatch) -> Result<usize> {
         let (start, mark) = (batch.events.len(), batch.mark());
-        // Either is settled a frame or a line at a time.
-        let wanted = if self.resumed.is_none() && self.held.is_empty() { STEP_BYTES } else { 1 };
-        let length = self.events.read(batch, wanted)?;
+        let read = self.events.read(batch, if self.resumed.is_some() { 1 } else { STEP_BYTES });
+        if self.resumed.is_none() {
+            // Even after a fault, since what precedes that is delivered.
+            self.release_layouts(batch, start);
+        }
+        let length = read?;
         match batch.events[start..].last() {
             _ if length == 0 => self.flow = Flow::Finished,
             Some(Event::Boundary(_)) => self.flow = Flow::Between,
@@ -216,20 +219,29 @@ impl Reading {
         }
         if let Some(resumed) = self.resumed {
             self.pass_over(resumed, batch, start)?;
-            if self.resumed.is_some() {
-                batch.rewind(mark);
+            match self.resumed {
+                Some(_) => batch.rewind(mark),
+                None => self.release_layouts(batch, start),
             }
-        }
-        match batch.events.get(start) {
-            _ if self.held.is_empty() => {}
-            Some(Event::Layout(table)) => drop(self.held.remove(&table.id)),
-            Some(Event::Change(change)) => {
-                let layout = self.held.remove(&change.table).map(Event::Layout);
-                batch.events.splice(start..start, layout);
-            }
-            _ => {}
         }
         Ok(length)
+    }
+
+    /// Puts each held layout before its table's first change from `start` on, unless a newer one comes first.
+    fn release_layouts(&mut self, batch: &mut ChangeBatch, start: usize) {
+        let mut index = start;
+        while !self.held.is_empty()
+            && let Some(event) = batch.events.get(index)
+        {
+            if let Event::Layout(table) = event {
+                self.held.remove(&table.id);
+            } else if let Some((change, _)) = event.changes()
+                && let Some(table) = self.held.remove(&change.table)
+            {
+                batch.events.insert(index, Event::Layout(table));
+            }
+            index += 1;
+        }
     }
 
     /// Takes out of the events from `start` on those that were committed.

@@ -348,6 +348,25 @@ fn a_series_is_written_and_passed_like_its_changes_and_a_rerun_goes_on_inside_on
 }
 
 #[test]
+fn a_rerun_has_series_while_it_holds_a_layout_and_gives_a_layout_before_a_fault() {
+    let first = statements("a", 30);
+    let Some(Event::Boundary(end)) = read(&first, None).0.events.pop() else { panic!() };
+    let both = [first, statements("b", 30).split_off(PREAMBLE.len())].concat();
+    assert!(read(&both, Some(end)).0.events.iter().any(|event| matches!(event, Event::Series(_))));
+
+    let other = LINES[0].replace("STOCK", "OTHER");
+    let lines = [LINES[0], &other, &other, LINES[0], "no JSON"].join("\n");
+    let Event::Boundary(second) = read(lines.as_bytes(), None).0.events[5] else { panic!() };
+    let (rest, fault) = read(lines.as_bytes(), Some(second));
+    let letters = rest.events.iter().map(|event| match event {
+        Event::Layout(table) => &table.name.table[..1],
+        Event::Change(_) => "c",
+        _ => ".",
+    });
+    assert_eq!((&*String::from_iter(letters), fault.is_some()), ("Oc.Sc.", true));
+}
+
+#[test]
 fn narrow_rows_in_series_make_no_batch_of_more_changes() {
     let mut batch = ChangeBatch::default();
     let table = Table::sample("t", &[("flag", ColumnType::Boolean)], &[]);
