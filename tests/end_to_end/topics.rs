@@ -93,7 +93,6 @@ fn a_limit_lowered_under_a_running_job_makes_smaller_batches() -> Result<()> {
     let world = World::new("CREATE TABLE t (id int PRIMARY KEY)")?;
     let (mut job, topic) = (world.follow(&[])?, format!("{}.public.t", world.name));
     world.configure_kafka(["topics", &topic], "max.message.bytes=2000")?;
-    job.wait_until("the limit holds", || Ok(world.topic(&topic)?["max.message.bytes"] == "2000"))?;
     world.sql("INSERT INTO t SELECT generate_series(1, 5000)")?;
     world.catch_up(&mut job)?;
     assert!(job.log().contains("refuses a batch"), "{}", job.log());

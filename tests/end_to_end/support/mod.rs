@@ -263,7 +263,14 @@ impl World {
     pub fn configure_kafka(&self, entity: [&str; 2], setting: &str) -> Result<()> {
         let mut configs = services::kafka_tool("kafka.admin.ConfigCommand")?;
         configs.args(["--bootstrap-server", &self.kafka, "--alter", "--add-config", setting]);
-        configs.args(["--entity-type", entity[0], "--entity-name", entity[1]]).read().map(drop)
+        configs.args(["--entity-type", entity[0], "--entity-name", entity[1]]).read()?;
+        // The controller answers before the broker, which a job asks, has heard of it.
+        match (entity, setting.split_once('=')) {
+            (["topics", topic], Some((name, value))) => {
+                xtask::wait_until("the setting holds", || Ok(self.topic(topic)?[name] == value))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The names of the database's slots and publications.
