@@ -9,7 +9,7 @@ use rowcast_fault::{Fault, Result};
 use rowcast_network::Address;
 use socket2::{SockRef, Socket};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, BufReader, BufWriter},
+    io::{AsyncRead, AsyncWrite, BufReader},
     time::{Instant, sleep_until, timeout, timeout_at},
 };
 
@@ -29,7 +29,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub(crate) struct Connection {
     pub address: Address,
     client: Arc<Client>,
-    messenger: Messenger<BufReader<BufWriter<Box<dyn Stream>>>>,
+    messenger: Messenger<BufReader<Box<dyn Stream>>>,
     /// A second handle, because the messenger's tasks own the first.
     socket: Socket,
     open: Cell<bool>,
@@ -55,7 +55,7 @@ impl Connection {
             Some(tls) => Box::new(tls.connect(&address.host, plain).await?),
             None => Box::new(plain),
         };
-        let (mut stream, id) = (BufReader::new(BufWriter::new(stream)), &client.settings.client_id);
+        let (mut stream, id) = (BufReader::new(stream), &client.settings.client_id);
         let versions = match greet(&mut stream, id)
             .await
             .map_err(|error| unanswered(&error, client))?

@@ -9,6 +9,7 @@ mod groups;
 mod login;
 mod offsets;
 mod records;
+mod splicer;
 mod transactions;
 
 use std::{collections::HashMap, io::Cursor, sync::Arc};
@@ -38,6 +39,7 @@ use rskafka::{
         traits::{ReadError, ReadType, WriteError, WriteType},
     },
 };
+use splicer::{Announcer, Blocks, Splicer};
 use tokio::io::{AsyncRead, AsyncWrite};
 pub(crate) use transactions::{AddPartitions, EndTransaction, FindCoordinator, InitProducer};
 
@@ -61,10 +63,14 @@ pub(crate) trait Request: Sync {
     /// How long a broker may hold the reply back on purpose.
     const HELD_FOR: std::time::Duration = std::time::Duration::ZERO;
     fn write(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written;
+    /// Writes what follows that, but for large blocks, which are sent from where they are.
+    fn write_around_blocks(&self, _: &mut Vec<u8>) -> Result<Blocks, WriteError> {
+        Ok(Blocks::new())
+    }
     fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply>;
 }
 
-struct Outgoing<'a, R>(&'a R);
+struct Outgoing<'a, R>(&'a R, &'a Announcer);
 struct Incoming<R: Request>((R::Reply, i32));
 
 impl<R: Request> RequestBody for Outgoing<'_, R> {
@@ -78,7 +84,10 @@ impl<R: Request> RequestBody for Outgoing<'_, R> {
 
 impl<R: Request> WriteVersionedType<Vec<u8>> for Outgoing<'_, R> {
     fn write_versioned(&self, out: &mut Vec<u8>, version: ApiVersion) -> Written {
-        self.0.write(out, version)
+        self.0.write(out, version)?;
+        let blocks = self.0.write_around_blocks(out)?;
+        self.1.announce(out, blocks);
+        Ok(())
     }
 }
 
@@ -89,19 +98,20 @@ impl<R: Request> ReadVersionedType<Input> for Incoming<R> {
 }
 
 /// Frames requests, picks their versions and matches replies to them.
-pub(crate) struct Messenger<S>(messenger::Messenger<S>);
+pub(crate) struct Messenger<S>(messenger::Messenger<Splicer<S>>, Announcer);
 
-impl<S: AsyncRead + AsyncWrite + Send + 'static> Messenger<S> {
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Messenger<S> {
     pub fn new(stream: S, versions: HashMap<ApiKey, ApiVersionRange>, client_id: Arc<str>) -> Self {
+        let (stream, announcer) = Splicer::new(stream);
         let mut messenger = messenger::Messenger::new(stream, LARGEST_REPLY, client_id);
         messenger.override_version_ranges(versions);
-        Self(messenger)
+        Self(messenger, announcer)
     }
 
     /// Requests reach the wire in the order in which they are first polled.
     pub async fn request<R: Request>(&self, request: &R) -> Result<(R::Reply, i32)> {
         // Unconstrained, or tokio could make this yield before it joins the queue for the socket.
-        match tokio::task::unconstrained(self.0.request(Outgoing(request))).await {
+        match tokio::task::unconstrained(self.0.request(Outgoing(request, &self.1))).await {
             Ok(reply) => Ok(reply.0),
             Err(RequestError::NoVersionMatch { api_key }) => Err(Fault::settings(format!(
                 "it has no version of {api_key:?} that Rowcast speaks; use Kafka 2.4 or later, or 2.5 as a source"
@@ -152,7 +162,7 @@ fn put_topics<T>(
     out: &mut Vec<u8>,
     all: &[T],
     partition: impl Fn(&T) -> &crate::Partition,
-    rest: impl Fn(&mut Vec<u8>, &T) -> Result<(), WriteError>,
+    mut rest: impl FnMut(&mut Vec<u8>, &T) -> Result<(), WriteError>,
 ) -> Result<(), WriteError> {
     let topics = all.chunk_by(|a, b| partition(a).topic == partition(b).topic);
     put_length(out, topics.clone().count())?;

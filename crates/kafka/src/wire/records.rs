@@ -12,6 +12,9 @@ use rskafka::protocol::{
 use super::*;
 use crate::{Fetching, Partition};
 
+/// A smaller batch is copied into its request, so that a call to the kernel has much to send.
+const LEAST_BLOCK: usize = 4096;
+
 /// Unlike rskafka's own, this takes batches that are already bytes.
 pub(crate) struct Produce<'a> {
     pub transactional_id: Option<&'a str>,
@@ -30,22 +33,20 @@ impl Request for Produce<'_> {
     fn write(&self, out: &mut Vec<u8>, _: ApiVersion) -> Written {
         const ALL_REPLICAS: Int16 = Int16(-1);
         const REPLICATION_TIMEOUT: Int32 = Int32(10_000);
-        let size =
-            |(partition, batch): &(Partition, Bytes)| batch.len() + partition.topic.len() + 14;
-        out.reserve(
-            self.transactional_id.map_or(0, str::len)
-                + 12
-                + self.batches.iter().map(size).sum::<usize>(),
-        );
         put_nullable(out, self.transactional_id)?;
         ALL_REPLICAS.write(out)?;
-        REPLICATION_TIMEOUT.write(out)?;
-        Ok(put_topics(
-            out,
-            self.batches,
-            |(partition, _)| partition,
-            |out, (_, batch)| put_length(out, batch.len()).map(|()| out.extend_from_slice(batch)),
-        )?)
+        Ok(REPLICATION_TIMEOUT.write(out)?)
+    }
+
+    fn write_around_blocks(&self, out: &mut Vec<u8>) -> Result<Blocks, WriteError> {
+        let mut blocks = Blocks::new();
+        let put_batch = |out: &mut Vec<u8>, (_, batch): &(Partition, Bytes)| {
+            put_length(out, batch.len()).map(|()| match batch.len() {
+                ..LEAST_BLOCK => out.extend_from_slice(batch),
+                _ => blocks.push((out.len(), batch.clone())),
+            })
+        };
+        put_topics(out, self.batches, |(partition, _)| partition, put_batch).map(|()| blocks)
     }
 
     fn read(input: &mut Input, version: ApiVersion) -> Read<Self::Reply> {

@@ -2,10 +2,12 @@
 //! own definitions.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use kafka_protocol::{
     messages::{self as oracle, add_partitions_to_txn_response as added},
     protocol::{Decodable, Encodable, StrBytes},
 };
+use tokio::io::AsyncReadExt;
 
 use super::*;
 use crate::{Partition, ProducerIdentity};
@@ -38,19 +40,52 @@ fn received<R: Request>(reply: &impl Encodable) -> (R::Reply, i32) {
     read
 }
 
-#[test]
-fn produce_groups_partitions_under_their_topics() {
-    let batches = [("a", 0, "x"), ("a", 3, "yy"), ("b", 1, "z")]
-        .map(|(topic, index, bytes)| (partition(topic, index), Bytes::from(bytes)));
-    let request: oracle::ProduceRequest =
-        sent(&Produce { transactional_id: Some("t"), batches: &batches });
-    assert_eq!((request.transactional_id.unwrap().as_str(), request.acks), ("t", -1));
-    assert_eq!(request.topic_data.len(), 2);
-    let found = request.topic_data.iter().flat_map(|topic| {
-        let data = topic.partition_data.iter();
-        data.map(|data| (partition(&topic.name, data.index), data.records.clone().unwrap()))
-    });
-    assert_eq!(found.collect::<Vec<_>>(), batches);
+/// Of two topics, on both sides of the size from which a batch is not copied.
+fn random_batches(rng: &mut fastrand::Rng) -> Vec<(Partition, Bytes)> {
+    let batch = |index| {
+        let bytes = Bytes::from_iter((0..rng.usize(..9000)).map(|_| rng.u8(..)));
+        (partition(if index < 2 { "a" } else { "b" }, index), bytes)
+    };
+    (0..80).map(batch).collect()
+}
+
+#[tokio::test]
+async fn produce_requests_reach_a_slow_reader_whole_though_some_are_given_up() {
+    for seed in 0..10 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (ours, mut broker) = tokio::io::duplex(rng.usize(100..2000));
+        let version = ApiVersion(Int16(7));
+        let versions = [(ApiKey::Produce, ApiVersionRange::new(version, version))];
+        let messenger = Messenger::new(ours, versions.into(), "c".into());
+        let all = [(); 4].map(|()| random_batches(&mut rng));
+        let requests =
+            all.each_ref().map(|batches| Produce { transactional_id: Some("t"), batches });
+        let mut asking = requests.each_ref().map(|request| Box::pin(messenger.request(request)));
+        assert!(asking.iter_mut().all(|request| request.now_or_never().is_none()));
+        // The first is partly sent, and so is finished. The second is still waiting, and is not.
+        let [first, second, third, fourth] = asking;
+        drop((first, second));
+        let reading = async {
+            for batches in [&all[0], &all[2], &all[3]] {
+                let mut frame = vec![0; broker.read_u32().await.unwrap() as usize];
+                broker.read_exact(&mut frame).await.unwrap();
+                let mut frame = Bytes::from(frame);
+                oracle::RequestHeader::decode(&mut frame, 1).unwrap();
+                let request = oracle::ProduceRequest::decode(&mut frame, 7).unwrap();
+                assert_eq!((request.transactional_id.unwrap().as_str(), request.acks), ("t", -1));
+                assert_eq!((request.topic_data.len(), frame.len()), (2, 0));
+                let found = request.topic_data.iter().flat_map(|topic| {
+                    topic.partition_data.iter().map(|data| {
+                        (partition(&topic.name, data.index), data.records.clone().unwrap())
+                    })
+                });
+                assert!(found.eq(batches.iter().cloned()), "seed {seed}");
+            }
+            drop(broker);
+        };
+        let ((), third, fourth) = tokio::join!(reading, third, fourth);
+        assert!([third, fourth].iter().all(|reply| reply.as_ref().is_err_and(Fault::is_transient)));
+    }
 }
 
 #[test]
