@@ -17,11 +17,11 @@ const STATEMENTS: [&str; 5] = [
     "DELETE FROM t WHERE id BETWEEN 200 AND 240; INSERT INTO u SELECT generate_series(6, 45)",
 ];
 
-fn recorded() -> Result<World> {
+fn recorded(statements: &[&str]) -> Result<World> {
     let mut world = World::new(TABLES)?;
     let record = ["replicate", &world.source, "history", "--format", "capture", "--until-idle"];
     world.succeed(&mut world.folder.rowcast(&record))?;
-    STATEMENTS.iter().try_for_each(|statement| world.sql(statement).map(drop))?;
+    statements.iter().try_for_each(|statement| world.sql(statement).map(drop))?;
     world.succeed(&mut world.folder.rowcast(&record))?;
     world.source = "history".into();
     Ok(world)
@@ -44,7 +44,7 @@ fn delivered(world: &World, reading: &[&str]) -> Result<Vec<Value>> {
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
 fn the_records_and_counts_are_the_same_however_a_series_is_taken() -> Result<()> {
-    let (mut world, registry) = (recorded()?, server("REGISTRY"));
+    let (mut world, registry) = (recorded(&STATEMENTS)?, server("REGISTRY"));
     let reading = ["--registry", &registry];
     let ways = ["", "--workers 2", "--cache-size-limit 37", "--apply-mode sync", "--commit-stream"];
     let mut first = None;
@@ -67,7 +67,7 @@ fn the_records_and_counts_are_the_same_however_a_series_is_taken() -> Result<()>
 #[test]
 #[ignore = "needs servers: cargo xtask test"]
 fn a_value_in_the_midst_of_a_series_is_refused_set_aside_or_cut_alone() -> Result<()> {
-    let mut world = recorded()?;
+    let mut world = recorded(&STATEMENTS)?;
     let inserted = |world: &World| {
         let records = delivered(world, &[])?.into_iter().map(|record| record[2].clone());
         let inserts = records.filter(|value| value["object_name"] == "public.t").take(400);
@@ -85,5 +85,35 @@ fn a_value_in_the_midst_of_a_series_is_refused_set_aside_or_cut_alone() -> Resul
     world.until_idle(&["--max-lob-size", "300", "--partitions", "1"])?;
     let cut = (1..=400).map(|length| if length == 150 { 300 } else { length.min(300) });
     assert_eq!(inserted(&world)?, Vec::from_iter(cut));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs servers: cargo xtask test"]
+fn small_transactions_that_are_encoded_together_are_listed_apart() -> Result<()> {
+    let size = |number: i64| [1, 1, 2, 1, 3][number as usize % 5];
+    let mut world = recorded(&["DO $$ BEGIN FOR number IN 0..299 LOOP
+        INSERT INTO u SELECT 3 * number + n, txid_current()
+            FROM generate_series(1, (ARRAY[1, 1, 2, 1, 3])[number % 5 + 1]) n;
+        COMMIT;
+    END LOOP; END $$"])?;
+    let registry = server("REGISTRY");
+    for format in ["json", "avro"] {
+        renew(&mut world);
+        let reading = ["--registry", &registry];
+        let options = ["--format", format, "--partitions", "3", "--commit-stream"];
+        world
+            .until_idle(&[&options[..], if format == "avro" { &reading } else { &[] }].concat())?;
+        let lines = json_lines(&world.replay(&reading).read()?)?;
+        let listed = Vec::from_iter(lines.split_inclusive(|line| line["commit"] == true));
+        assert_eq!(listed.len(), 300, "{format}");
+        for (number, lines) in (0..).zip(listed) {
+            let rows = lines[1..lines.len() - 1].iter().map(|line| &line["value"]["after_image"]);
+            let found = rows.map(|row| (row["id"].as_i64(), row["x"].as_f64()));
+            let own = lines[0]["begin"]["id"].as_f64();
+            let wanted = (1..=size(number)).map(|n| (Some(3 * number + n), own));
+            assert!(found.eq(wanted), "{format}: {lines:?}");
+        }
+    }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! Invariant: each gets the record, the place in the listing and the error that it would get alone.
 
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
 
 use rowcast_change::{ChangeBatch, Series};
 use rowcast_fault::Result;
@@ -11,7 +11,8 @@ use rowcast_format::{Run, Scratch};
 use super::{Destination, RouteEncoder, RouteKey, Sinks, Step, outbox, placed};
 
 impl Sinks {
-    /// Takes the first steps, as long as several in a row give one record each to one topic. Gives their size.
+    /// Takes the first steps, as long as several changes in a row give one record each to one topic. Transactions
+    /// may end between them. Gives their size.
     #[inline(always)]
     pub(super) fn write_runs(
         &mut self,
@@ -21,14 +22,26 @@ impl Sinks {
         scratch: &mut Scratch,
     ) -> Result<usize> {
         let mut bytes = 0;
-        while let [Step::Write { route, key: None, .. }, second, ..] = *steps
-            && second.plain_change(*route).is_some()
-            && let Destination::Topic(topic) = self.routes[*route].destination
-            && let changes = (|index: usize| steps.get(index)?.plain_change(*route))
-            && let run = encoders[*route].plain.encode_run(changes, batch, scratch)
-            && let Some(taken @ [_, ..]) = steps.split_off(..run.count())
+        let is_end = |step: &&Step| matches!(step, Step::Boundary(_));
+        while let [Step::Write { route, key: None, .. }, ..] = **steps
+            && let changes = steps.iter().filter(|step| !is_end(step))
+            && let changes = changes.map_while(|step| step.plain_change(route))
+            && changes.clone().nth(1).is_some()
+            && let Destination::Topic(topic) = self.routes[route].destination
+            && let mut run = encoders[route].plain.encode_run(changes, batch, scratch)
+            && run.count() > 0
         {
-            bytes += self.put_run(run, (*route, topic), |index| taken[index], batch, encoders)?;
+            while run.count() > 0 {
+                let all = *steps;
+                let own =
+                    run.take(all[..run.count()].iter().take_while(|step| !is_end(step)).count());
+                *steps = &all[own.count()..];
+                bytes += self.put_run(own, (route, topic), |index| &all[index], batch, encoders)?;
+                while let [end @ Step::Boundary(_), later @ ..] = *steps {
+                    self.begin(end, batch);
+                    *steps = later;
+                }
+            }
         }
         Ok(bytes)
     }
@@ -55,31 +68,31 @@ impl Sinks {
         Ok(bytes)
     }
 
-    /// Takes a run that is not empty, and what gives each record's step. Gives its size.
+    /// Takes a run of one transaction, which is not empty, and what gives each record's step. Gives its size.
     #[inline(always)]
-    fn put_run(
+    fn put_run<S: Borrow<Step>>(
         &mut self,
         mut run: Run,
         (route, topic): (usize, outbox::Destination),
-        step: impl Fn(usize) -> Step,
+        step: impl Fn(usize) -> S,
         batch: &ChangeBatch,
         encoders: &[Arc<RouteEncoder>],
     ) -> Result<usize> {
         let (count, size) = (run.count(), run.size());
-        // No transaction ends among them, or there would be a step for that.
-        self.begin(&step(0), batch);
+        self.begin(step(0).borrow(), batch);
         loop {
             if matches!(self.routes[route].key, RouteKey::Row) {
-                run.skip(self.outbox.append_keyed(topic, run));
+                run.take(self.outbox.append_keyed(topic, run));
             }
             let Some(record) = run.take_first() else { break };
-            let step = &step(count - run.count() - 1);
+            let step = step(count - run.count() - 1);
+            let step = step.borrow();
             self.put(step, record).or_else(|fault| {
                 self.set_aside(step, batch, placed(fault, step, batch, encoders))
             })?;
         }
         // A piece that only ends their transaction is described by the last.
-        self.begin(&step(count - 1), batch);
+        self.begin(step(count - 1).borrow(), batch);
         Ok(size)
     }
 }

@@ -45,9 +45,12 @@ impl<'a> Run<'a> {
         self.records.iter().map(|&[start, middle, end]| (&self.bytes[start..end], middle - start))
     }
 
-    /// Leaves out the first so many.
-    pub fn skip(&mut self, count: usize) {
-        self.records = self.records.get(count..).unwrap_or_default();
+    /// Takes out the first so many, or all.
+    #[inline(always)]
+    pub fn take(&mut self, most: usize) -> Self {
+        let first;
+        (first, self.records) = self.records.split_at(most.min(self.count()));
+        Self { records: first, ..*self }
     }
 
     /// Takes out the first.
@@ -71,20 +74,18 @@ fn are_alike(one: &Change, other: &Change) -> bool {
 
 impl TableEncoder {
     /// Takes the first few changes, up to one that does not give exactly one plain record. That may be the first.
-    /// `changes` gives them by their index.
     #[inline(never)]
-    pub fn encode_run<'a, 'b>(
+    pub fn encode_run<'a, 'b, I: Iterator<Item = &'a Change> + Clone>(
         &self,
-        changes: impl Fn(usize) -> Option<&'a Change>,
+        changes: I,
         batch: &ChangeBatch,
         scratch: &'b mut Scratch,
     ) -> Run<'b> {
-        let followers = |from, model: Change| {
-            let alike =
-                (from..).map_while(&changes).take_while(move |next| are_alike(&model, next));
+        let followers = |later: &I, _, model: Change| {
+            let alike = later.clone().take_while(move |next| are_alike(&model, next));
             alike.map(|change| rows(change, batch).map(Option::unwrap_or_default))
         };
-        self.encode_many(&changes, followers, batch, scratch)
+        self.encode_many(changes, followers, batch, scratch)
     }
 
     /// The same, for the first few of a series.
@@ -95,16 +96,21 @@ impl TableEncoder {
         batch: &ChangeBatch,
         scratch: &'b mut Scratch,
     ) -> Run<'b> {
-        let changes = |index| (index < series.count()).then(|| series.get(index));
-        self.encode_many(changes, |from, _| series.rows(from, batch), batch, scratch)
+        self.encode_many(series.changes(), |_, from, _| series.rows(from, batch), batch, scratch)
     }
 
-    /// `followers` gives the rows of the changes from an index on, as long as they are like the given one.
+    /// `followers` takes the changes that are left and the first one's index, and gives their rows as long as they
+    /// are like the given one.
     #[inline(always)]
-    fn encode_many<'a, 'b, C: Borrow<Change>, R: Iterator<Item = [&'a [Cell]; 2]>>(
+    fn encode_many<
+        'a,
+        'b,
+        I: Iterator<Item: Borrow<Change>>,
+        R: Iterator<Item = [&'a [Cell]; 2]>,
+    >(
         &self,
-        changes: impl Fn(usize) -> Option<C>,
-        followers: impl Fn(usize, Change) -> R,
+        mut changes: I,
+        followers: impl Fn(&I, usize, Change) -> R,
         batch: &ChangeBatch,
         Scratch { clock, head, old_key, value: out, records, .. }: &'b mut Scratch,
     ) -> Run<'b> {
@@ -116,12 +122,13 @@ impl TableEncoder {
         let mut tries_moulds = true;
         while is_plain
             && out.len() < MOST_BYTES
-            && let Some(change) = changes(records.len())
+            && let Some(change) = changes.next()
             && let Some(message) = self.sole_message(change.borrow(), batch, clock)
             && let Some(bounds) = self.append_record(&message, head, old_key, out)
         {
             records.push(bounds);
-            let followers = || followers(records.len(), *message.change);
+            let taken = records.len();
+            let followers = || followers(&changes, taken, *message.change);
             if let Writer::Avro(writer) = &self.writer
                 && tries_moulds
                 && followers().next().is_some()
@@ -133,6 +140,7 @@ impl TableEncoder {
                     // The cause is mostly the schema, and each try costs as much as a record.
                     None => tries_moulds = false,
                 }
+                changes.by_ref().take(records.len() - taken).for_each(drop);
             }
         }
         Run { bytes: out, records }

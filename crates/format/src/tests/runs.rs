@@ -110,7 +110,9 @@ fn a_run_has_the_records_that_its_changes_give_alone() {
             let series = series.filter(|_| rng.bool());
             let mut run = match series {
                 Some(series) => encoder.encode_series(&series, &batch, &mut scratch),
-                None => encoder.encode_run(|index| Some(&rest.get(index)?.0), &batch, &mut scratch),
+                None => {
+                    encoder.encode_run(rest.iter().map(|(change, _)| change), &batch, &mut scratch)
+                }
             };
             taken[usize::from(series.is_some())] += run.count();
             left += usize::from(run.count() == 0);
