@@ -79,7 +79,7 @@ impl Desk {
         self.checkpoint.requests_read_to = self.requests_read_to.get();
         self.store = match self.scribe.as_mut().zip(listing) {
             Some((scribe, listing)) => {
-                scribe.commit(self.store, &mut self.checkpoint, &listing, offsets).await?
+                scribe.commit(self.store, &mut self.checkpoint, listing, offsets).await?
             }
             None => self.store.commit(self.checkpoint.clone()).await?,
         };

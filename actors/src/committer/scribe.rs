@@ -7,12 +7,13 @@ use rowcast_commits::{Entry, Listing, Offsets, StreamState};
 use rowcast_fault::{Fault, Result, failpoint};
 use rowcast_kafka::{Appender, BatchBuilder, Partition, ReadTo, Stamp, TopicSettings};
 use rowcast_plan::JobPlan;
-use tokio::{task::yield_now, try_join};
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 use super::{Checkpoint, Store};
 use crate::transport::{Proxy, Transport};
 
 const PART_BYTES: usize = 480 << 10;
+const PARTS_AHEAD: usize = 6;
 const RENAME: &str = "name another with --commit-stream-topic";
 
 /// The topic, found fit for a stream of this job's.
@@ -155,27 +156,30 @@ impl Scribe {
         &mut self,
         mut store: Store,
         checkpoint: &mut Checkpoint,
-        listing: &Listing,
+        listing: Box<Listing>,
         offsets: Offsets,
     ) -> Result<Store> {
         let (is_atomic, mut has_parts) = (matches!(store, Store::Kafka(_)), false);
         if let Checkpoint { job, commit_stream: Some(state), .. } = checkpoint {
-            let parts =
-                state.advance(job, (listing, offsets), self.producer, self.part_bytes, is_atomic);
-            let mut values = parts.map(|part| part.map(|part| part.to_json()));
-            let mut next = values.next().transpose()?;
-            has_parts = next.is_some();
-            if has_parts && is_atomic {
-                store = store.admit(vec![self.partition.clone()]).await?;
+            let (mut next, job, producer, part_bytes) =
+                (state.clone(), job.clone(), self.producer, self.part_bytes);
+            let (made, mut values) = mpsc::channel(PARTS_AHEAD);
+            // No records flow during a commit, so parts are made while the broker takes the earlier
+            // ones, and while this thread encodes the next commit's.
+            let making = spawn_blocking(move || {
+                for part in next.advance(&job, (&listing, offsets), producer, part_bytes, is_atomic)
+                {
+                    made.blocking_send(part?.to_json()).map_err(|_| given_up())?;
+                }
+                Ok(next)
+            });
+            while let Some(value) = values.recv().await {
+                if !std::mem::replace(&mut has_parts, true) && is_atomic {
+                    store = store.admit(vec![self.partition.clone()]).await?;
+                }
+                self.write(&value).await?;
             }
-            // No records flow during a commit, so the next part is made while the broker takes this one.
-            while let Some(value) = next {
-                let following = async {
-                    yield_now().await;
-                    values.next().transpose()
-                };
-                ((), next) = try_join!(self.write(&value), following)?;
-            }
+            *state = making.await.unwrap_or_else(|_| Err(given_up()))?;
         }
         failpoint::reach("parts-written");
         let store = store.commit(checkpoint.clone()).await?;
@@ -203,4 +207,8 @@ impl Scribe {
             }
         }
     }
+}
+
+fn given_up() -> Fault {
+    Fault::transient("the commit was given up")
 }
