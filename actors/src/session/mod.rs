@@ -43,11 +43,43 @@ fn on_actor_thread<T: Send, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().name("pipeline".to_owned());
-        let thread = thread.spawn_scoped(scope, || actix::System::new().block_on(work()));
+        let thread = thread.spawn_scoped(scope, || {
+            let system = actix::System::new();
+            let runtime = system.runtime().tokio_runtime().handle().clone();
+            let result = system.block_on(work());
+            // When a half-sent request is dropped, rskafka spawns a task, which panics outside a runtime.
+            let _inside = runtime.enter();
+            drop(system);
+            result
+        });
         let thread =
             thread.map_err(|error| Fault::fatal(format!("cannot start a thread: {error}")))?;
         thread
             .join()
             .unwrap_or_else(|_| Err(Fault::fatal("the job panicked; this is a bug in Rowcast")))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_is_left_at_the_end_may_spawn_as_it_is_dropped() {
+        struct HalfSent(std::sync::mpsc::Sender<()>);
+        impl Drop for HalfSent {
+            fn drop(&mut self) {
+                tokio::spawn(async {});
+                self.0.send(()).ok();
+            }
+        }
+        let (dropped, has_spawned) = std::sync::mpsc::channel();
+        let ended = on_actor_thread(async move || {
+            let request = HalfSent(dropped);
+            tokio::task::spawn_local(async { (request, std::future::pending::<()>().await) });
+            tokio::task::yield_now().await;
+            Ok(7)
+        });
+        assert_eq!((ended, has_spawned.try_recv()), (Ok(7), Ok(())));
+    }
 }

@@ -109,7 +109,11 @@ impl Events {
         };
         std::thread::Builder::new()
             .name("consumer".into())
-            .spawn(move || tokio::task::LocalSet::new().block_on(&runtime, work()))
+            .spawn(move || {
+                // rskafka needs the runtime even to drop a request.
+                let _inside = runtime.enter();
+                tokio::task::LocalSet::new().block_on(&runtime, work());
+            })
             .map_err(cannot_start)?;
         Ok(events)
     }
