@@ -113,8 +113,9 @@ fn eight(value: u64, least: usize) -> (u64, usize) {
     let twos = high | (fours - high * 100) << 16;
     let high = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
     let ones = high | (twos - high * 10) << 8;
-    let zeros = (ones | 1 << (64 - 8 * least)).trailing_zeros() / 8;
-    (ones | u64::from_le_bytes([b'0'; 8]), zeros as usize)
+    // Counted from the value, so that what follows the digits need not wait for them.
+    let length = (value as u32 | 1).ilog10() as usize + 1;
+    (ones | u64::from_le_bytes([b'0'; 8]), 8 - length.max(least).min(8))
 }
 
 #[cfg(test)]
