@@ -13,6 +13,8 @@ use rowcast_format::{Record, Run};
 use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Topic};
 use rowcast_plan::{Placement, ProducerProperties};
 
+const HASHED_AT_ONCE: usize = 20;
+
 struct Slot {
     partition: Partition,
     open: BatchBuilder,
@@ -143,7 +145,7 @@ impl Outbox {
     /// The same for a run's first records, as long as a key places each in a batch that has room for it.
     /// Gives how many it has taken.
     #[inline(never)]
-    pub fn append_keyed(&mut self, destination: Destination, run: Run) -> usize {
+    pub fn append_keyed(&mut self, destination: Destination, mut run: Run) -> usize {
         let TopicSlots { first, partitions, size_limit, .. } = self.topics[destination.topic];
         let (most, most_records) = (self.batch_bytes.min(size_limit), self.producer.batch_records);
         let hash = match (destination.placement, self.partitioner().hash()) {
@@ -151,21 +153,31 @@ impl Outbox {
             (_, Some(hash)) => hash,
         };
         let (slots, mut taken) = (&mut self.slots[first..], 0);
-        for (joined, key_length) in run.joined() {
-            let index = hash.partition(&joined[..key_length], partitions) as usize;
-            let open = &mut slots[index].open;
-            if key_length == 0
-                || Some(open.records()) == most_records
-                || !open.try_push_joined(most, joined, key_length)
-            {
-                break;
+        // A hash is a long chain of steps. Several overlap, unless a copy waits for each.
+        let mut indexes = [0; HASHED_AT_ONCE];
+        loop {
+            let (few, mut hashed) = (run.take(HASHED_AT_ONCE), 0);
+            let keyed = few.joined().take_while(|&(_, key_length)| key_length > 0);
+            for (index, (joined, key_length)) in indexes.iter_mut().zip(keyed) {
+                *index = hash.partition(&joined[..key_length], partitions) as usize;
+                hashed += 1;
             }
-            if let Some(listing) = &mut self.listing {
-                listing.add(first + index, true);
+            for (&index, (joined, key_length)) in indexes[..hashed].iter().zip(few.joined()) {
+                let open = &mut slots[index].open;
+                if Some(open.records()) == most_records
+                    || !open.try_push_joined(most, joined, key_length)
+                {
+                    return taken;
+                }
+                if let Some(listing) = &mut self.listing {
+                    listing.add(first + index, true);
+                }
+                taken += 1;
             }
-            taken += 1;
+            if hashed < HASHED_AT_ONCE {
+                return taken;
+            }
         }
-        taken
     }
 
     fn partitioner(&self) -> Partitioner {
@@ -264,6 +276,9 @@ impl Outbox {
 
 #[cfg(test)]
 mod tests {
+    use rowcast_change::{Cell, Change, ChangeBatch, ColumnType, Operation, Table};
+    use rowcast_format::{Envelope, Scratch, Shape, Style, TableEncoder, Titles};
+
     use super::*;
 
     fn outbox(placement: Placement) -> Result<(Outbox, Destination)> {
@@ -333,6 +348,42 @@ mod tests {
             batches(ProducerProperties { batch_records: Some(2), ..Default::default() }),
             [(11, 2), (11, 1)]
         );
+    }
+
+    #[test]
+    fn a_run_fills_the_batches_and_the_listing_that_its_records_would() {
+        let (mut rng, mut quickly) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100 {
+            let key: &[usize] = if rng.u8(..5) == 0 { &[] } else { &[0] };
+            let table = Table::sample("t", &[("id", ColumnType::Integer32)], key);
+            let titles = Titles { object_name: "t".into(), alias: None };
+            let shape = Shape::new(Envelope::Change, table.into(), titles, Style::default());
+            let (encoder, mut batch) = (TableEncoder::json(shape.unwrap()), ChangeBatch::default());
+            let changes = Vec::from_iter((0..rng.usize(..90)).map(|_| Change {
+                after: Some(batch.add_cells(&[Cell::Integer(rng.i64(..9999))])),
+                ..Change::new(1, Operation::Insert)
+            }));
+            let (mut scratch, batch_records) =
+                (Scratch::default(), rng.bool().then(|| rng.i32(1..30)));
+            let run = encoder.encode_run(changes.iter(), &batch, &mut scratch);
+            let [apart, together] = [false, true].map(|is_together| {
+                let ((mut outbox, destination), mut run) = (outbox(Placement::Keyed).unwrap(), run);
+                (outbox.batch_bytes, outbox.topics[0].size_limit) = (4000, 4000);
+                outbox.slots.iter_mut().for_each(|slot| slot.last_length = 4000);
+                (outbox.listing, outbox.producer.batch_records) =
+                    (Some(Listing::default()), batch_records);
+                while let Some(record) = run.take_first() {
+                    outbox.append(destination, record).unwrap();
+                    if is_together {
+                        quickly += run.take(outbox.append_keyed(destination, run)).count();
+                    }
+                }
+                outbox.close_all();
+                format!("{:?}", (outbox.closed, outbox.listing))
+            });
+            assert!(apart == together);
+        }
+        assert!(quickly > 2000, "it took only {quickly}");
     }
 
     #[test]
