@@ -169,9 +169,10 @@ impl Scribe {
             let making = spawn_blocking(move || {
                 for part in next.advance(&job, (&listing, offsets), producer, part_bytes, is_atomic)
                 {
-                    made.blocking_send(part?.to_json()).map_err(|_| given_up())?;
+                    made.blocking_send(part?.to_json())
+                        .map_err(|_| Fault::transient("the commit was given up"))?;
                 }
-                Ok(next)
+                Ok::<_, Fault>(next)
             });
             while let Some(value) = values.recv().await {
                 if !std::mem::replace(&mut has_parts, true) && is_atomic {
@@ -179,7 +180,9 @@ impl Scribe {
                 }
                 self.write(&value).await?;
             }
-            *state = making.await.unwrap_or_else(|_| Err(given_up()))?;
+            *state = making
+                .await
+                .map_err(|_| Fault::fatal("the commit stream's thread has ended"))??;
         }
         failpoint::reach("parts-written");
         let store = store.commit(checkpoint.clone()).await?;
@@ -207,8 +210,4 @@ impl Scribe {
             }
         }
     }
-}
-
-fn given_up() -> Fault {
-    Fault::transient("the commit was given up")
 }
