@@ -25,19 +25,21 @@ pub(crate) type Blocks = Vec<(usize, Bytes)>;
 type Start = [u8; 8];
 
 /// Where every request is announced, before it is written.
-pub(super) struct Announcer(Sender<(Option<Start>, Blocks)>);
+pub(super) struct Announcer(Sender<(Start, Blocks)>);
 
 impl Announcer {
     pub fn announce(&self, request: &[u8], blocks: Blocks) {
-        // If the stream is gone, so is the request.
-        self.0.send((request.first_chunk().copied(), blocks)).ok();
+        if let Some(&start) = request.first_chunk() {
+            // If the stream is gone, so is the request.
+            self.0.send((start, blocks)).ok();
+        }
     }
 }
 
 pub(super) struct Splicer<S> {
     stream: S,
     /// As long as the queue for the stream, which those who ask keep short. `None` after a failure.
-    announced: Option<Receiver<(Option<Start>, Blocks)>>,
+    announced: Option<Receiver<(Start, Blocks)>>,
     frame: Vec<u8>,
     unsent: VecDeque<Bytes>,
 }
@@ -53,7 +55,7 @@ impl<S: AsyncWrite + Unpin> Splicer<S> {
     fn splice(&mut self) -> Option<()> {
         let mut frame = std::mem::take(&mut self.frame);
         let (length, request) = frame.split_first_chunk_mut::<LENGTH_BYTES>()?;
-        let start = Some(*request.first_chunk()?);
+        let start = *request.first_chunk()?;
         // Those before it were given up while they waited for the stream.
         let (_, blocks) =
             self.announced.as_ref()?.try_iter().find(|(announced, _)| *announced == start)?;
@@ -74,10 +76,11 @@ impl<S: AsyncWrite + Unpin> Splicer<S> {
             self.splice().ok_or_else(|| io::Error::other("a request cannot be put together"))?;
         }
         while !self.unsent.is_empty() {
-            let pieces = self.unsent.iter().take(MOST_PIECES).map(|piece| IoSlice::new(piece));
-            let pieces = Vec::from_iter(pieces);
-            let mut sent =
-                ready!(Pin::new(&mut self.stream).poll_write_vectored(context, &pieces))?;
+            let all: [_; MOST_PIECES] = std::array::from_fn(|index| {
+                IoSlice::new(self.unsent.get(index).map_or(&[], |piece| piece))
+            });
+            let pieces = &all[..self.unsent.len().min(MOST_PIECES)];
+            let mut sent = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, pieces))?;
             if sent == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }

@@ -21,6 +21,7 @@ fn partition(topic: &str, index: i32) -> Partition {
 fn sent<R: Request, O: Decodable>(request: &R) -> O {
     let mut out = Vec::new();
     request.write(&mut out, ApiVersion(Int16(R::VERSIONS.1))).unwrap();
+    assert_eq!(request.write_around_blocks(&mut out).unwrap(), []);
     let mut bytes = Bytes::from(out);
     let decoded = O::decode(&mut bytes, R::VERSIONS.1).unwrap();
     assert!(bytes.is_empty());
