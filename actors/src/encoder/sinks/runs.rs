@@ -22,25 +22,38 @@ impl Sinks {
         scratch: &mut Scratch,
     ) -> Result<usize> {
         let mut bytes = 0;
-        let is_end = |step: &&Step| matches!(step, Step::Boundary(_));
         while let [Step::Write { route, key: None, .. }, ..] = **steps
             && let changes = steps.iter().filter(|step| !is_end(step))
             && let changes = changes.map_while(|step| step.plain_change(route))
             && changes.clone().nth(1).is_some()
             && let Destination::Topic(topic) = self.routes[route].destination
-            && let mut run = encoders[route].plain.encode_run(changes, batch, scratch)
+            && let run = encoders[route].plain.encode_run(changes, batch, scratch)
             && run.count() > 0
         {
-            while run.count() > 0 {
-                let all = *steps;
-                let own =
-                    run.take(all[..run.count()].iter().take_while(|step| !is_end(step)).count());
-                *steps = &all[own.count()..];
-                bytes += self.put_run(own, (route, topic), |index| &all[index], batch, encoders)?;
-                while let [end @ Step::Boundary(_), later @ ..] = *steps {
-                    self.begin(end, batch);
-                    *steps = later;
-                }
+            bytes += self.put_transactions(run, (route, topic), steps, batch, encoders)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Takes a run, its records' steps, and the ends of transactions among and after those. Gives its size.
+    #[inline(always)]
+    fn put_transactions(
+        &mut self,
+        mut run: Run,
+        place: (usize, outbox::Destination),
+        steps: &mut &[Step],
+        batch: &ChangeBatch,
+        encoders: &[Arc<RouteEncoder>],
+    ) -> Result<usize> {
+        let mut bytes = 0;
+        while run.count() > 0 {
+            let all = *steps;
+            let own = run.take(all[..run.count()].iter().take_while(|step| !is_end(step)).count());
+            *steps = &all[own.count()..];
+            bytes += self.put_run(own, place, |index| &all[index], batch, encoders)?;
+            while let [end @ Step::Boundary(_), later @ ..] = *steps {
+                self.begin(end, batch);
+                *steps = later;
             }
         }
         Ok(bytes)
@@ -95,4 +108,8 @@ impl Sinks {
         self.begin(step(count - 1).borrow(), batch);
         Ok(size)
     }
+}
+
+fn is_end(step: &Step) -> bool {
+    matches!(step, Step::Boundary(_))
 }
