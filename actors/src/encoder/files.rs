@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use rowcast_change::{Change, ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{AvroReader, Container, Envelope, Format, Record};
-use rowcast_frames::{FrameWriter, PREAMBLE, mark_skippable};
+use rowcast_frames::{PREAMBLE, Recorder, mark_skippable};
 use rowcast_plan::Stream;
 
 use crate::disk::Piece;
@@ -24,7 +24,7 @@ struct Open {
     /// A container's schemas, each with whose it is. `container` is made from them when needed.
     schemas: Vec<((TableId, Envelope), String)>,
     container: Option<Container>,
-    frames: FrameWriter,
+    frames: Recorder,
     in_transaction: bool,
     /// Whether one is among the bytes.
     has_layout: bool,
@@ -166,7 +166,6 @@ impl FileOutbox {
         batch: &ChangeBatch,
     ) -> usize {
         let (open, id) = (&mut self.files[slot.file], route as TableId);
-        let start = open.bytes.len();
         if let Some((table, is_written @ false)) = &mut slot.layout {
             (*is_written, open.has_layout) = (true, true);
             open.frames.write(
@@ -175,11 +174,11 @@ impl FileOutbox {
                 &mut open.bytes,
             );
         }
-        open.frames.write(&Event::Change(Change { table: id, ..*change }), batch, &mut open.bytes);
+        let size =
+            open.frames.write_change(&Change { table: id, ..*change }, batch, &mut open.bytes);
         if !std::mem::replace(&mut open.in_transaction, true) {
             self.unended.push(slot.file);
         }
-        let size = open.bytes.len() - start;
         self.room_for_frames = self.room_for_frames.saturating_sub(size);
         size
     }
@@ -205,6 +204,7 @@ impl FileOutbox {
     /// Makes the next pieces hold all that there is.
     pub fn close_all(&mut self) {
         self.room_for_frames = 0;
+        self.files.iter_mut().for_each(|open| open.frames.flush(&mut open.bytes));
     }
 
     pub fn take_pieces(&mut self) -> Vec<Piece> {

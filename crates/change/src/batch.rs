@@ -182,11 +182,6 @@ impl ChangeBatch {
         Mark([self.cells.len(), self.text.len(), self.bytes.len()])
     }
 
-    #[inline(always)]
-    pub(crate) fn cell_count(&self) -> usize {
-        self.cells.len()
-    }
-
     /// How many bytes of values have been stored since.
     pub fn growth(&self, Mark([cells, text, bytes]): Mark) -> usize {
         (self.cells.len() - cells) * size_of::<Cell>() + self.text.len() - text + self.bytes.len()
@@ -268,15 +263,19 @@ impl ChangeBatch {
             Cell::Text(span) => Cell::Text(self.add_text(from.text(span))),
             Cell::Decimal(span) => Cell::Decimal(self.add_text(from.text(span))),
             Cell::Bytes(span) => Cell::Bytes(self.add_bytes(from.bytes(span).iter().copied())),
-            Cell::Array(span) | Cell::Record(span) => {
-                let cells =
-                    Vec::from_iter(from.cells(span).iter().map(|&cell| self.copy(cell, from)));
-                (if matches!(cell, Cell::Array(_)) { Cell::Array } else { Cell::Record })(
-                    self.add_cells(&cells),
-                )
-            }
+            Cell::Array(span) => Cell::Array(self.copy_row(span, from)),
+            Cell::Record(span) => Cell::Record(self.copy_row(span, from)),
             other => other,
         }
+    }
+
+    /// The same, for a row.
+    pub fn copy_row(&mut self, row: Span, from: &Self) -> Span {
+        let own = self.add_cells(from.cells(row));
+        for index in own.range() {
+            self.cells[index] = self.copy(self.cells[index], from);
+        }
+        own
     }
 
     /// The start of text or bytes that are longer than this. No character is split.
@@ -296,6 +295,11 @@ impl ChangeBatch {
     #[inline]
     pub fn cells(&self, span: Span) -> &[Cell] {
         &self.cells[span.range()]
+    }
+
+    /// All rows' cells.
+    pub fn all_cells(&self) -> &[Cell] {
+        &self.cells
     }
 
     /// What [`Self::add_text`] stored.

@@ -4,7 +4,7 @@
 
 use rowcast_short::prefetch_after;
 
-use crate::{Cell, Change, ChangeBatch, LogPlace, Position, Span, batch::USUAL_ROW};
+use crate::{Cell, Change, ChangeBatch, LogPlace, Position, Span, TableId, batch::USUAL_ROW};
 
 /// Changes that differ only in their ordinals, which count up, and their rows.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,22 +16,12 @@ pub struct Series {
 }
 
 impl Series {
-    /// Of one change, if its rows are the batch's last cells, and it has no place in the log of its own.
-    #[inline(always)]
-    pub fn new(first: Change, batch: &ChangeBatch) -> Option<Self> {
+    /// Of so many, whose rows the caller has stored one after another. `None` if they have no cell, or the
+    /// first has a place in the log of its own.
+    pub fn new(first: Change, count: u32) -> Option<Self> {
         let stride = [first.before, first.after].map(|row| row.map_or(0, Span::length) as u32);
-        let series = Self { first, count: 1, stride: stride[0] + stride[1] };
-        let is_last = series.start() + series.stride as usize == batch.cell_count();
-        (is_last && series.stride > 0 && first.log == LogPlace::default()).then_some(series)
-    }
-
-    /// Adds a change, if the batch has had just its rows since the last one's.
-    #[inline(always)]
-    pub fn try_grow(&mut self, batch: &ChangeBatch) -> bool {
-        let follows =
-            self.start() + (self.count() + 1) * self.stride as usize == batch.cell_count();
-        self.count += u32::from(follows);
-        follows
+        let series = Self { first, count, stride: stride[0] + stride[1] };
+        (count > 0 && series.stride > 0 && first.log == LogPlace::default()).then_some(series)
     }
 
     #[inline(always)]
@@ -64,20 +54,20 @@ impl Series {
 
     /// All, in order.
     #[inline(always)]
-    pub fn changes(&self) -> impl Iterator<Item = Change> {
+    pub fn changes(&self) -> impl ExactSizeIterator<Item = Change> {
         (0..self.count()).map(|index| self.get(index))
     }
 
-    /// The old and the new row of each from this index on. One that it has not is empty.
+    /// The old and the new row of each of the last so many. One that it has not is empty.
     #[inline(always)]
-    pub fn rows<'a>(
+    pub fn last_rows<'a>(
         &self,
-        from: usize,
+        count: usize,
         batch: &'a ChangeBatch,
     ) -> impl Iterator<Item = [&'a [Cell]; 2]> + use<'a> {
         let (stride, old) = (self.stride as usize, self.first.before.map_or(0, Span::length));
         let [start, end] =
-            [from.min(self.count()), self.count()].map(|at| self.start() + at * stride);
+            [self.count().saturating_sub(count), self.count()].map(|at| self.start() + at * stride);
         let changes = batch.cells(Span::new(start, end)).chunks_exact(stride);
         changes.map(move |cells| {
             prefetch_after::<USUAL_ROW>(cells);
@@ -92,6 +82,11 @@ impl Series {
             count: self.count - skipped as u32,
             ..*self
         })
+    }
+
+    /// The same changes in another table, from this position on.
+    pub fn placed(self, table: TableId, position: Position) -> Self {
+        Self { first: Change { table, position, ..self.first }, ..self }
     }
 
     /// The first, and more up to so many in all.
@@ -113,19 +108,12 @@ mod tests {
     }
 
     #[test]
-    fn it_gives_back_the_changes_whose_rows_it_grew_over() {
+    fn it_gives_back_the_changes_whose_rows_follow_the_first_ones() {
         for images in [[true, true], [true, false], [false, true]] {
             let mut batch = ChangeBatch::default();
             add(&mut batch, images, 0);
-            let mut changes = vec![add(&mut batch, images, 5)];
-            let mut series = Series::new(changes[0], &batch).unwrap();
-            for ordinal in 6..9 {
-                changes.push(add(&mut batch, images, ordinal));
-                assert_eq!([(); 2].map(|()| series.try_grow(&batch)), [true, false]);
-            }
-            batch.add_cells(&[Cell::Null]);
-            add(&mut batch, images, 9);
-            assert!(!series.try_grow(&batch));
+            let changes = Vec::from_iter((5..9).map(|ordinal| add(&mut batch, images, ordinal)));
+            let series = Series::new(changes[0], 4).unwrap();
 
             let all = |series: Series| Vec::from_iter(series.changes());
             assert_eq!(all(series), changes);
@@ -135,18 +123,17 @@ mod tests {
             let rows = changes[1..].iter().map(|change| {
                 [change.before, change.after].map(|row| row.map_or(&[][..], |row| batch.cells(row)))
             });
-            assert!(series.rows(1, &batch).eq(rows));
+            assert!(series.last_rows(3, &batch).eq(rows));
         }
     }
 
     #[test]
     fn none_starts_with_a_change_that_has_more_than_its_rows_or_has_no_row() {
         let mut batch = ChangeBatch::default();
-        assert_eq!(Series::new(add(&mut batch, [false; 2], 1), &batch), None);
+        assert_eq!(Series::new(add(&mut batch, [false; 2], 1), 1), None);
         let change = add(&mut batch, [true; 2], 1);
         let log = LogPlace { own: 1, ..change.log };
-        assert_eq!(Series::new(Change { log, ..change }, &batch), None);
-        batch.add_cells(&[Cell::Null]);
-        assert_eq!(Series::new(change, &batch), None);
+        assert_eq!(Series::new(Change { log, ..change }, 1), None);
+        assert_eq!(Series::new(change, 0), None);
     }
 }

@@ -17,46 +17,67 @@ const NOT_FINITE: [NotFinite; 3] =
 pub fn write_cells(cells: &[Cell], batch: &ChangeBatch, out: &mut Vec<u8>) {
     out.put_u32(cells.len() as u32);
     for &cell in cells {
-        let mut put = |tag: u8, bytes: &[u8]| {
-            out.push(tag);
-            out.extend_from_slice(bytes);
-        };
+        out.push(tag(cell));
         match cell {
-            Cell::Absent => put(b'-', &[]),
-            Cell::Unchanged => put(b'=', &[]),
-            Cell::Null => put(b'n', &[]),
-            Cell::Boolean(value) => put(b'b', &[value.into()]),
-            Cell::Integer(value) => put(b'i', &value.to_be_bytes()),
-            Cell::Float32(value) => put(b'f', &value.to_be_bytes()),
-            Cell::Float64(value) => put(b'g', &value.to_be_bytes()),
-            Cell::Time(time) => put(b't', &time.to_be_bytes()),
-            Cell::NotFinite(value) => put(b'!', &[value as u8]),
-            Cell::Decimal(span) => write_sized(b'p', batch.text(span).as_bytes(), out),
-            Cell::Text(span) => write_sized(b's', batch.text(span).as_bytes(), out),
-            Cell::Bytes(span) => write_sized(b'x', batch.bytes(span), out),
-            Cell::Date(date) => write_date(b'd', date, out),
-            Cell::Timestamp(date, time) | Cell::Instant(date, time) => {
-                write_date(if matches!(cell, Cell::Instant(..)) { b'z' } else { b'm' }, date, out);
-                out.put_u64(time);
-            }
-            Cell::Group => put(b'+', &[]),
-            Cell::Array(span) | Cell::Record(span) => {
-                out.push(if matches!(cell, Cell::Array(_)) { b'a' } else { b'r' });
-                write_cells(batch.cells(span), batch, out);
-            }
+            Cell::Decimal(span) | Cell::Text(span) => write_sized(batch.text(span).as_bytes(), out),
+            Cell::Bytes(span) => write_sized(batch.bytes(span), out),
+            Cell::Array(span) | Cell::Record(span) => write_cells(batch.cells(span), batch, out),
+            _ => write_fixed(cell, out),
         }
     }
 }
 
-fn write_sized(tag: u8, bytes: &[u8], out: &mut Vec<u8>) {
-    out.push(tag);
+#[inline(always)]
+pub(crate) fn tag(cell: Cell) -> u8 {
+    match cell {
+        Cell::Absent => b'-',
+        Cell::Unchanged => b'=',
+        Cell::Null => b'n',
+        Cell::Boolean(_) => b'b',
+        Cell::Integer(_) => b'i',
+        Cell::Float32(_) => b'f',
+        Cell::Float64(_) => b'g',
+        Cell::Decimal(_) => b'p',
+        Cell::Text(_) => b's',
+        Cell::Bytes(_) => b'x',
+        Cell::Date(_) => b'd',
+        Cell::Time(_) => b't',
+        Cell::Timestamp(..) => b'm',
+        Cell::Instant(..) => b'z',
+        Cell::NotFinite(_) => b'!',
+        Cell::Array(_) => b'a',
+        Cell::Group => b'+',
+        Cell::Record(_) => b'r',
+    }
+}
+
+/// Appends a cell's value, if that has a fixed length.
+#[inline(always)]
+pub(crate) fn write_fixed(cell: Cell, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Boolean(value) => out.push(value.into()),
+        Cell::Integer(value) => out.extend(value.to_be_bytes()),
+        Cell::Float32(value) => out.extend(value.to_be_bytes()),
+        Cell::Float64(value) => out.extend(value.to_be_bytes()),
+        Cell::Time(time) => out.extend(time.to_be_bytes()),
+        Cell::NotFinite(value) => out.push(value as u8),
+        Cell::Date(date) => write_date(date, out),
+        Cell::Timestamp(date, time) | Cell::Instant(date, time) => {
+            write_date(date, out);
+            out.extend(time.to_be_bytes());
+        }
+        _ => {}
+    }
+}
+
+fn write_sized(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&(bytes.len() as u32).to_be_bytes());
     out.extend_from_slice(bytes);
 }
 
-fn write_date(tag: u8, date: Date, out: &mut Vec<u8>) {
+fn write_date(date: Date, out: &mut Vec<u8>) {
     let [a, b, c, d] = date.year.to_be_bytes();
-    out.extend_from_slice(&[tag, a, b, c, d, date.month, date.day]);
+    out.extend_from_slice(&[a, b, c, d, date.month, date.day]);
 }
 
 /// Takes a row. Bytes that follow it make that quicker.
@@ -109,7 +130,7 @@ fn read_rest(
             b'f' => Cell::Float32(f32::from_be_bytes(take(body)?)),
             b'g' => Cell::Float64(f64::from_be_bytes(take(body)?)),
             b't' => Cell::Time(read_time(body)?),
-            b'!' => Cell::NotFinite(*NOT_FINITE.get(usize::from(*body.split_off_first()?))?),
+            b'!' => read_not_finite(body)?,
             b'+' => Cell::Group,
             b'a' if depth < DEEPEST => Cell::Array(inner(body)?),
             b'r' if (1..DEEPEST).contains(&depth) => Cell::Record(inner(body)?),
@@ -167,7 +188,7 @@ pub(crate) fn take<const COUNT: usize>(body: &mut &[u8]) -> Option<[u8; COUNT]> 
 }
 
 #[inline(always)]
-fn read_count(body: &mut &[u8]) -> Option<usize> {
+pub(crate) fn read_count(body: &mut &[u8]) -> Option<usize> {
     Some(u32::from_be_bytes(take(body)?) as usize)
 }
 
@@ -182,14 +203,18 @@ fn read_text(
     body.split_off(..length).map(|_| span)
 }
 
+pub(crate) fn read_not_finite(body: &mut &[u8]) -> Option<Cell> {
+    Some(Cell::NotFinite(*NOT_FINITE.get(usize::from(*body.split_off_first()?))?))
+}
+
 #[inline(always)]
-fn read_date(body: &mut &[u8]) -> Option<Date> {
+pub(crate) fn read_date(body: &mut &[u8]) -> Option<Date> {
     let (year, [month, day]) = (i32::from_be_bytes(take(body)?), take(body)?);
     // MySQL has dates with zeros.
     (month <= 12 && day <= 31).then_some(Date { year, month, day })
 }
 
 #[inline(always)]
-fn read_time(body: &mut &[u8]) -> Option<u64> {
+pub(crate) fn read_time(body: &mut &[u8]) -> Option<u64> {
     Some(u64::from_be_bytes(take(body)?)).filter(|&time| time <= DAY as u64)
 }

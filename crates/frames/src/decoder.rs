@@ -10,12 +10,12 @@ use rowcast_change::{
     Change, ChangeBatch, Event, LogPlace, Operation, Position, Series, Span, Table, TableId,
 };
 use rowcast_fault::{Fault, Result};
-use rowcast_short::crc32c;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Frame, Kind, LENGTH_BYTES,
+    Frame, Kind,
     cells::{read_cells, take},
+    columns::read_columns,
     writer::{HAS_AFTER, HAS_BEFORE, OPERATIONS},
 };
 
@@ -58,32 +58,6 @@ impl Sort {
         }
         Some([before, after])
     }
-
-    /// Stores the rows of the first frame, if it is a change of this sort. Gives its checksum, and what follows it.
-    #[inline(always)]
-    fn read_alike<'a>(
-        &self,
-        bytes: &'a [u8],
-        batch: &mut ChangeBatch,
-    ) -> Option<(&'a [u8; 4], &'a [u8])> {
-        let mut rest = bytes;
-        let (length, [kind]) = (u32::from_be_bytes(take(&mut rest)?) as usize, take(&mut rest)?);
-        let (table, _, code_and_images) = read_start(&mut rest)?;
-        (kind == Kind::Change as u8 && self.is(table, code_and_images)).then_some(())?;
-        let (covered, end) = bytes.split_at_checked(LENGTH_BYTES + 1 + length)?;
-        let (checksum, later) = end.split_first_chunk()?;
-        (crc32c(covered) == u32::from_be_bytes(*checksum)).then_some(())?;
-        self.read_rows(&mut rest, batch).filter(|_| rest.len() == end.len())?;
-        Some((checksum, later))
-    }
-}
-
-/// Takes a change's table, its ordinal, and its operation's code and its images.
-#[inline(always)]
-fn read_start(body: &mut &[u8]) -> Option<(TableId, u64, [u8; 2])> {
-    let mut start = body.split_off(..14)?;
-    let table = u32::from_be_bytes(take(&mut start)?);
-    Some((table, u64::from_be_bytes(take(&mut start)?), take(&mut start)?))
 }
 
 impl FrameDecoder {
@@ -119,7 +93,7 @@ impl FrameDecoder {
             }),
             Kind::CopyFinished => body.try_get_u32().ok().map(Event::CopyFinished),
             Kind::Skip if body.len() == size_of::<u32>() => return Ok(None),
-            Kind::Begin | Kind::Skip | Kind::Message => None,
+            Kind::Begin | Kind::Series | Kind::Skip | Kind::Message => None,
         };
         event.filter(|_| body.is_empty()).map(Some).ok_or_else(|| malformed(kind))
     }
@@ -158,24 +132,20 @@ impl FrameDecoder {
         self.read_change(bytes, length, batch).ok_or_else(|| malformed(Kind::Change))
     }
 
-    /// Takes a series of the change just decoded, and adds those of the first frames that are like it, and whole
-    /// and sound. Appends their checksums, and gives their length. The next frame is left for [`Self::decode`].
-    #[inline(never)]
-    pub fn grow(
-        &self,
-        series: &mut Series,
-        bytes: &[u8],
-        checksums: &mut Vec<[u8; 4]>,
-        batch: &mut ChangeBatch,
-    ) -> usize {
-        let (Some(sort), mut rest) = (self.latest, bytes) else { return 0 };
-        while let Some((checksum, later)) = sort.read_alike(rest, batch)
-            && series.try_grow(batch)
-        {
-            checksums.push(*checksum);
-            rest = later;
-        }
-        bytes.len() - rest.len()
+    /// The changes of a series' frame, which only a file has. Their ordinals count from 0.
+    pub fn series(&mut self, body: &[u8], batch: &mut ChangeBatch) -> Result<Series> {
+        self.read_series(body, batch).ok_or_else(|| malformed(Kind::Series))
+    }
+
+    fn read_series(&mut self, mut body: &[u8], batch: &mut ChangeBatch) -> Option<Series> {
+        let (table, [code, images, count]) =
+            (u32::from_be_bytes(take(&mut body)?), take(&mut body)?);
+        let Sort { operation, width, .. } = self.sort(table, [code, images])?;
+        let size = [count.into(), width * images.count_ones() as usize];
+        let mut cells = read_columns(body, size, batch).filter(|_| self.placed.is_empty())?;
+        let rows = [HAS_BEFORE, HAS_AFTER]
+            .map(|image| (images & image != 0).then(|| cells.take_first(width)));
+        Series::new(self.begun(Change::new(table, operation), rows, batch)?, count.into())
     }
 
     #[inline(always)]
@@ -186,19 +156,32 @@ impl FrameDecoder {
         batch: &mut ChangeBatch,
     ) -> Option<Change> {
         let mut rest = bytes;
-        let (table, ordinal, code_and_images) = read_start(&mut rest)?;
+        let mut start = rest.split_off(..14)?;
+        let table = u32::from_be_bytes(take(&mut start)?);
+        let (ordinal, code_and_images) = (u64::from_be_bytes(take(&mut start)?), take(&mut start)?);
         let sort = match self.latest {
             Some(sort) if sort.is(table, code_and_images) => sort,
             _ => self.sort(table, code_and_images)?,
         };
-        let ([before, after], operation) = (sort.read_rows(&mut rest, batch)?, sort.operation);
+        let rows = sort.read_rows(&mut rest, batch)?;
         let log = if self.placed.is_empty() { LogPlace::default() } else { self.place(batch)? };
+        let position = Position { commit: 0, ordinal };
+        let change = Change { position, log, ..Change::new(table, sort.operation) };
+        self.begun(change, rows, batch).filter(|_| bytes.len() - rest.len() == length)
+    }
+
+    /// The change with these rows, and all that the last `Begin` frame has said.
+    #[inline(always)]
+    fn begun(
+        &self,
+        change: Change,
+        [before, after]: [Option<Span>; 2],
+        batch: &mut ChangeBatch,
+    ) -> Option<Change> {
         let user = (!self.user.is_empty()).then(|| batch.add_text(&self.user));
         let (commit, time, transaction) = self.begun?;
-        let position = Position { commit, ordinal };
-        let change =
-            Change { table, operation, time, transaction, user, position, log, before, after };
-        (bytes.len() - rest.len() == length).then_some(change)
+        let position = Position { commit, ..change.position };
+        Some(Change { time, transaction, user, position, before, after, ..change })
     }
 
     #[inline(never)]

@@ -22,6 +22,8 @@ pub enum Kind {
     Begin = b'B',
     /// A change.
     Change = b'C',
+    /// Several that differ only in their rows.
+    Series = b'N',
     /// The end of a transaction.
     Boundary = b'E',
     /// Where the log has the next change.
@@ -74,6 +76,7 @@ impl<'a> Frame<'a> {
             Change,
             Begin,
             Boundary,
+            Series,
             LogPlace,
             Cursor,
             Layout,

@@ -4,14 +4,17 @@
 //! each version. Nothing here does I/O, and nothing that is read is trusted.
 
 mod cells;
+mod columns;
 mod decoder;
 mod frame;
+mod recorder;
 mod skip;
 mod writer;
 
 pub use cells::{read_cells, write_cells};
 pub use decoder::FrameDecoder;
 pub use frame::{Frame, Kind, LENGTH_BYTES, PREAMBLE, check_preamble, frame_length, write_frame};
+pub use recorder::Recorder;
 pub use skip::{SKIP_BYTES, mark_skippable, skippable};
 pub use writer::FrameWriter;
 

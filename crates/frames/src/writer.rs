@@ -57,7 +57,8 @@ impl FrameWriter {
         }
     }
 
-    fn write_change(&mut self, change: &Change, batch: &ChangeBatch, out: &mut Vec<u8>) {
+    /// Appends a change's `Begin` frame, unless that was the last.
+    pub(crate) fn begin(&mut self, change: &Change, batch: &ChangeBatch, out: &mut Vec<u8>) {
         let begin = (change.position.commit, change.time, change.transaction);
         let user = change.user.map_or("", |user| batch.text(user));
         if self.begun.replace(begin) != Some(begin) || self.user != user {
@@ -69,6 +70,10 @@ impl FrameWriter {
                 out.extend_from_slice(user.as_bytes());
             });
         }
+    }
+
+    fn write_change(&mut self, change: &Change, batch: &ChangeBatch, out: &mut Vec<u8>) {
+        self.begin(change, batch, out);
         if let Some(facts) = change.log.facts {
             write_frame(Kind::LogPlace, out, |out| {
                 out.put_u64(change.log.own);
@@ -79,18 +84,17 @@ impl FrameWriter {
         write_frame(Kind::Change, out, |out| {
             out.put_u32(change.table);
             out.put_u64(change.position.ordinal);
-            out.extend(
-                OPERATIONS
-                    .iter()
-                    .find(|(_, operation)| *operation == change.operation)
-                    .map(|found| found.0),
-            );
-            out.push(
-                change.before.map_or(0, |_| HAS_BEFORE) | change.after.map_or(0, |_| HAS_AFTER),
-            );
+            write_sort(change, out);
             for row in [change.before, change.after].into_iter().flatten() {
                 write_cells(batch.cells(row), batch, out);
             }
         });
     }
+}
+
+/// Appends the code of a change's operation, and which images it has.
+pub(crate) fn write_sort(change: &Change, out: &mut Vec<u8>) {
+    let found = OPERATIONS.iter().find(|(_, operation)| *operation == change.operation);
+    out.extend(found.map(|(code, _)| code));
+    out.push(change.before.map_or(0, |_| HAS_BEFORE) | change.after.map_or(0, |_| HAS_AFTER));
 }

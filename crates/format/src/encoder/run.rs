@@ -81,7 +81,7 @@ impl TableEncoder {
         batch: &ChangeBatch,
         scratch: &'b mut Scratch,
     ) -> Run<'b> {
-        let followers = |later: &I, _, model: Change| {
+        let followers = |later: &I, model: Change| {
             let alike = later.clone().take_while(move |next| are_alike(&model, next));
             alike.map(|change| rows(change, batch).map(Option::unwrap_or_default))
         };
@@ -96,11 +96,11 @@ impl TableEncoder {
         batch: &ChangeBatch,
         scratch: &'b mut Scratch,
     ) -> Run<'b> {
-        self.encode_many(series.changes(), |_, from, _| series.rows(from, batch), batch, scratch)
+        let followers = |later: &_, _| series.last_rows(ExactSizeIterator::len(later), batch);
+        self.encode_many(series.changes(), followers, batch, scratch)
     }
 
-    /// `followers` takes the changes that are left and the first one's index, and gives their rows as long as they
-    /// are like the given one.
+    /// `followers` takes the changes that are left, and gives their rows as long as they are like the given one.
     #[inline(always)]
     fn encode_many<
         'a,
@@ -110,7 +110,7 @@ impl TableEncoder {
     >(
         &self,
         mut changes: I,
-        followers: impl Fn(&I, usize, Change) -> R,
+        followers: impl Fn(&I, Change) -> R,
         batch: &ChangeBatch,
         Scratch { clock, head, old_key, value: out, records, .. }: &'b mut Scratch,
     ) -> Run<'b> {
@@ -128,7 +128,7 @@ impl TableEncoder {
         {
             records.push(bounds);
             let taken = records.len();
-            let followers = || followers(&changes, taken, *message.change);
+            let followers = || followers(&changes, *message.change);
             if let Writer::Avro(writer) = &self.writer
                 && tries_moulds
                 && followers().next().is_some()

@@ -91,9 +91,9 @@ fn random_changes(
             });
         change.position.ordinal += 1;
         for series in all[alike_from..].iter_mut().flat_map(|(_, series)| series) {
-            assert!(series.try_grow(batch));
+            *series = Series::new(*series.first(), series.count() as u32 + 1).unwrap();
         }
-        all.push((change, Series::new(change, batch)));
+        all.push((change, Series::new(change, 1)));
     }
     all
 }

@@ -1,10 +1,12 @@
 //! The frames against their golden file, and against damage.
 
+mod series;
+
 use rowcast_change::*;
 
 use super::*;
 
-const GOLDEN: &[u8] = include_bytes!("../golden/frames-1.bin");
+const GOLDEN: &[u8] = include_bytes!("../../golden/frames-1.bin");
 
 /// Every kind of frame, operation and cell.
 fn sample() -> ChangeBatch {
@@ -78,7 +80,10 @@ fn read(mut bytes: &[u8], check: fn(&[u8]) -> rowcast_fault::Result<Frame>) -> O
     check_preamble(bytes.split_off(..PREAMBLE.len())?).ok()?.then_some(())?;
     while !bytes.is_empty() {
         let frame = check(bytes.split_off(..frame_length(bytes).ok()??)?).ok()?;
-        let event = decoder.decode(frame, &mut batch).ok()?;
+        let event = match frame.kind {
+            Kind::Series => Some(decoder.series(frame.body, &mut batch).ok()?.into()),
+            _ => decoder.decode(frame, &mut batch).ok()?,
+        };
         batch.events.extend(event);
     }
     Some(batch)
@@ -93,7 +98,7 @@ fn version_1_reads_whole_and_is_what_we_write() {
 
 #[test]
 fn a_binlogs_places_and_zero_dates_read_whole_and_are_what_we_write() {
-    let (golden, mut batch) = (include_bytes!("../golden/binlog-1.bin"), ChangeBatch::default());
+    let (golden, mut batch) = (include_bytes!("../../golden/binlog-1.bin"), ChangeBatch::default());
     let file = Cell::Text(batch.add_text("binlog.000002"));
     let facts = Some(batch.add_cells(&[file, Cell::Null, Cell::Integer(7)]));
     let change = Change {
@@ -144,7 +149,7 @@ fn a_row_is_read_the_same_whatever_follows_it_and_not_at_all_if_it_is_cut() {
 
 #[test]
 fn a_hint_of_version_1_is_what_we_write_and_gives_no_event() {
-    let golden = include_bytes!("../golden/skip-1.bin");
+    let golden = include_bytes!("../../golden/skip-1.bin");
     let (mut few, mut many) = (vec![7; 100], vec![7; 0x10203]);
     [&mut few, &mut many].into_iter().for_each(mark_skippable);
     assert_eq!((few.len(), many.len()), (100, 0x10203 + SKIP_BYTES));

@@ -10,7 +10,7 @@ use std::{
 
 use rowcast_change::{ChangeBatch, Event, Table};
 use rowcast_fault::{Fault, Result};
-use rowcast_frames::{LENGTH_BYTES, PREAMBLE, frame_length};
+use rowcast_frames::{Kind, LENGTH_BYTES, PREAMBLE, frame_length};
 
 use super::{Events, numbering::Numbering, skim::next_layout, unreadable};
 
@@ -36,16 +36,17 @@ impl Framed {
         Ok((Self { file, offset, listed_to, frame: Vec::new(), numbering }, tables))
     }
 
-    /// Takes frames until it has reached this offset, a transaction's end, or one that the buffer does not hold whole.
+    /// Takes frames until it has reached this offset, the end of a series or transaction, or one that the buffer does not hold whole.
     fn take_buffered(&mut self, end: u64, batch: &mut ChangeBatch) -> Result<()> {
         let (start, mut rest) = (self.offset, self.file.buffer());
         while self.offset < end
             && let Some(length) = whole_frame(rest)
         {
-            let more = ((end - self.offset) as usize).saturating_sub(length);
-            let taken = self.numbering.take(rest, length, more, self.is_listed(length), batch)?;
-            (self.offset, rest) = (self.offset + taken as u64, &rest[taken..]);
-            if matches!(batch.events.last(), Some(Event::Boundary(_))) {
+            let is_series = rest[LENGTH_BYTES] == Kind::Series as u8;
+            self.numbering.take(rest, length, self.is_listed(length), batch)?;
+            (self.offset, rest) = (self.offset + length as u64, &rest[length..]);
+            // A few bytes of a series can fill much of a batch.
+            if is_series || matches!(batch.events.last(), Some(Event::Boundary(_))) {
                 break;
             }
         }
@@ -69,7 +70,7 @@ impl Framed {
             }
             None if self.frame.is_empty() => Ok(()),
             Some(length) if self.gather(length)? => {
-                self.numbering.take(&self.frame, length, 0, self.is_listed(length), batch)?;
+                self.numbering.take(&self.frame, length, self.is_listed(length), batch)?;
                 self.offset += length as u64;
                 Ok(())
             }

@@ -255,8 +255,13 @@ impl Reading {
             let position = match event {
                 Event::Change(change) => change.position,
                 Event::Boundary(position) => *position,
-                // None comes of a single frame.
-                Event::Series(_) => return false,
+                Event::Series(series) => {
+                    let old = series.changes().take_while(|change| change.position <= resumed);
+                    let (count, last) = old
+                        .fold((0, self.reached), |(count, _), change| (count + 1, change.position));
+                    self.reached = last;
+                    return series.after(count).map(|rest| *series = rest).is_none();
+                }
                 Event::Layout(table) => {
                     self.held.insert(table.id, table.clone());
                     return true;

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use rowcast_change::{Change, ChangeBatch, Event, Position, Series, Table, TableId, TableName};
+use rowcast_change::{Change, ChangeBatch, Event, Position, Table, TableId, TableName};
 use rowcast_fault::{Fault, Result};
 use rowcast_frames::{Frame, FrameDecoder, Kind, LENGTH_BYTES};
 use rustc_hash::FxHashMap;
@@ -44,45 +44,44 @@ impl Numbering {
         self.position.ordinal > 0
     }
 
-    /// Takes the frame that is the first so many bytes, and perhaps up to `more` bytes of others. Gives their length.
-    /// `is_listed` tells that a layout there must be of a table that was introduced.
+    /// Takes the frame that is the first so many bytes. `is_listed` tells that a layout there must be of a table
+    /// that was introduced.
     #[inline(always)]
     pub fn take(
         &mut self,
         bytes: &[u8],
         length: usize,
-        more: usize,
         is_listed: bool,
         batch: &mut ChangeBatch,
-    ) -> Result<usize> {
-        let (own, later) = bytes.split_at(length);
-        let frame = Frame::check(own)?;
+    ) -> Result<()> {
+        let frame = Frame::check(&bytes[..length])?;
         if frame.kind != Kind::Change {
-            return self.take_other(own, is_listed, batch).map(|()| length);
+            return self.take_other(&bytes[..length], is_listed, batch);
         }
         self.note(frame.checksum);
         let change = self.decoder.change(&bytes[LENGTH_BYTES + 1..], frame.body.len(), batch)?;
+        let (table, position) = self.number(change.table, 1, batch)?;
+        batch.events.push(Event::Change(Change { table, position, ..change }));
+        Ok(())
+    }
+
+    /// Takes so many changes of a table. Gives our id for that, and the first one's position.
+    #[inline(always)]
+    fn number(
+        &mut self,
+        recorded: TableId,
+        count: usize,
+        batch: &mut ChangeBatch,
+    ) -> Result<(TableId, Position)> {
         if self.position.ordinal == 0 {
             self.next_place()?;
         }
-        let position = Position { ordinal: self.position.ordinal + 1, ..self.position };
-        self.position.ordinal = position.ordinal;
-        let table = match self.latest {
-            Some((recorded, own)) if recorded == change.table => own,
-            _ => self.announce(change.table, batch),
-        };
-        let (change, later) =
-            (Change { table, position, ..change }, &later[..later.len().min(more)]);
-        if later.get(LENGTH_BYTES) == Some(&(Kind::Change as u8))
-            && let Some(mut series) = Series::new(change, batch)
-        {
-            let added = self.decoder.grow(&mut series, later, &mut self.unsummed, batch);
-            self.position.ordinal += series.count() as u64 - 1;
-            batch.events.push(series.into());
-            return Ok(length + added);
+        let first = Position { ordinal: self.position.ordinal + 1, ..self.position };
+        self.position.ordinal += count as u64;
+        match self.latest {
+            Some((latest, own)) if latest == recorded => Ok((own, first)),
+            _ => Ok((self.announce(recorded, batch), first)),
         }
-        batch.events.push(Event::Change(change));
-        Ok(length)
     }
 
     #[inline(never)]
@@ -96,6 +95,12 @@ impl Numbering {
         // Where the hints fall depends on the recording's pace.
         if frame.kind != Kind::Skip {
             self.note(frame.checksum);
+        }
+        if frame.kind == Kind::Series {
+            let series = self.decoder.series(frame.body, batch)?;
+            let (table, position) = self.number(series.first().table, series.count(), batch)?;
+            batch.events.push(series.placed(table, position).into());
+            return Ok(());
         }
         match self.decoder.decode(frame, batch)? {
             Some(Event::Boundary(_)) => {

@@ -3,7 +3,9 @@
 use std::fs;
 
 use rowcast_change::{Cell, Change, ColumnType, LogPlace, Operation};
-use rowcast_frames::{FrameWriter, Kind, PREAMBLE, frame_length, mark_skippable, write_frame};
+use rowcast_frames::{
+    FrameWriter, Kind, PREAMBLE, Recorder, frame_length, mark_skippable, write_frame,
+};
 
 use super::*;
 
@@ -80,6 +82,18 @@ fn changes(batch: &ChangeBatch) -> Vec<String> {
 fn as_frames(batch: &ChangeBatch) -> Vec<u8> {
     let (mut writer, mut bytes) = (FrameWriter::default(), PREAMBLE.to_vec());
     batch.events.iter().for_each(|event| writer.write(event, batch, &mut bytes));
+    bytes
+}
+
+/// The same, with like changes in series.
+fn as_recording(batch: &ChangeBatch) -> Vec<u8> {
+    let (mut recorder, mut bytes) = (Recorder::default(), PREAMBLE.to_vec());
+    for event in &batch.events {
+        match event {
+            Event::Change(change) => drop(recorder.write_change(change, batch, &mut bytes)),
+            _ => recorder.write(event, batch, &mut bytes),
+        }
+    }
     bytes
 }
 
@@ -279,7 +293,7 @@ fn statements(name: &str, rows: u64) -> Vec<u8> {
         batch.events.push(Event::Change(change));
     }
     batch.events.push(Event::Boundary(Position::at(1)));
-    as_frames(&batch)
+    as_recording(&batch)
 }
 
 /// Each event whole, with the frames taken so many bytes at a time; and the fault.
@@ -367,7 +381,7 @@ fn a_rerun_has_series_while_it_holds_a_layout_and_gives_a_layout_before_a_fault(
 }
 
 #[test]
-fn narrow_rows_in_series_make_no_batch_of_more_changes() {
+fn narrow_rows_make_no_batch_of_more_changes() {
     let mut batch = ChangeBatch::default();
     let table = Table::sample("t", &[("flag", ColumnType::Boolean)], &[]);
     let after = Some(batch.add_cells(&[Cell::Null]));
@@ -375,10 +389,11 @@ fn narrow_rows_in_series_make_no_batch_of_more_changes() {
     batch.events.push(Event::Layout(table.into()));
     batch.events.extend(vec![change; 30_000]);
     batch.events.push(Event::Boundary(Position::at(1)));
-    let counts = batches(&as_frames(&batch), None).0.into_iter().map(|read| changes(&read).len());
-    let counts = Vec::from_iter(counts);
-    assert_eq!(counts.iter().sum::<usize>(), 30_000);
-    assert!(counts.iter().all(|&count| count < 8000), "{counts:?}");
+    for bytes in [as_frames(&batch), as_recording(&batch)] {
+        let counts = Vec::from_iter(batches(&bytes, None).0.iter().map(|read| changes(read).len()));
+        assert_eq!(counts.iter().sum::<usize>(), 30_000);
+        assert!(counts.iter().all(|&count| count < 8000), "{counts:?}");
+    }
 }
 
 #[test]
@@ -443,5 +458,19 @@ fn wherever_a_long_file_is_cut_its_batches_hold_just_the_whole_transactions_befo
         assert_eq!(all.iter().map(|batch| changes(batch).len()).sum::<usize>(), whole * 300);
         let mut ends = all.iter().filter_map(|batch| batch.events.last());
         assert!(ends.all(|last| matches!(last, Event::Boundary(_))), "after {whole}");
+    }
+}
+
+#[test]
+fn a_position_inside_a_series_or_past_its_transaction_is_of_one_file() {
+    let bytes = statements("t", 120);
+    let whole = read(&bytes, None).0;
+    let is_series = |event: &&Event| matches!(event, Event::Series(_));
+    let inside = whole.events.iter().find(is_series).unwrap().changes().unwrap().0.position;
+    for (bytes, resumed) in
+        [(&statements("u", 120), inside), (&bytes, Position { ordinal: 121, ..inside })]
+    {
+        let (rest, fault) = read(bytes, Some(resumed));
+        assert!(rest.events.is_empty() && fault.unwrap().contains("another file"));
     }
 }
