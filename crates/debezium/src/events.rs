@@ -56,30 +56,55 @@ fn is_same(one: Cell, other: Cell, batch: &ChangeBatch) -> bool {
     }
 }
 
+/// Which of a change's events one is.
+#[derive(Debug, Clone, Copy)]
+pub enum Half {
+    /// Its only one.
+    Whole,
+    /// For a change of key: the old row's delete.
+    Old,
+    /// The new row's insert.
+    New,
+}
+
+impl Half {
+    /// That part of a change.
+    #[inline(always)]
+    pub fn of(self, change: &Change) -> Change {
+        match self {
+            Self::Whole => *change,
+            Self::Old => Change { operation: Operation::Delete, after: None, ..*change },
+            Self::New => Change { operation: Operation::Insert, before: None, ..*change },
+        }
+    }
+}
+
 impl Outline {
-    /// Those that `skipped.operations` leaves. A transform may still drop them.
-    pub fn events(&self, change: &Change, batch: &ChangeBatch) -> [Option<Event>; 2] {
+    /// The events that `skipped.operations` leaves. A transform may still drop them.
+    pub fn halves(&self, change: &Change, batch: &ChangeBatch) -> [Option<Half>; 2] {
         let has_moved = change.before.zip(change.after).is_some_and(|(before, after)| {
             let (before, after) = (batch.cells(before), batch.cells(after));
             !self.key_columns.iter().all(|&index| is_same(before[index], after[index], batch))
         });
-        let half = |change, other_row| {
-            Some(Event { other_row, dialect: self.dialect, ..Event::of(change) })
-        };
         let is_skipped_whole = self.dialect.skips_key_changes_with_updates()
             && self.settings.skipped.contains(&Operation::Update);
-        let events = match has_moved && !is_skipped_whole {
-            true => [
-                half(Change { operation: Operation::Delete, after: None, ..*change }, change.after),
-                half(
-                    Change { operation: Operation::Insert, before: None, ..*change },
-                    change.before,
-                ),
-            ],
-            false => [half(*change, None), None],
+        let kept = |half: Half| {
+            Some(half).filter(|_| !self.settings.skipped.contains(&half.of(change).operation))
         };
-        events.map(|event| {
-            event.filter(|event| !self.settings.skipped.contains(&event.change.operation))
-        })
+        match has_moved && !is_skipped_whole {
+            true => [kept(Half::Old), kept(Half::New)],
+            false => [kept(Half::Whole), None],
+        }
+    }
+
+    /// One of those. It is large, so it is made only where it will stay.
+    #[inline(always)]
+    pub fn event(&self, change: &Change, half: Half) -> Event {
+        let other_row = match half {
+            Half::Whole => None,
+            Half::Old => change.after,
+            Half::New => change.before,
+        };
+        Event { other_row, dialect: self.dialect, ..Event::of(half.of(change)) }
     }
 }

@@ -22,7 +22,7 @@ mod values;
 
 pub use config::Config;
 pub use encoder::{Buffers, Encoder};
-pub use events::Event;
+pub use events::{Event, Half};
 pub use outline::Outline;
 pub use settings::{Converter, Settings};
 pub use transactions::Transaction;

@@ -25,9 +25,29 @@ use crate::{
 
 const LATE_NOT_NULL: &str = "a row from before it became NOT NULL holds NULL";
 const NO_SUCH_DATE: &str = "a row holds a date that no calendar has";
-/// The names of a time's fields, each with the nanoseconds of its unit.
-pub(crate) const TIME_UNITS: [(&str, i64); 3] =
-    [("ts_ms", 1_000_000), ("ts_us", 1000), ("ts_ns", 1)];
+/// The names of a time's fields.
+pub(crate) const TIME_UNITS: [(&str, Tick); 3] =
+    [("ts_ms", Tick::Millisecond), ("ts_us", Tick::Microsecond), ("ts_ns", Tick::Nanosecond)];
+
+/// The unit of a time's field.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Tick {
+    Millisecond,
+    Microsecond,
+    Nanosecond,
+}
+
+impl Tick {
+    /// To divide by a number that is not known beforehand takes as long as several fields.
+    #[inline(always)]
+    fn count(self, nanoseconds: i64) -> i64 {
+        match self {
+            Self::Millisecond => nanoseconds.div_euclid(1_000_000),
+            Self::Microsecond => nanoseconds.div_euclid(1000),
+            Self::Nanosecond => nanoseconds,
+        }
+    }
+}
 
 /// All that a record is made from.
 pub(crate) struct Scene<'a> {
@@ -60,13 +80,13 @@ pub(crate) enum Presence {
     Group(usize),
 }
 
-/// Something about a change other than its rows. A time has the nanoseconds of its unit.
+/// Something about a change other than its rows.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Fact {
     Operation,
     IsDeleted,
-    Now(i64),
-    Committed(i64),
+    Now(Tick),
+    Committed(Tick),
     Snapshot,
     Sequence,
     TransactionNumber,
@@ -217,19 +237,41 @@ impl Node {
         scene: &Scene,
         out: &mut Output,
     ) -> Result<()> {
-        out.open_record();
+        // The two usual forms are compiled on their own, so that no field asks which it is.
+        match out.form {
+            Form::Avro => Self::write_fields_as(Form::Avro, fields, row, scene, out.bytes),
+            Form::Json => Self::write_fields_as(Form::Json, fields, row, scene, out.bytes),
+            form => Self::write_fields_as(form, fields, row, scene, out.bytes),
+        }
+    }
+
+    #[inline(always)]
+    fn write_fields_as(
+        form: Form,
+        fields: &[Self],
+        row: &[Cell],
+        scene: &Scene,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
+        Output { form, bytes }.open_record();
         for field in fields {
-            let start = out.bytes.len();
+            let (start, out) = (bytes.len(), &mut Output { form, bytes });
             out.prepared(&field.start);
             let is_there = match &field.content {
                 Content::Constant(text) => text.is_some(),
                 Content::Fact(fact) => field.write_fact(*fact, scene, out),
                 Content::Column(reading) => field.write_column(reading, row, scene, out)?,
-                Content::Record(..) => field.write(row, scene, out)?,
+                Content::Record(presence, fields) => {
+                    field.write_record(*presence, fields, row, scene, out)?
+                }
             };
-            if is_there || out.form != Form::Text { out.next() } else { out.bytes.truncate(start) }
+            if is_there || form != Form::Text {
+                Output { form, bytes }.next()
+            } else {
+                bytes.truncate(start)
+            }
         }
-        out.close_record();
+        Output { form, bytes }.close_record();
         Ok(())
     }
 
@@ -252,22 +294,30 @@ impl Node {
                 Ok(text.as_ref().inspect(|text| out.text(text)).is_some())
             }
             Content::Record(presence, fields) => {
-                let (change, cells) = (&scene.event.change, |span| scene.batch.cells(span));
-                let row = match *presence {
-                    Presence::Always => Some(row),
-                    Presence::Before => change.before.map(cells),
-                    Presence::After => change.after.map(cells),
-                    Presence::Transaction => scene.event.order.map(|_| row),
-                    Presence::Group(index) => {
-                        Some(row).filter(|row| row.get(index) == Some(&Cell::Group))
-                    }
-                };
-                self.begin(row.is_some(), out);
-                row.map_or(Ok(false), |row| {
-                    Self::write_fields(fields, row, scene, out).map(|()| true)
-                })
+                self.write_record(*presence, fields, row, scene, out)
             }
         }
+    }
+
+    #[inline(always)]
+    fn write_record(
+        &self,
+        presence: Presence,
+        fields: &[Self],
+        row: &[Cell],
+        scene: &Scene,
+        out: &mut Output,
+    ) -> Result<bool> {
+        let (change, cells) = (&scene.event.change, |span| scene.batch.cells(span));
+        let row = match presence {
+            Presence::Always => Some(row),
+            Presence::Before => change.before.map(cells),
+            Presence::After => change.after.map(cells),
+            Presence::Transaction => scene.event.order.map(|_| row),
+            Presence::Group(index) => Some(row).filter(|row| row.get(index) == Some(&Cell::Group)),
+        };
+        self.begin(row.is_some(), out);
+        row.map_or(Ok(false), |row| Self::write_fields(fields, row, scene, out).map(|()| true))
     }
 
     #[inline(always)]
@@ -371,8 +421,8 @@ impl Node {
                 out.text(if change.operation == Operation::Delete { "true" } else { "false" })
             }
             Fact::Snapshot => out.text(if is_copy { "true" } else { "false" }),
-            Fact::Now(unit) => out.integer(scene.now / unit),
-            Fact::Committed(unit) => out.integer(change.time.saturating_mul(1000).div_euclid(unit)),
+            Fact::Now(unit) => out.integer(unit.count(scene.now)),
+            Fact::Committed(unit) => out.integer(unit.count(change.time.saturating_mul(1000))),
             Fact::TransactionNumber => out.integer(change.transaction as i64),
             Fact::LogPlace => out.integer(scene.event.log_place() as i64),
             Fact::Order(which) => out.integer(order.unwrap_or_default()[which] as i64),

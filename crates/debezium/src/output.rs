@@ -41,7 +41,11 @@ impl Prepared {
 }
 
 impl Output<'_> {
+    #[inline(always)]
     pub fn prepared(&mut self, prepared: &Prepared) {
+        if prepared.length == 0 {
+            return;
+        }
         let end = self.bytes.len() + prepared.length;
         prepared.blocks.iter().for_each(|block| self.bytes.extend_from_slice(block));
         self.bytes.truncate(end);
@@ -65,7 +69,7 @@ impl Output<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, value: i64) {
         match self.form {
             Form::Avro => write_long(value, self.bytes),
@@ -97,11 +101,11 @@ impl Output<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn text(&mut self, text: &str) {
         match self.form {
             Form::Json => java::write_string(text, self.bytes),
-            Form::Avro => self.binary(text.as_bytes()),
+            Form::Avro => write_bytes(text.as_bytes(), self.bytes),
             Form::Text | Form::Header => self.bytes.extend_from_slice(text.as_bytes()),
         }
     }

@@ -31,7 +31,7 @@ pub use large_values::LargeValues;
 pub use members::{Members, Text};
 pub use record_headers::Headers;
 pub use style::{Format, Lettering, Style};
-pub use text::{write_base64, write_text};
+pub use text::{digit_pair, write_base64, write_text};
 
 #[cfg(test)]
 mod tests;

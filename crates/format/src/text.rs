@@ -151,8 +151,8 @@ pub(crate) fn put_moment<const SIZE: usize>(
 pub(crate) fn put_date<const SIZE: usize>(date: Date, is_bare: bool, room: &mut Room<SIZE>) {
     match date.year {
         year @ 0..=9999 => {
-            room.put(pair(year as u32 / 100));
-            room.put(pair(year as u32 % 100));
+            room.put(digit_pair(year as u32 / 100));
+            room.put(digit_pair(year as u32 % 100));
         }
         year => {
             let (text, length) = far_year(year);
@@ -161,7 +161,7 @@ pub(crate) fn put_date<const SIZE: usize>(date: Date, is_bare: bool, room: &mut 
     }
     for part in [date.month, date.day] {
         room.any((!is_bare).then_some(b'-'));
-        room.put(pair(part.into()));
+        room.put(digit_pair(part.into()));
     }
 }
 
@@ -189,22 +189,27 @@ fn put_time<const SIZE: usize>(
     let (seconds, fraction) =
         ((microseconds / 1_000_000) as u32, (microseconds % 1_000_000) as u32);
     let (mark, places) = iso8601_precision.map_or((b'.', 6), |places| (b':', places));
-    room.put(pair(seconds / 3600));
+    room.put(digit_pair(seconds / 3600));
     for part in [seconds / 60 % 60, seconds % 60] {
         room.any((!is_bare).then_some(mark));
-        room.put(pair(part));
+        room.put(digit_pair(part));
     }
     if with_fraction && places > 0 {
         room.any((!is_bare).then_some(b'.'));
         let mut digits = [b'0'; MOST_PLACES];
-        let pairs = [pair(fraction / 10_000), pair(fraction / 100 % 100), pair(fraction % 100)];
+        let pairs = [
+            digit_pair(fraction / 10_000),
+            digit_pair(fraction / 100 % 100),
+            digit_pair(fraction % 100),
+        ];
         digits[..6].copy_from_slice(pairs.as_flattened());
         room.start_of(digits, usize::from(places).min(MOST_PLACES));
     }
 }
 
+/// The digits of a number below 100.
 #[inline(always)]
-fn pair(value: u32) -> [u8; 2] {
+pub fn digit_pair(value: u32) -> [u8; 2] {
     PAIRS[usize::from(value as u8)]
 }
 

@@ -12,7 +12,7 @@ use rowcast_plan::{DebeziumPlan, Stream};
 use rowcast_script::Carried;
 use rustc_hash::FxHashMap;
 
-use super::{MOST_URLS, Mapper, Step};
+use super::{Known, MOST_URLS, Mapper, Step};
 
 /// Among a checkpoint's variables. No script can name one so.
 const CARRIED: &str = "(transaction)";
@@ -88,26 +88,30 @@ impl Mapper {
         let Some((routes, usual)) = known.routes_of_events.as_ref().zip(known.route) else {
             return Ok(false);
         };
-        let (outline, name) = (routes.outline.clone(), known.name.clone());
-        let mut events = [None; 2];
-        for (place, event) in events.iter_mut().zip(outline.events(change, batch)) {
-            let Some(event) = event else { continue };
-            let route = match outline.routed_by {
-                _ if !outline.shows(event.change.operation)? => None,
-                Some(column) => Some(self.route_by(column, &event.change, batch)?),
-                None => Some(usual),
-            };
-            *place = Some((event, route));
+        let (routed_by, mut halves) = (routes.outline.routed_by, [None; 2]);
+        for (place, half) in halves.iter_mut().zip(routes.outline.halves(change, batch)) {
+            let Some(half) = half else { continue };
+            *place =
+                Some((half, routes.outline.shows(half.of(change).operation)?.then_some(usual)));
         }
+        for (half, route) in halves.iter_mut().flatten() {
+            if let Some((column, route)) = routed_by.zip(route.as_mut()) {
+                *route = self.route_by(column, &half.of(change), batch)?;
+            }
+        }
+        let Known { name, routes_of_events: Some(routes), .. } = &self.tables[&change.table] else {
+            return Ok(false);
+        };
         let mut is_written = false;
-        for (mut event, route) in events.into_iter().flatten() {
+        for &(half, route) in halves.iter().flatten() {
+            let mut event = routes.outline.event(change, half);
             if let Some(route) = self.events.route.filter(|_| event.is_in_transaction()) {
                 let open = self.events.open.get_or_insert_with(|| {
                     let (open, event) = Transaction::begin(&event, batch);
                     steps.push(Step::Event { route, event });
                     open
                 });
-                event.order = Some(open.count(&name));
+                event.order = Some(open.count(name));
             }
             steps.extend(route.map(|route| Step::Event { route, event }));
             is_written |= route.is_some();

@@ -154,7 +154,8 @@ fn a_transaction_keeps_its_gtid_over_a_restart_and_a_truncate_is_in_none() {
     let facts = ["binlog.000001", "0-7-244"].map(|text| Cell::Text(batch.add_text(text)));
     let log = LogPlace { facts: Some(batch.add_cells(&facts)), ..LogPlace::default() };
     let [insert, truncate] = [Operation::Insert, Operation::Truncate].map(|operation| {
-        outline.events(&Change { log, ..Change::new(1, operation) }, &batch)[0].unwrap()
+        let change = Change { log, ..Change::new(1, operation) };
+        outline.event(&change, outline.halves(&change, &batch)[0].unwrap())
     });
     assert!(insert.is_in_transaction() && !truncate.is_in_transaction());
 

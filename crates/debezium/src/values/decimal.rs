@@ -49,7 +49,9 @@ pub(super) fn write(
         }
         _ => return Err(fault(OTHER_TYPE)),
     };
-    let (whole, written) = text.split_once('.').unwrap_or((text, ""));
+    // The library's search is made for long texts.
+    let point = text.bytes().position(|byte| byte == b'.');
+    let (whole, written) = point.map_or((text, ""), |point| (&text[..point], &text[point + 1..]));
     let fraction = written.trim_end_matches('0');
     let zeros = scale.map_or(Some(0), |scale| scale.checked_sub(fraction.len()));
     let zeros = zeros.ok_or_else(|| fault("a value has more places than its column"))?;
@@ -88,12 +90,15 @@ fn write_units(whole: &str, fraction: &str, zeros: usize, out: &mut Output) {
         .chain(fraction.bytes())
         .map(|digit| digit & 15)
         .chain(std::iter::repeat_n(0, zeros));
-    if whole.len() + fraction.len() + zeros > 37 {
-        let sign = if is_negative { Sign::Minus } else { Sign::Plus };
-        let units = BigInt::from_radix_be(sign, &Vec::from_iter(digits), 10).unwrap_or_default();
-        return out.binary(&units.to_signed_bytes_be());
-    }
-    let size = digits.fold(0_i128, |sum, digit| sum * 10 + i128::from(digit));
+    let size = match whole.len() + fraction.len() + zeros {
+        ..=18 => digits.fold(0, |sum, digit| sum * 10 + u64::from(digit)).into(),
+        19..=37 => digits.fold(0_i128, |sum, digit| sum * 10 + i128::from(digit)),
+        _ => {
+            let sign = if is_negative { Sign::Minus } else { Sign::Plus };
+            let units = BigInt::from_radix_be(sign, &Vec::from_iter(digits), 10);
+            return out.binary(&units.unwrap_or_default().to_signed_bytes_be());
+        }
+    };
     let units = if is_negative { -size } else { size };
     let sign_bits = (units ^ units >> 127).leading_zeros() as usize;
     out.binary(&units.to_be_bytes()[(sign_bits - 1) / 8..]);

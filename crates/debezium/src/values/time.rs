@@ -3,6 +3,7 @@
 //! Invariant: a moment that its unit cannot count is refused, and never wraps round.
 
 use rowcast_change::{Cell, DAY, Date, NotFinite, parse_time};
+use rowcast_format::digit_pair;
 
 use super::{Misfit, OTHER_TYPE, Written, fault};
 use crate::{java::put, output::Output};
@@ -142,7 +143,7 @@ pub(super) fn with_century(mut cell: Cell) -> Cell {
 }
 
 fn two_digits(value: i64) -> [u8; 2] {
-    [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
+    digit_pair(value as u32)
 }
 
 /// Without a number of digits, the fraction has as many as it needs.

@@ -255,7 +255,11 @@ pub fn write_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
 /// A zigzag varint, as Avro and Kafka's records have them.
 #[inline]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
-    append::<VARINT>(out, |room| room.varint(value));
+    append::<VARINT>(
+        out,
+        #[inline(always)]
+        |room| room.varint(value),
+    );
 }
 
 #[cfg(test)]
