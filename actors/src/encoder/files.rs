@@ -15,6 +15,8 @@ use crate::disk::Piece;
 
 /// Frames wait until there are so many bytes of them, or a barrier, so that one hint lets a reader skip many.
 const HELD_FRAMES: usize = 1 << 20;
+/// In a transaction that has reached more capture files than this, a series ends when another file has a change.
+const MOST_SERIES: usize = 16;
 
 struct Open {
     path: String,
@@ -28,6 +30,12 @@ struct Open {
     in_transaction: bool,
     /// Whether one is among the bytes.
     has_layout: bool,
+}
+
+impl Open {
+    fn flush(&mut self) {
+        self.frames.flush(&mut self.bytes);
+    }
 }
 
 /// A route's place in a file.
@@ -50,6 +58,8 @@ pub(super) struct FileOutbox {
     by_path: HashMap<String, usize>,
     /// The capture files that are inside a transaction.
     unended: Vec<usize>,
+    /// The one that had the last change.
+    latest: usize,
     keeps_frames: bool,
     /// How many more bytes of frames may wait.
     room_for_frames: usize,
@@ -165,6 +175,10 @@ impl FileOutbox {
         change: &Change,
         batch: &ChangeBatch,
     ) -> usize {
+        let last = std::mem::replace(&mut self.latest, slot.file);
+        if last != slot.file && self.unended.len() > MOST_SERIES {
+            self.files[last].flush();
+        }
         let (open, id) = (&mut self.files[slot.file], route as TableId);
         if let Some((table, is_written @ false)) = &mut slot.layout {
             (*is_written, open.has_layout) = (true, true);
@@ -204,7 +218,7 @@ impl FileOutbox {
     /// Makes the next pieces hold all that there is.
     pub fn close_all(&mut self) {
         self.room_for_frames = 0;
-        self.files.iter_mut().for_each(|open| open.frames.flush(&mut open.bytes));
+        self.files.iter_mut().for_each(Open::flush);
     }
 
     pub fn take_pieces(&mut self) -> Vec<Piece> {
@@ -248,4 +262,57 @@ fn container(path: &str, schemas: &[((TableId, Envelope), String)]) -> Result<Co
     };
     AvroReader::new(&format!("[{}]", schemas.join(","))).map_err(clash)?;
     Ok(Container::new(&schemas))
+}
+
+#[cfg(test)]
+mod tests {
+    use rowcast_change::{Cell, ColumnType, Operation};
+    use rowcast_frames::{Frame, FrameDecoder, Kind, frame_length};
+
+    use super::*;
+
+    /// An outbox in which each of so many capture files has had three inserts of an open transaction.
+    fn recording(files: usize) -> FileOutbox {
+        let table = Table::sample("t", &[("id", ColumnType::Integer64)], &[0]);
+        let stream = Stream::new(0, Envelope::Change, table.into(), Default::default());
+        let (mut outbox, mut batch) = (FileOutbox::default(), ChangeBatch::default());
+        let after = Some(batch.add_cells(&[Cell::Integer(7)]));
+        let change = Change { after, ..Change::new(1, Operation::Insert) };
+        for file in 0..files {
+            let mut slot = outbox.slot(&file.to_string(), Format::Capture, &stream, None).unwrap();
+            (0..3).for_each(|_| _ = outbox.record(&mut slot, file, &change, &batch));
+        }
+        outbox
+    }
+
+    /// How many changes each series has.
+    fn series(mut bytes: &[u8]) -> Vec<usize> {
+        let (mut decoder, mut batch, mut counts) =
+            (FrameDecoder::default(), ChangeBatch::default(), Vec::new());
+        while let Some(length) = frame_length(bytes).unwrap() {
+            let frame = Frame::check(bytes.split_off(..length).unwrap()).unwrap();
+            match frame.kind {
+                Kind::Series => {
+                    counts.push(decoder.series(frame.body, &mut batch).unwrap().count())
+                }
+                _ => drop(decoder.decode(frame, &mut batch).unwrap()),
+            }
+        }
+        counts
+    }
+
+    #[test]
+    fn a_barrier_inside_a_transaction_takes_the_changes_that_were_held_back() {
+        let mut outbox = recording(2);
+        outbox.close_all();
+        let found = Vec::from_iter(outbox.take_pieces().iter().map(|piece| series(&piece.bytes)));
+        assert_eq!(found, [[3], [3]]);
+    }
+
+    #[test]
+    fn few_files_hold_changes_back_however_many_a_transaction_reaches() {
+        let outbox = recording(100);
+        let holding = outbox.files.iter().filter(|open| series(&open.bytes).is_empty());
+        assert_eq!(holding.count(), MOST_SERIES + 1);
+    }
 }

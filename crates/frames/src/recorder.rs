@@ -15,9 +15,11 @@ use crate::{
 
 /// Of text and bytes in a series. A reader takes a frame whole, and so little stays in its processor's cache.
 const MOST_CONTENT: usize = 16 << 10;
-/// About what a change takes alone, besides its cells; and each of those, besides its content.
+/// So much memory is kept from one transaction to the next: a job may write thousands of files.
+const MOST_KEPT: usize = 2 << 10;
+/// About what a change takes alone, besides its cells; and each value, besides its tag and content.
 const CHANGE_BYTES: usize = 32;
-const CELL_BYTES: usize = 8;
+const VALUE_BYTES: usize = 8;
 
 /// Holds changes back until it has seen the end of their series.
 #[derive(Debug, Default)]
@@ -35,6 +37,9 @@ impl Recorder {
     /// Takes any other event than a change, and appends all that was held and then that.
     pub fn write(&mut self, event: &Event, batch: &ChangeBatch, out: &mut Vec<u8>) {
         self.end_series(out);
+        if self.rows.footprint() > MOST_KEPT {
+            self.rows = ChangeBatch::default();
+        }
         self.writer.write(event, batch, out);
     }
 
@@ -74,10 +79,12 @@ impl Recorder {
             self.first = Some(Change { before, after, user, log, ..*change });
         }
         (self.count, self.content) = (self.count + 1, self.content + content);
-        CHANGE_BYTES + width * CELL_BYTES + content
+        let values =
+            rows.into_iter().flatten().filter(|cell| !matches!(cell, Cell::Null | Cell::Absent));
+        CHANGE_BYTES + width + values.count() * VALUE_BYTES + content
     }
 
-    /// Appends all that is held, and gives its memory back: a job may write thousands of files.
+    /// Appends all that is held, and gives its memory back.
     pub fn flush(&mut self, out: &mut Vec<u8>) {
         self.end_series(out);
         self.rows = ChangeBatch::default();

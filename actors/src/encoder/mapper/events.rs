@@ -99,9 +99,8 @@ impl Mapper {
                 *route = self.route_by(column, &half.of(change), batch)?;
             }
         }
-        let Known { name, routes_of_events: Some(routes), .. } = &self.tables[&change.table] else {
-            return Ok(false);
-        };
+        let Known { name, routes_of_events, .. } = &self.tables[&change.table];
+        let routes = routes_of_events.as_ref().ok_or_else(lost)?;
         let mut is_written = false;
         for &(half, route) in halves.iter().flatten() {
             let mut event = routes.outline.event(change, half);
@@ -126,7 +125,6 @@ impl Mapper {
 
     fn route_by(&mut self, column: usize, change: &Change, batch: &ChangeBatch) -> Result<usize> {
         let (plan, value) = (self.plan.clone(), &mut self.events.value);
-        let lost = || Fault::fatal("a change came before its layout");
         let routes = self.tables[&change.table].routes_of_events.as_ref().ok_or_else(lost)?;
         value.clear();
         change
@@ -175,4 +173,8 @@ impl Mapper {
             steps.push(Step::Event { route, event: open.end(position.commit, batch) });
         }
     }
+}
+
+fn lost() -> Fault {
+    Fault::fatal("a change came before its layout")
 }

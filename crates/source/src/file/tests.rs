@@ -94,6 +94,7 @@ fn as_recording(batch: &ChangeBatch) -> Vec<u8> {
             _ => recorder.write(event, batch, &mut bytes),
         }
     }
+    recorder.flush(&mut bytes);
     bytes
 }
 
