@@ -43,15 +43,15 @@ struct Part {
     node: Node,
     form: Form,
     start: Vec<u8>,
-    end: &'static [u8],
+    end: Option<u8>,
 }
 
 impl Part {
     fn new(mut node: Node, converter: Converter, registered: Vec<u8>) -> Result<Self> {
         let is_expanded = |node: &Node| matches!(&node.content, Content::Column(own) if matches!(own.conversion, Conversion::Expanded { .. }));
         let has_expanded = is_expanded(&node) || node.field("payload").is_some_and(is_expanded);
-        let (form, start, end): (_, _, &[u8]) = match converter {
-            Converter::Json => (Form::Json, Vec::new(), b""),
+        let (form, start, end) = match converter {
+            Converter::Json => (Form::Json, Vec::new(), None),
             _ if has_expanded => {
                 return Err(Fault::settings(
                     "table.expand.json.payload works only with the JsonConverter and value.converter.schemas.enable=false; set those, or remove it",
@@ -60,14 +60,14 @@ impl Part {
             Converter::JsonWithSchema => (
                 Form::Json,
                 format!(r#"{{"schema":{},"payload":"#, node.schema.to_json()).into(),
-                b"}",
+                Some(b'}'),
             ),
             // Confluent's serializer writes them without a length.
             Converter::Avro if node.schema.kind == Kind::Bytes && !node.schema.is_optional => {
-                (Form::Text, registered, b"")
+                (Form::Text, registered, None)
             }
-            Converter::Avro => (Form::Avro, registered, b""),
-            Converter::Text if is_printable(&node.schema, true) => (Form::Text, Vec::new(), b""),
+            Converter::Avro => (Form::Avro, registered, None),
+            Converter::Text if is_printable(&node.schema, true) => (Form::Text, Vec::new(), None),
             Converter::Text => {
                 return Err(Fault::settings(
                     "the StringConverter is supported for a string, a number, bytes, or a record of strings and numbers; choose the JsonConverter",
@@ -87,7 +87,7 @@ impl Part {
         bytes.clear();
         bytes.extend_from_slice(&self.start);
         let is_there = self.node.write(row, scene, &mut Output { form: self.form, bytes })?;
-        bytes.extend_from_slice(self.end);
+        bytes.extend(self.end);
         Ok((is_there || self.form == Form::Json).then_some(bytes))
     }
 }

@@ -13,6 +13,7 @@ use std::{
 
 use rowcast_change::{Cell, ChangeBatch, LogFact, Operation};
 use rowcast_fault::{Fault, Result};
+use rowcast_short::{DIGITS, append};
 
 use crate::{
     Event, Settings,
@@ -406,9 +407,8 @@ impl Node {
         if !self.begin(is_there, out) {
             return false;
         }
-        let number = |value: u64, out: &mut Vec<u8>| {
-            out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
-        };
+        let number =
+            |value: u64, out: &mut Vec<u8>| append::<DIGITS>(out, |room| room.digits(value, 1));
         match fact {
             Fact::Operation => out.text(match change.operation {
                 Operation::Copy => "r",
@@ -446,7 +446,7 @@ impl Node {
                 number(scene.event.log_place(), out);
             }),
             Fact::Sequence => {
-                let quote: &[u8] = if out.form == Form::Json { b"\\\"" } else { b"\"" };
+                let escape = (out.form == Form::Json).then_some(b'\\');
                 out.plain_text(|out| {
                     for (mark, place) in
                         [(b'[', change.log.last_commit), (b',', scene.event.log_place())]
@@ -455,9 +455,11 @@ impl Node {
                         if place == 0 {
                             out.extend_from_slice(b"null");
                         } else {
-                            out.extend_from_slice(quote);
+                            out.extend(escape);
+                            out.push(b'"');
                             number(place, out);
-                            out.extend_from_slice(quote);
+                            out.extend(escape);
+                            out.push(b'"');
                         }
                     }
                     out.push(b']');

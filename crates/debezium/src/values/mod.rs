@@ -97,7 +97,7 @@ impl Conversion {
         matches!(self, Self::LooseTime { .. }) && time::is_on_no_calendar(cell)
     }
 
-    /// Writes a cell that is its own value, as most are, after what `begin` does. For any other it
+    /// Writes a cell that is its own value or a usual date, as most are, after what `begin` does. For any other it
     /// writes nothing, and gives false.
     #[inline(always)]
     pub fn write_unconverted(
@@ -121,6 +121,16 @@ impl Conversion {
             (Self::Boolean, &Cell::Boolean(value)) => {
                 begin(out);
                 out.boolean(value);
+            }
+            (Self::Time(Time::Date { is_iso: false }), &Cell::Date(date))
+                if let Some(days) = date.days() =>
+            {
+                begin(out);
+                out.integer(days);
+            }
+            (&Self::Time(Time::Instant(digits)), &Cell::Instant(date, time)) => {
+                begin(out);
+                time::write_iso(Some(date), Some(time as i64), Some(digits), out);
             }
             (Self::Double, &Cell::Float64(value)) => {
                 begin(out);

@@ -4,6 +4,7 @@
 
 use rowcast_change::{Cell, DAY, Date, NotFinite, parse_time};
 use rowcast_format::digit_pair;
+use rowcast_short::append;
 
 use super::{Misfit, OTHER_TYPE, Written, fault};
 use crate::{java::put, output::Output};
@@ -147,7 +148,12 @@ fn two_digits(value: i64) -> [u8; 2] {
 }
 
 /// Without a number of digits, the fraction has as many as it needs.
-fn write_iso(date: Option<Date>, time: Option<i64>, digits: Option<usize>, out: &mut Output) {
+pub(super) fn write_iso(
+    date: Option<Date>,
+    time: Option<i64>,
+    digits: Option<usize>,
+    out: &mut Output,
+) {
     out.plain_text(|out| {
         if let Some(Date { year, month, day }) = date {
             match i64::from(year) {
@@ -177,8 +183,10 @@ fn write_fraction(microseconds: i64, least_digits: usize, out: &mut Vec<u8>) {
     let digits = pairs.as_flattened();
     let needed = digits.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1);
     let count = needed.max(least_digits.min(6));
-    out.extend((count > 0).then_some(b'.'));
-    out.extend(&digits[..count]);
+    if count > 0 {
+        let [[a, b], [c, d], [e, f]] = pairs;
+        append::<7>(out, |room| room.start_of([b'.', a, b, c, d, e, f], 1 + count));
+    }
 }
 
 /// Of `09:15:30.5+05:30`.

@@ -229,7 +229,7 @@ fn write_time(microseconds: i64, unit: i128, out: &mut Vec<u8>) -> Option<()> {
 }
 
 /// Appends the bytes after their length.
-#[inline]
+#[inline(always)]
 pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
