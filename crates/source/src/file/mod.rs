@@ -26,12 +26,13 @@ use crate::{
     decoded::{AlreadyDecoded, off_thread},
 };
 
-const READ_BYTES: usize = 128 << 10;
+const READ_BYTES: usize = 256 << 10;
 /// Each trip to the reading thread wakes two threads, so it takes as many steps as fill a batch this far.
 /// What a byte becomes varies tenfold, and a much larger batch would not be kept for its next use.
-const BATCH_BYTES: usize = 640 << 10;
-/// What each event counts for, and each change of a series too: however narrow its row, it becomes a record.
-const CHANGE_BYTES: usize = size_of::<Event>();
+const BATCH_BYTES: usize = 768 << 10;
+/// What an event counts for, and each change of a series too: however narrow its row, it becomes a record.
+/// Neither these nor the values may fill a batch further than that.
+const CHANGE_BYTES: usize = 192;
 /// So much more, to reach the end of a transaction.
 const SLACK_BYTES: usize = 192 << 10;
 const STEP_BYTES: usize = 16 << 10;
@@ -185,7 +186,8 @@ impl Reading {
         let (mut bytes, mut changes, mark) = (0, 0, batch.mark());
         while self.fault.is_none() && self.flow != Flow::Finished {
             let slack = if self.flow == Flow::Inside { SLACK_BYTES } else { 0 };
-            let (size, start) = (batch.growth(mark) + changes * CHANGE_BYTES, batch.events.len());
+            let (size, start) =
+                (batch.growth(mark).max(changes * CHANGE_BYTES), batch.events.len());
             if bytes >= MOST_BYTES + slack || size >= BATCH_BYTES + slack {
                 break;
             }
