@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use rowcast_commits::Listing;
 use rowcast_fault::{Fault, Result};
 use rowcast_format::{Record, Run};
-use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Topic};
+use rowcast_kafka::{BatchBuilder, KeyHash, Partition, Partitioner, Placer, Topic};
 use rowcast_plan::{Placement, ProducerProperties};
 
 const HASHED_AT_ONCE: usize = 20;
@@ -148,9 +148,9 @@ impl Outbox {
     pub fn append_keyed(&mut self, destination: Destination, mut run: Run) -> usize {
         let TopicSlots { first, partitions, size_limit, .. } = self.topics[destination.topic];
         let (most, most_records) = (self.batch_bytes.min(size_limit), self.producer.batch_records);
-        let hash = match (destination.placement, self.partitioner().hash()) {
+        let placer = match (destination.placement, self.partitioner().hash()) {
             (Placement::Partition(_), _) | (_, None) => return 0,
-            (_, Some(hash)) => hash,
+            (_, Some(hash)) => Placer::new(hash, partitions),
         };
         let (slots, mut taken) = (&mut self.slots[first..], 0);
         // A hash is a long chain of steps. Several overlap, unless a copy waits for each.
@@ -159,7 +159,7 @@ impl Outbox {
             let (few, mut hashed) = (run.take(HASHED_AT_ONCE), 0);
             let keyed = few.joined().take_while(|&(_, key_length)| key_length > 0);
             for (index, (joined, key_length)) in indexes.iter_mut().zip(keyed) {
-                *index = hash.partition(&joined[..key_length], partitions) as usize;
+                *index = placer.partition(joined, key_length) as usize;
                 hashed += 1;
             }
             for (&index, (joined, key_length)) in indexes[..hashed].iter().zip(few.joined()) {

@@ -53,7 +53,12 @@ impl KeyHash {
     /// The key's partition.
     #[inline]
     pub fn partition(self, key: &[u8], partitions: u32) -> u32 {
-        let hash = match self {
+        self.of(key) % partitions
+    }
+
+    #[inline]
+    pub(crate) fn of(self, key: &[u8]) -> u32 {
+        match self {
             Self::Crc32 => crc32fast::hash(key),
             Self::Murmur2 => murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff,
             // Read as signed, and made positive: a mask would give other partitions.
@@ -63,8 +68,7 @@ impl KeyHash {
                 });
                 hash.cast_signed().unsigned_abs()
             }
-        };
-        hash % partitions
+        }
     }
 }
 
