@@ -21,6 +21,12 @@ const MOST_BYTES: usize = 24 << 10;
 /// Where a record's key starts, where its value does, and where that ends.
 pub(super) type Bounds = [usize; 3];
 
+/// For the records of changes that are alike. A key that is text has none.
+struct Moulds<'a> {
+    key: Option<Mould<'a>>,
+    value: Mould<'a>,
+}
+
 /// The records of changes that give one each.
 #[derive(Debug, Clone, Copy)]
 pub struct Run<'a> {
@@ -116,9 +122,8 @@ impl TableEncoder {
     ) -> Run<'b> {
         out.clear();
         records.clear();
-        let is_plain = self.key_writer.is_none()
-            && !self.shape.style.has_old_columns()
-            && !matches!(self.writer, Writer::Raw(_));
+        let is_plain =
+            !self.shape.style.has_old_columns() && !matches!(self.writer, Writer::Raw(_));
         let mut tries_moulds = true;
         while is_plain
             && out.len() < MOST_BYTES
@@ -129,15 +134,10 @@ impl TableEncoder {
             records.push(bounds);
             let taken = records.len();
             let followers = || followers(&changes, *message.change);
-            if let Writer::Avro(writer) = &self.writer
-                && tries_moulds
-                && followers().next().is_some()
-            {
-                match writer.mould(&message, out) {
-                    Some(mould) => {
-                        self.fill((&mould, &message), followers(), old_key, out, records)
-                    }
-                    // The cause is mostly the schema, and each try costs as much as a record.
+            if tries_moulds && followers().next().is_some() {
+                match &self.moulds(&message, out) {
+                    Some(moulds) => self.fill(moulds, &message, followers(), old_key, out, records),
+                    // The cause is mostly the format or the schema, and each try costs as much as a record.
                     None => tries_moulds = false,
                 }
                 changes.by_ref().take(records.len() - taken).for_each(drop);
@@ -157,6 +157,7 @@ impl TableEncoder {
         let (shape, [before, after]) = (&self.shape, rows(change, batch));
         let before = match (change.operation, shape.style.update_images) {
             (Operation::Truncate, _) => return None,
+            (Operation::Delete, _) if self.has_tombstones => return None,
             (Operation::Update, _) if after.is_none() => return None,
             (Operation::Update, UpdateImages::After | UpdateImages::KeyChange) => None,
             (Operation::Update, UpdateImages::Separate) if before.is_some() => return None,
@@ -184,7 +185,12 @@ impl TableEncoder {
     ) -> Option<Bounds> {
         let [before, after] = rows(message.change, message.batch);
         let keyed = (after.or(before)?, before.filter(|_| after.is_some()));
-        let [start, middle] = self.append_steady_key(keyed, message.batch, old_key, out)?;
+        let start = out.len();
+        self.append_steady_key(keyed, message.batch, old_key, out)?;
+        if let Some(writer) = &self.key_writer {
+            replace_key(start, out, |out| writer.append(message, head, out).ok())?;
+        }
+        let middle = out.len();
         if !self.prefix.is_empty() {
             out.extend_from_slice(&self.prefix);
         }
@@ -192,11 +198,23 @@ impl TableEncoder {
         Some([start, middle, out.len()])
     }
 
-    /// Takes the rows of changes that are like the model's, up to one that the mould does not suit.
+    #[inline(always)]
+    fn moulds(&self, model: &Message, out: &mut Vec<u8>) -> Option<Moulds<'_>> {
+        let Writer::Avro(writer) = &self.writer else { return None };
+        let key = match &self.key_writer {
+            Some(Writer::Avro(writer)) => Some(writer.mould(model, out)?),
+            Some(_) => return None,
+            None => None,
+        };
+        Some(Moulds { key, value: writer.mould(model, out)? })
+    }
+
+    /// Takes the rows of changes that are like the model's, up to one that the moulds do not suit.
     #[inline(never)]
     fn fill<'a>(
         &self,
-        (mould, model): (&Mould, &Message),
+        Moulds { key, value }: &Moulds,
+        model: &Message,
         followers: impl Iterator<Item = [&'a [Cell]; 2]>,
         old_key: &mut Vec<u8>,
         out: &mut Vec<u8>,
@@ -207,8 +225,12 @@ impl TableEncoder {
             let keyed = (rows[usize::from(has_new)], (has_new && has_old).then_some(rows[0]));
             let start = out.len();
             if start < MOST_BYTES
-                && let Some([_, middle]) = self.append_steady_key(keyed, model.batch, old_key, out)
-                && mould.fill(rows, model, out).is_some()
+                && self.append_steady_key(keyed, model.batch, old_key, out).is_some()
+                && key.as_ref().is_none_or(|key| {
+                    replace_key(start, out, |out| key.fill(rows, model, out)).is_some()
+                })
+                && let middle = out.len()
+                && value.fill(rows, model, out).is_some()
             {
                 records.push([start, middle, out.len()]);
             } else {
@@ -217,7 +239,7 @@ impl TableEncoder {
         }
     }
 
-    /// Appends a row's key, unless that differs from the old row's or was not sent. Gives its bounds.
+    /// Appends a row's key as text, unless that differs from the old row's or was not sent.
     #[inline(always)]
     fn append_steady_key(
         &self,
@@ -225,15 +247,27 @@ impl TableEncoder {
         batch: &ChangeBatch,
         old_key: &mut Vec<u8>,
         out: &mut Vec<u8>,
-    ) -> Option<[usize; 2]> {
+    ) -> Option<()> {
         let start = out.len();
         self.append_key(row, batch, out).ok()?;
         if let Some(old_row) = old_row {
             (self.key(Some(old_row), batch, old_key).ok()?.unwrap_or_default() == &out[start..])
                 .then_some(())?;
         }
-        Some([start, out.len()])
+        Some(())
     }
+}
+
+/// Puts a key in the value's format in place of its text, which ends `out`. Refuses an empty one, which a run
+/// would give as no key. It is apart, to keep the loops for other keys small.
+#[inline(never)]
+fn replace_key(
+    start: usize,
+    out: &mut Vec<u8>,
+    write: impl FnOnce(&mut Vec<u8>) -> Option<()>,
+) -> Option<()> {
+    out.truncate(start);
+    write(out).filter(|()| out.len() > start)
 }
 
 #[inline(always)]

@@ -46,8 +46,12 @@ fn shape(table: Arc<Table>) -> Shape {
     styled(Envelope::Change, table, Style::default()).unwrap()
 }
 
+fn avro_writer(shape: &Shape, framing: Framing) -> AvroWriter {
+    Fit::new(shape, &AvroSchema::new(shape).text).unwrap().writer(framing).unwrap()
+}
+
 fn avro(shape: Shape, framing: Framing) -> TableEncoder {
-    let writer = Fit::new(&shape, &AvroSchema::new(&shape).text).unwrap().writer(framing).unwrap();
+    let writer = avro_writer(&shape, framing);
     TableEncoder::avro(shape, writer, None)
 }
 

@@ -37,7 +37,7 @@ fn random_encoder(rng: &mut Rng) -> TableEncoder {
     let style = random_style(rng);
     let [shape, key] = [Envelope::Change, Envelope::Key]
         .map(|envelope| styled(envelope, table.clone(), style.clone()).unwrap());
-    match rng.u8(..12) {
+    match rng.u8(..16) {
         0 => TableEncoder::json(shape),
         1 => TableEncoder::text(shape, Format::Csv, None),
         2 => TableEncoder::text(shape, Format::Capture, None),
@@ -45,6 +45,14 @@ fn random_encoder(rng: &mut Rng) -> TableEncoder {
         4 => {
             let container = Container::new(&[&AvroSchema::new(&shape).text]);
             avro(shape, Framing::Container(container))
+        }
+        5 => TableEncoder::text(shape, Format::Csv, Some(&key)),
+        kind @ 6..10 => {
+            // Without a header, the key of a table that has none is empty.
+            let framing = if rng.bool() { Framing::Plain } else { Framing::Registered(vec![0, 2]) };
+            let [value, key] = [&shape, &key].map(|shape| avro_writer(shape, framing.clone()));
+            let encoder = TableEncoder::avro(shape, value, Some(key));
+            if kind == 6 { encoder.without_tombstones() } else { encoder }
         }
         _ => avro(shape, Framing::Registered(vec![0, 1])),
     }
@@ -101,7 +109,7 @@ fn random_changes(
 #[test]
 fn a_run_has_the_records_that_its_changes_give_alone() {
     let (mut taken, mut left, mut scratch) = ([0; 2], 0, Scratch::default());
-    for seed in 0..600 {
+    for seed in 0..800 {
         let (mut rng, mut batch) = (Rng::with_seed(seed), ChangeBatch::default());
         let encoder = random_encoder(&mut rng);
         let changes = random_changes(&mut rng, encoder.table().columns.len().min(3), &mut batch);
