@@ -79,10 +79,7 @@ fn a_container_and_logical_decimals_are_read_by_apache_avro() {
 fn a_key_change_leaves_a_tombstone_under_the_old_avro_key() {
     let writer = |envelope, id| {
         let shape = styled(envelope, stock(), Style::default()).unwrap();
-        Fit::new(&shape, &AvroSchema::new(&shape).text)
-            .unwrap()
-            .writer(Framing::Registered(vec![0, 0, 0, 0, id]))
-            .unwrap()
+        avro_writer(&shape, Framing::Registered(vec![0, 0, 0, 0, id]))
     };
     let encoder = TableEncoder::avro(
         shape(stock()),
